@@ -1,0 +1,1 @@
+// Gives a target that only carries a precompiled header something to compile.

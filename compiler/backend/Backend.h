@@ -1,0 +1,22 @@
+// From per-thread LLVM IR to PTX or a linked code object, in process. Safe from many threads.
+#pragma once
+
+#include "runtime/Target.h"
+
+#include <llvm/IR/Module.h>
+
+namespace nereid::backend {
+
+/// An empty module with the target's triple, data layout and flags.
+Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context, const Target &target);
+
+/// Links and inlines the library functions that the module calls, then runs a short pipeline.
+Status optimize(llvm::Module &module, const Target &target);
+
+/// PTX text or a linked code object. Changes the module.
+Result<std::string> emitCode(llvm::Module &module, const Target &target);
+
+/// PTX or AMDGCN text. Changes the module.
+Result<std::string> emitAssembly(llvm::Module &module, const Target &target);
+
+} // namespace nereid::backend

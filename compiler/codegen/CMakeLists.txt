@@ -1,0 +1,1 @@
+nereid_component(codegen LINKS nereid_layout)

@@ -1,0 +1,1 @@
+nereid_component(layout LINKS nereid_dialects)

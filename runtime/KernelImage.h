@@ -1,0 +1,116 @@
+// A compiled kernel: all that the runtime needs to load and launch it.
+#pragma once
+
+#include <nereid/scalar_type.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace nereid {
+
+/// A parameter that is passed at run time. Constants of the signature have none.
+struct KernelArgument {
+  std::string name;
+  ScalarType type; ///< The pointee, for a pointer.
+  bool isPointer = false;
+  uint32_t divisor = 1; ///< The code assumes that the value or address is a multiple of this.
+};
+
+/// One step of a straight-line program over int64. Arithmetic saturates, division truncates, and
+/// division by zero gives zero. Operands are the indices of earlier steps.
+struct PlanStep {
+  enum class Op : uint8_t {
+    Constant,        ///< `lhs` itself.
+    Argument,        ///< Integer argument number `lhs`, sign-extended from its width.
+    Grid,            ///< The caller's grid size along axis `lhs`.
+    Multiprocessors, ///< Of the device.
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Rem,
+    Min,
+    Max,
+    LessEqual, ///< 1 or 0.
+  };
+  Op op;
+  int64_t lhs = 0;
+  int64_t rhs = 0;
+
+  bool operator==(const PlanStep &) const = default;
+};
+
+/// The code is right only if `step` is non-zero. Otherwise the launch takes the plain variant,
+/// which is compiled without speculation and has no guards.
+struct PlanGuard {
+  uint32_t step;
+  std::string requirement; ///< For people: "the row stride at gemm.py:31 is positive".
+};
+
+/// A tiled tensor map with zero fill and no interleave. Dimensions go innermost first.
+struct TensorMapPlan {
+  uint32_t baseArgument; ///< A pointer argument.
+  uint32_t elementBytes;
+  uint32_t swizzleBytes; ///< 0, 32, 64 or 128.
+  std::vector<uint64_t> extents;
+  std::vector<uint32_t> box;
+  std::vector<uint32_t> strideSteps; ///< In bytes, for each dimension but the innermost.
+
+  bool operator==(const TensorMapPlan &) const = default;
+};
+
+/// What the host works out from the arguments at each launch.
+struct LaunchPlan {
+  std::vector<PlanStep> steps;
+  std::vector<PlanGuard> guards;
+  std::vector<TensorMapPlan> tensorMaps;
+  std::vector<uint32_t> extraArguments; ///< Steps that the kernel receives as int32.
+  std::vector<uint32_t> grid; ///< Three steps that replace the caller's grid, or none.
+};
+
+/// One `device_print` or `device_assert` of the source.
+struct DeviceMessage {
+  bool isAssertion = false;
+  bool hexadecimal = false;
+  std::string text;
+  std::string location;        ///< `file:line:col`.
+  std::vector<uint32_t> shape; ///< Of the tile that is printed or checked.
+  ScalarType type = ScalarType::I32;
+  bool hasValue = false;
+};
+
+/// A kernel with messages appends records to a log in memory that the host can read. It takes a
+/// place by adding one to `count` atomically, and writes only if the place is below `capacity`.
+struct DeviceLogHeader {
+  uint32_t count;
+  uint32_t capacity;
+  uint32_t failedAssertion; ///< One more than a failed assertion's message number, or 0.
+  uint32_t reserved;
+};
+
+struct DeviceLogRecord {
+  uint32_t message;
+  uint32_t program[3];
+  uint32_t element; ///< The row-major index in the tile.
+  uint32_t reserved;
+  uint64_t bits; ///< The value, zero-extended.
+};
+
+/// The entry point takes, each at its natural alignment: the arguments (a bool as one byte); the
+/// plan's extra arguments; a pointer to the log, if there are messages; then the tensor maps, 128
+/// bytes each and aligned to 64.
+struct KernelImage {
+  std::string name; ///< The entry point's symbol.
+  std::string target;
+  std::string code;  ///< PTX text, or a linked AMD code object.
+  std::string cubin; ///< The PTX assembled ahead of time; may be empty.
+  uint32_t threads = 0;
+  /// Passed at launch on NVIDIA. An AMD code object declares it, and the launch passes none.
+  uint32_t sharedBytes = 0;
+  std::vector<KernelArgument> arguments;
+  LaunchPlan plan;
+  std::vector<DeviceMessage> messages;
+};
+
+} // namespace nereid

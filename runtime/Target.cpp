@@ -1,0 +1,90 @@
+#include "runtime/Target.h"
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+
+namespace nereid {
+namespace {
+
+constexpr uint32_t kKiB = 1024;
+constexpr uint32_t kAmpere = AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduce | DefaultTf32;
+constexpr uint32_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
+constexpr uint32_t kCdna4 =
+    BufferAccess | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;
+constexpr uint32_t kRdna = BufferAccess | RowXorMask;
+
+using enum Vendor;
+using enum MatrixFamily;
+using enum Fp8Encoding;
+
+// clang-format off
+constexpr Target kTargets[] = {
+  // name     vendor  matrix  fp8   wave shared      per unit    banks regs per unit    waves dies PTX
+  {"sm_80",   Nvidia, Ampere, None, 32,  163 * kKiB, 164 * kKiB, 32,   255, 64 * kKiB,  64,   1,   80, kAmpere},
+  {"sm_86",   Nvidia, Ampere, None, 32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   80, kAmpere},
+  {"sm_89",   Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   84, kAmpere},
+  {"sm_90a",  Nvidia, Hopper, Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   84, kSm90 | BulkCopy},
+  {"sm_100",  Nvidia, Ada,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   87, kSm90},
+  {"sm_120",  Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   87, kSm90},
+  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   1,   0,  BufferAccess},
+  {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   8,   0,  BufferAccess | DefaultTf32},
+  {"gfx950",  Amd,    Cdna4,  Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512, 128 * kKiB, 32,   8,   0,  kCdna4},
+  {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
+  {"gfx1101", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
+  {"gfx1150", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 128 * kKiB, 64,   1,   0,  kRdna},
+  {"gfx1151", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
+  {"gfx1200", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
+  {"gfx1201", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
+};
+// clang-format on
+
+bool consumePrefix(std::string_view &text, std::string_view prefix) {
+  if (!text.starts_with(prefix))
+    return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+/// Reduces a chip's name to what tells it apart: `sm_90a` and `90` both give `90`.
+std::string_view chipKey(std::string_view name) {
+  if (name.starts_with("gfx"))
+    return name;
+  if (!consumePrefix(name, "sm_"))
+    consumePrefix(name, "sm");
+  if (name.ends_with('a'))
+    name.remove_suffix(1);
+  return name;
+}
+
+} // namespace
+
+std::span<const Target> allTargets() { return kTargets; }
+
+Result<const Target *> findTarget(std::string_view spelling) {
+  std::string lower;
+  for (unsigned char c : spelling)
+    if (!std::isspace(c))
+      lower += static_cast<char>(std::tolower(c));
+  std::string_view rest = lower;
+  if (!consumePrefix(rest, "cuda:"))
+    consumePrefix(rest, "hip:");
+  std::string_view key = chipKey(rest.substr(0, rest.find(':')));
+  std::string_view last = rest.substr(rest.rfind(':') + 1);
+  bool namesWaveSize = last.size() < rest.size() && !last.empty() &&
+                       std::isdigit(static_cast<unsigned char>(last.front()));
+
+  std::string known;
+  for (const Target &target : kTargets) {
+    known += " " + std::string(target.name);
+    if (chipKey(target.name) != key)
+      continue;
+    if (namesWaveSize && last != std::to_string(target.waveSize))
+      return Error("target '" + std::string(target.name) + "' has waves of " +
+                   std::to_string(target.waveSize) + " lanes, not " + std::string(last));
+    return &target;
+  }
+  return Error("unknown target '" + std::string(spelling) + "'; the targets are" + known);
+}
+
+} // namespace nereid

@@ -1,0 +1,2 @@
+find_package(GTest REQUIRED)
+nereid_add_subdirectories()
