@@ -1,0 +1,1 @@
+nereid_component(frontend LINKS nereid_dialects)

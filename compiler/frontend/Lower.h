@@ -1,0 +1,25 @@
+// From a kernel's source to the tile dialect.
+#pragma once
+
+#include "compiler/frontend/SourceModule.h"
+#include "compiler/pipeline/Compile.h"
+
+#include <mlir/IR/BuiltinOps.h>
+#include <mlir/IR/OwningOpRef.h>
+
+namespace nereid::frontend {
+
+struct Lowered {
+  mlir::OwningOpRef<mlir::ModuleOp> module; ///< Holds one `tile.kernel`.
+  /// One for each block argument. A bool is an `i1` there, and a tuple's parts are `extra.0`, ...
+  std::vector<KernelArgument> arguments;
+  std::vector<Remark> remarks; ///< What ties the kernel to one vendor, or is emulated on `target`.
+};
+
+/// Folds constants, inlines calls, and loads the dialects that it needs into `context`. Every op
+/// has a `FileLineColLoc`, inside `CallSiteLoc`s where it was inlined; an op of a builtin has the
+/// location of the user's call. Safe to call from many threads, each with its own context.
+Result<Lowered> lower(mlir::MLIRContext &context, const SourceModule &module,
+                      std::string_view kernel, const Signature &signature, const Target &target);
+
+} // namespace nereid::frontend

@@ -1,0 +1,131 @@
+// A parsed Python file. It is never executed: a name is resolved when a kernel first needs it.
+#pragma once
+
+#include "compiler/frontend/Signature.h"
+
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace nereid::frontend {
+
+class Program;
+
+struct SourceOptions {
+  /// Searched for imports after the file's own package root and folder.
+  std::vector<std::string> includeDirs;
+  /// `-D NAME=VALUE`: replaces the global NAME of any module, `module.NAME` of one module, or the
+  /// environment variable NAME as `os.environ` sees it. VALUE is a Python expression, or else text.
+  std::vector<std::pair<std::string, std::string>> defines;
+};
+
+/// Lines and columns count from 1, and columns count characters.
+struct SourceLocation {
+  std::string file;
+  unsigned line = 0;
+  unsigned column = 0;
+};
+
+struct ParameterInfo {
+  std::string name;
+  bool isConstexpr = false;
+  std::optional<ScalarType> annotatedType; ///< `n: tl.int64`
+  bool hasDefault = false;
+  /// Absent although `hasDefault` if no entry can spell it. Lowering still applies the default
+  /// when the signature ends before this parameter.
+  std::optional<SignatureEntry> defaultValue;
+  bool doNotSpecialize = false;
+  bool doNotSpecializeOnAlignment = false;
+  SourceLocation location;
+};
+
+struct FunctionInfo {
+  std::string name; ///< The module-level name.
+  std::vector<ParameterInfo> parameters;
+  bool isKernel = false; ///< It returns no value, so it can be launched.
+  bool hasAutotune = false;
+  /// The parameters that `triton.heuristics` decorators compute, outermost decorator first.
+  std::vector<std::string> heuristics;
+  SourceLocation location;
+};
+
+struct NamedConstant {
+  std::string name;
+  SignatureEntry value;
+};
+
+/// One `triton.Config`. A count of 0 was not given.
+struct TuningConfig {
+  std::vector<NamedConstant> values;
+  unsigned numWarps = 0;
+  unsigned numStages = 0;
+  unsigned maxRegisters = 0;
+  bool hasPreHook = false; ///< The source attaches host code, which Nereid cannot run.
+};
+
+/// The arguments of `triton.autotune`.
+struct Tuning {
+  std::vector<TuningConfig> configs;
+  std::vector<std::string> key;
+  std::vector<std::string> resetToZero;
+  std::vector<std::string> restoreValue;
+};
+
+/// An argument of a launch as a heuristic sees it: a number as the constant of its value, a tensor
+/// as a pointer entry with its shape and element strides where the caller knows them.
+struct LaunchValue {
+  std::string name;
+  SignatureEntry value;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
+};
+
+enum class Severity : uint8_t { Error, Warning, Remark, Note };
+
+/// All const members may be called from many threads at once.
+class SourceModule {
+public:
+  /// Reads and parses the file; a syntax error anywhere in it is reported here.
+  static Result<std::shared_ptr<SourceModule>> loadFile(const std::string &path,
+                                                        SourceOptions options = {});
+  /// `name` stands for the file in messages.
+  static Result<std::shared_ptr<SourceModule>>
+  loadString(std::string text, std::string name = "<string>", SourceOptions options = {});
+
+  explicit SourceModule(std::unique_ptr<Program> program);
+  ~SourceModule();
+
+  const std::string &name() const;
+
+  /// The jit functions that this file defines, in source order.
+  std::vector<FunctionInfo> functions() const;
+  /// One jit function, defined or imported here. The error suggests a similar name.
+  Result<FunctionInfo> function(std::string_view name) const;
+
+  /// Has no configs if the kernel is not autotuned.
+  Result<Tuning> tuning(std::string_view kernel) const;
+  /// Evaluates the kernel's heuristics in order, each seeing `arguments` (a tuning config's values
+  /// among them) and the earlier results. Names that `arguments` already has are left out.
+  Result<std::vector<NamedConstant>>
+  evaluateHeuristics(std::string_view kernel, std::span<const LaunchValue> arguments) const;
+
+  /// The paths of the files read so far, this one first unless it came from a string.
+  std::vector<std::string> files() const;
+  /// A hex digest of the defines and of every file that the jit function `name` can reach, through
+  /// its body, defaults and decorators. It reads those files, and is the same whatever has been
+  /// compiled before. A signature's functions need their own fingerprints.
+  Result<std::string> fingerprint(std::string_view name) const;
+
+  /// `file:line:col: error: message`, then the source line and a caret if `file` is one that this
+  /// module has read. It does not end in a newline.
+  std::string render(std::string_view file, unsigned line, unsigned column, Severity severity,
+                     std::string_view message) const;
+
+  /// For the front end itself.
+  Program &program() const { return *state; }
+
+private:
+  std::unique_ptr<Program> state;
+};
+
+} // namespace nereid::frontend
