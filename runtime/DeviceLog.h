@@ -20,7 +20,7 @@ constexpr size_t deviceLogBytes(uint32_t capacity) {
 void resetDeviceLog(void *memory, uint32_t capacity);
 
 /// Reads the log of a finished launch. Printed lines go to `onPrint`, if it is set, in one call,
-/// ordered by program, message and element. A failed assertion gives an error at its source line.
+/// ordered by program, statement and element. A failed assertion gives an error at its source line.
 Status reportDeviceLog(std::span<const DeviceMessage> messages, const void *memory,
                        uint32_t capacity, const PrintHandler &onPrint);
 

@@ -19,4 +19,7 @@ Status runOnHost(const Stream &stream, std::function<Status()> work);
 /// null `data()` if there is none.
 std::span<std::byte> findHostAllocation(const void *address);
 
+/// The simulated device of that allocation.
+std::optional<Device> findHostOwner(const void *address);
+
 } // namespace nereid

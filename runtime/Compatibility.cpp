@@ -1,0 +1,60 @@
+#include "runtime/Compatibility.h"
+
+#include "runtime/Target.h"
+
+#include <charconv>
+
+namespace nereid {
+namespace {
+
+struct ComputeCapability {
+  unsigned number = 0; ///< 90 for 9.0.
+  bool isSpecific = false;
+};
+
+std::optional<ComputeCapability> parseCapability(std::string_view name) {
+  if (!name.starts_with("sm_"))
+    return std::nullopt;
+  ComputeCapability capability;
+  const char *end = name.data() + name.size();
+  auto [rest, failure] = std::from_chars(name.data() + 3, end, capability.number);
+  if (failure != std::errc())
+    return std::nullopt;
+  capability.isSpecific = rest != end;
+  return capability;
+}
+
+} // namespace
+
+std::optional<unsigned> targetDistance(std::string_view target, std::string_view architecture) {
+  if (target == architecture)
+    return 0;
+  std::optional<ComputeCapability> code = parseCapability(target);
+  std::optional<ComputeCapability> chip = parseCapability(architecture);
+  if (!code || !chip || code->number > chip->number ||
+      (code->isSpecific && code->number != chip->number))
+    return std::nullopt;
+  return chip->number - code->number;
+}
+
+bool runsCubin(std::string_view target, std::string_view architecture) {
+  std::optional<ComputeCapability> code = parseCapability(target);
+  std::optional<ComputeCapability> chip = parseCapability(architecture);
+  return code && chip && code->number / 10 == chip->number / 10 &&
+         targetDistance(target, architecture);
+}
+
+std::string_view nearestTarget(std::string_view architecture) {
+  std::string_view nearest;
+  unsigned least = UINT32_MAX;
+  for (const Target &target : allTargets()) {
+    unsigned distance = targetDistance(target.name, architecture).value_or(UINT32_MAX);
+    if (distance < least) {
+      nearest = target.name;
+      least = distance;
+    }
+  }
+  return nearest;
+}
+
+} // namespace nereid

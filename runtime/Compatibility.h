@@ -1,0 +1,20 @@
+// Which compiled code a chip can run.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace nereid {
+
+/// How far code for `target` is from a chip of `architecture`: 0 is an exact match, and none means
+/// that it cannot run there. AMD code runs on one chip only. PTX runs on all later NVIDIA chips,
+/// unless its target has a suffix: on `sm_120`, `sm_89` gives 31 and `sm_90a` gives none.
+std::optional<unsigned> targetDistance(std::string_view target, std::string_view architecture);
+
+/// Machine code, unlike PTX, runs only within its major version.
+bool runsCubin(std::string_view target, std::string_view architecture);
+
+/// The nearest row of the target table, or empty.
+std::string_view nearestTarget(std::string_view architecture);
+
+} // namespace nereid

@@ -1,0 +1,179 @@
+#include "runtime/LaunchPlan.h"
+
+#include "runtime/Arguments.h"
+#include "runtime/Target.h"
+
+#include <algorithm>
+
+namespace nereid {
+namespace {
+
+using Op = PlanStep::Op;
+
+int64_t saturated(bool negative) { return negative ? INT64_MIN : INT64_MAX; }
+
+int64_t combine(Op op, int64_t lhs, int64_t rhs) {
+  int64_t result = 0;
+  switch (op) {
+  case Op::Add:
+    return __builtin_add_overflow(lhs, rhs, &result) ? saturated(lhs < 0) : result;
+  case Op::Sub:
+    return __builtin_sub_overflow(lhs, rhs, &result) ? saturated(lhs < 0) : result;
+  case Op::Mul:
+    return __builtin_mul_overflow(lhs, rhs, &result) ? saturated((lhs < 0) != (rhs < 0)) : result;
+  case Op::Div:
+    return rhs == 0 ? 0 : rhs == -1 ? combine(Op::Sub, 0, lhs) : lhs / rhs;
+  case Op::Rem:
+    return rhs == 0 || rhs == -1 ? 0 : lhs % rhs;
+  case Op::Min:
+    return std::min(lhs, rhs);
+  case Op::Max:
+    return std::max(lhs, rhs);
+  default:
+    return lhs <= rhs ? 1 : 0;
+  }
+}
+
+bool isBelow(int64_t index, size_t size) { return static_cast<uint64_t>(index) < size; }
+
+bool isValid(const KernelImage &image, const PlanStep &step, size_t position) {
+  switch (step.op) {
+  case Op::Constant:
+  case Op::Multiprocessors:
+    return true;
+  case Op::Argument:
+    return isBelow(step.lhs, image.arguments.size());
+  case Op::Grid:
+    return isBelow(step.lhs, 3);
+  default:
+    return step.op <= Op::LessEqual && isBelow(step.lhs, position) && isBelow(step.rhs, position);
+  }
+}
+
+bool areSteps(const LaunchPlan &plan, const std::vector<uint32_t> &indices) {
+  return std::ranges::all_of(indices, [&](uint32_t index) { return index < plan.steps.size(); });
+}
+
+bool isValid(const KernelImage &image, const TensorMapPlan &map) {
+  size_t rank = map.extents.size();
+  uint32_t swizzle = map.swizzleBytes;
+  return map.baseArgument < image.arguments.size() && image.arguments[map.baseArgument].isPointer &&
+         std::has_single_bit(map.elementBytes) && map.elementBytes <= 8 &&
+         (swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128) &&
+         rank <= kMaxTensorRank && map.box.size() == rank && map.strideSteps.size() + 1 == rank &&
+         areSteps(image.plan, map.strideSteps);
+}
+
+bool isValid(ScalarType type) { return type <= ScalarType::F8E5M2FNUZ; }
+
+/// What is wrong with `image`, or null.
+const char *findFault(const KernelImage &image) {
+  const LaunchPlan &plan = image.plan;
+  if (image.threads == 0 || image.threads > Target::kMaxThreads)
+    return "a number of threads";
+  if (plan.steps.size() > kMaxPlanSteps || plan.tensorMaps.size() > kMaxTensorMaps)
+    return "a size of launch plan";
+  for (const KernelArgument &argument : image.arguments)
+    if (!isValid(argument.type) || argument.divisor == 0)
+      return "an argument";
+  for (size_t i = 0; i < plan.steps.size(); ++i)
+    if (!isValid(image, plan.steps[i], i))
+      return "a step of its launch plan";
+  for (const PlanGuard &guard : plan.guards)
+    if (guard.step >= plan.steps.size())
+      return "a guard";
+  for (const TensorMapPlan &map : plan.tensorMaps)
+    if (!isValid(image, map))
+      return "a tensor map";
+  if (!areSteps(plan, plan.extraArguments))
+    return "an extra argument";
+  if ((!plan.grid.empty() && plan.grid.size() != 3) || !areSteps(plan, plan.grid))
+    return "a grid";
+  for (const DeviceMessage &message : image.messages)
+    if (!isValid(message.type) || std::ranges::count(message.shape, 0U) != 0)
+      return "a message";
+  return nullptr;
+}
+
+} // namespace
+
+Status verify(const KernelImage &image) {
+  size_t count = image.arguments.size() + image.plan.extraArguments.size();
+  if (count > kMaxKernelArguments)
+    return Error("kernel '" + image.name + "' takes " + std::to_string(count) +
+                     " values at run time, and the limit is " + std::to_string(kMaxKernelArguments),
+                 Error::Kind::Resources);
+  if (const char *fault = findFault(image))
+    return Error("kernel '" + image.name + "' has " + fault + " that is not valid",
+                 Error::Kind::Internal);
+  return {};
+}
+
+Status verify(Grid grid) {
+  for (size_t axis = 0; axis < 3; ++axis)
+    if (grid[axis] < 0 || grid[axis] > INT32_MAX)
+      return Error("the grid's size along axis " + std::to_string(axis) + " is " +
+                   std::to_string(grid[axis]) + "; it must be from 0 to 2^31 - 1");
+  return {};
+}
+
+EvaluatedPlan::EvaluatedPlan(const KernelImage &image, std::span<const uint64_t> arguments,
+                             Grid grid, unsigned multiprocessors)
+    : plan(image.plan), arguments(arguments), callerGrid(grid) {
+  int64_t *value = values.data();
+  for (const PlanStep &step : plan.steps) {
+    switch (step.op) {
+    case Op::Constant:
+      *value = step.lhs;
+      break;
+    case Op::Argument: {
+      const KernelArgument &argument = image.arguments[step.lhs];
+      *value =
+          signExtend(arguments[step.lhs], argument.isPointer ? ScalarType::I64 : argument.type);
+      break;
+    }
+    case Op::Grid:
+      *value = grid[step.lhs];
+      break;
+    case Op::Multiprocessors:
+      *value = multiprocessors;
+      break;
+    default:
+      *value = combine(step.op, values[step.lhs], values[step.rhs]);
+    }
+    ++value;
+  }
+}
+
+const PlanGuard *EvaluatedPlan::failedGuard() const {
+  for (const PlanGuard &guard : plan.guards)
+    if (values[guard.step] == 0)
+      return &guard;
+  return nullptr;
+}
+
+Grid EvaluatedPlan::grid() const {
+  if (plan.grid.empty())
+    return callerGrid;
+  return {values[plan.grid[0]], values[plan.grid[1]], values[plan.grid[2]]};
+}
+
+int32_t EvaluatedPlan::extraArgument(size_t index) const {
+  return static_cast<int32_t>(values[plan.extraArguments[index]]);
+}
+
+TensorMapDescription EvaluatedPlan::tensorMap(size_t index) const {
+  const TensorMapPlan &map = plan.tensorMaps[index];
+  TensorMapDescription description{arguments[map.baseArgument],
+                                   static_cast<uint32_t>(map.extents.size()), map.elementBytes,
+                                   map.swizzleBytes};
+  for (size_t i = 0; i < description.rank; ++i) {
+    description.extents[i] = map.extents[i];
+    description.box[i] = map.box[i];
+    if (i > 0)
+      description.strides[i - 1] = static_cast<uint64_t>(values[map.strideSteps[i - 1]]);
+  }
+  return description;
+}
+
+} // namespace nereid

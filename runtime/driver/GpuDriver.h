@@ -1,0 +1,103 @@
+// A real device: all that CUDA and HIP do alike, with hooks for the rest.
+#pragma once
+
+#include "runtime/LaunchPlan.h"
+#include "runtime/driver/Driver.h"
+#include "runtime/driver/GpuPlatform.h"
+
+namespace nereid {
+
+class GpuDriver : public Driver {
+public:
+  GpuDriver(GpuPlatform &platform, DeviceProperties device)
+      : Driver(std::move(device)), api(platform) {}
+
+  /// Makes the device current on this thread for as long as it lives.
+  class Scope {
+  public:
+    explicit Scope(GpuDriver &device) : driver(device), entered(device.enter(previous)) {}
+    Scope(const Scope &) = delete;
+    Scope &operator=(const Scope &) = delete;
+    ~Scope() {
+      if (previous)
+        driver.leave(*previous);
+    }
+    const Status &status() const { return entered; }
+
+  private:
+    GpuDriver &driver;
+    std::optional<int> previous;
+    Status entered;
+  };
+
+  template <class Signature, class... Arguments>
+  Status call(const VendorFunction<Signature> &function, Arguments... arguments) {
+    Scope scope(*this);
+    return scope.status() ? api.call(function, arguments...) : scope.status();
+  }
+
+  /// For a function that gives a handle through its first parameter.
+  template <class Signature, class... Arguments>
+  Result<void *> create(const VendorFunction<Signature> &function, Arguments... arguments) {
+    void *handle = nullptr;
+    if (Status status = call(function, &handle, arguments...); !status)
+      return status.error();
+    return handle;
+  }
+
+  /// Lets this thread allocate and free while it lives, without spoiling a capture that the host
+  /// application has begun in the strict mode.
+  class RelaxedCapture {
+  public:
+    explicit RelaxedCapture(GpuDriver &device) : driver(device) { exchange(); }
+    RelaxedCapture(const RelaxedCapture &) = delete;
+    RelaxedCapture &operator=(const RelaxedCapture &) = delete;
+    ~RelaxedCapture() { exchange(); }
+
+  private:
+    void exchange() { (void)driver.call(driver.api.exchangeCaptureMode, &mode); }
+    GpuDriver &driver;
+    int mode = vendor::kCaptureRelaxed;
+  };
+
+  Status synchronize() override;
+  Result<void *> allocate(size_t bytes) override;
+  void free(void *memory) override;
+  Status write(void *to, const void *host, size_t bytes) override;
+  Status read(void *host, const void *from, size_t bytes) override;
+  Status copy(void *stream, void *to, const void *from, size_t bytes) override;
+  Status fill(void *stream, void *to, uint8_t value, size_t bytes) override;
+  Result<void *> createStream() override;
+  void destroyStream(void *stream) override;
+  Status synchronizeStream(void *stream) override;
+  Result<void *> createEvent() override;
+  void destroyEvent(void *event) override;
+  Status recordEvent(void *event, void *stream) override;
+  Status awaitEvent(void *event, void *stream) override;
+  Status synchronizeEvent(void *event) override;
+  Result<float> millisecondsBetween(void *start, void *end) override;
+  Status beginCapture(void *stream) override;
+  Result<void *> endCapture(void *stream) override;
+  Status launchGraph(void *graph, void *stream) override;
+  void destroyGraph(void *graph) override;
+
+  virtual Result<void *> loadModule(const KernelImage &image) = 0;
+  /// Work that uses the module may still be queued.
+  virtual void unloadModule(void *module) = 0;
+  /// Readies `function` for the image's shared memory, and gives the size to pass at each launch.
+  virtual Result<uint32_t> reserveShared(void *function, const KernelImage &image) = 0;
+  /// The largest grid of programs with so many threads.
+  virtual Grid gridLimit(uint32_t threads) const = 0;
+  /// Needs a `Scope`.
+  virtual Status encode(const TensorMapDescription &description,
+                        vendor::cuda::TensorMap &map) const = 0;
+
+  GpuPlatform &api;
+
+private:
+  /// Sets `previous` only if it had to switch; that value then goes to `leave`.
+  virtual Status enter(std::optional<int> &previous) = 0;
+  virtual void leave(int previous) = 0;
+};
+
+} // namespace nereid
