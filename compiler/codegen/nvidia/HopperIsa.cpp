@@ -1,0 +1,162 @@
+// The part of NvidiaIsa that needs sm_90a: mbarriers, bulk copies and wgmma.
+#include "compiler/codegen/nvidia/NvidiaIsa.h"
+#include "compiler/codegen/nvidia/Ptx.h"
+
+#include <llvm/IR/IntrinsicsNVPTX.h>
+
+namespace nereid::codegen {
+namespace {
+
+namespace intrinsic = llvm::Intrinsic;
+using llvm::Value;
+
+constexpr unsigned kTensorMapBytes = 128;
+constexpr unsigned kTensorMapAlignment = 64;
+constexpr unsigned kGroupDepthBits = 256;
+
+llvm::StringRef operandSuffix(mlir::Type type) {
+  if (type.isF16())
+    return ".f16";
+  if (type.isBF16())
+    return ".bf16";
+  if (type.isF32())
+    return ".tf32";
+  if (type.isInteger())
+    return ".s8";
+  return mlir::isa<mlir::Float8E5M2Type>(type) ? ".e5m2" : ".e4m3";
+}
+
+} // namespace
+
+void NvidiaIsa::markTensorMap(llvm::Argument &parameter) {
+  llvm::LLVMContext &context = parameter.getContext();
+  llvm::AttrBuilder attributes(context);
+  attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kTensorMapBytes))
+      .addAlignmentAttr(kTensorMapAlignment)
+      .addAttribute("nvvm.grid_constant");
+  parameter.addAttrs(attributes);
+}
+
+// The back end turns each use of a grid constant into `cvta.param`.
+Value *NvidiaIsa::tensorMapAddress(llvm::Argument &parameter) { return &parameter; }
+
+void NvidiaIsa::prefetchTensorMap(Value *map) {
+  Ptx(builder, "prefetch.tensormap").address(map).emit();
+}
+
+Value *NvidiaIsa::elect() {
+  return builder.CreateExtractValue(
+      builder.CreateIntrinsic(intrinsic::nvvm_elect_sync, {builder.getInt32(~0U)}), 1);
+}
+
+void NvidiaIsa::setRegisterLimit(unsigned count, bool grows) {
+  builder.CreateIntrinsic(grows ? intrinsic::nvvm_setmaxnreg_inc_sync_aligned_u32
+                                : intrinsic::nvvm_setmaxnreg_dec_sync_aligned_u32,
+                          {builder.getInt32(count)});
+}
+
+void NvidiaIsa::initBarrier(Value *barrier, unsigned arrivals, Value *predicate) {
+  Ptx(builder, "mbarrier.init.shared::cta.b64")
+      .address(barrier)
+      .literal(llvm::Twine(arrivals))
+      .emit(predicate);
+}
+
+void NvidiaIsa::publishBarriers() { Ptx(builder, "fence.mbarrier_init.release.cluster").emit(); }
+
+void NvidiaIsa::arrive(Value *barrier, Value *predicate) {
+  Ptx(builder, "mbarrier.arrive.shared::cta.b64").literal("_").address(barrier).emit(predicate);
+}
+
+void NvidiaIsa::arriveExpecting(Value *barrier, unsigned bytes) {
+  Ptx(builder, "mbarrier.arrive.expect_tx.shared::cta.b64")
+      .literal("_")
+      .address(barrier)
+      .literal(llvm::Twine(bytes))
+      .emit();
+}
+
+void NvidiaIsa::waitBarrier(Value *barrier, Value *parity) {
+  Ptx(builder, "mbarrier.try_wait.parity.shared::cta.b64")
+      .literal("p")
+      .address(barrier)
+      .inputs(parity)
+      .enclose(".reg .pred p; again:", "@!p bra again;")
+      .emit();
+}
+
+void NvidiaIsa::loadBulk(Value *shared, Value *barrier, Value *map,
+                         llvm::ArrayRef<Value *> coordinates) {
+  Ptx(builder, "cp.async.bulk.tensor." + llvm::Twine(coordinates.size()) +
+                   "d.shared::cluster.global.mbarrier::complete_tx::bytes")
+      .address(shared)
+      .tensor(map, coordinates)
+      .address(barrier)
+      .emit();
+}
+
+void NvidiaIsa::storeBulk(Value *shared, Value *map, llvm::ArrayRef<Value *> coordinates,
+                          Value *predicate) {
+  Ptx(builder,
+      "cp.async.bulk.tensor." + llvm::Twine(coordinates.size()) + "d.global.shared::cta.bulk_group")
+      .tensor(map, coordinates)
+      .address(shared)
+      .emit(predicate);
+  Ptx(builder, "cp.async.bulk.commit_group").emit(predicate);
+}
+
+void NvidiaIsa::waitBulkReads(unsigned pending) {
+  Ptx(builder, "cp.async.bulk.wait_group.read").literal(llvm::Twine(pending)).emit();
+}
+
+void NvidiaIsa::fenceAsyncProxy() { Ptx(builder, "fence.proxy.async.shared::cta").emit(); }
+
+void NvidiaIsa::fenceGroup() { Ptx(builder, "wgmma.fence.sync.aligned").convergent().emit(); }
+
+// PTX ISA, "Asynchronous Multiply-and-Accumulate Instruction: wgmma.mma_async".
+Scalars NvidiaIsa::multiplyGroup(const GroupMultiply &multiply,
+                                 llvm::ArrayRef<Value *> accumulator) {
+  unsigned bits = multiply.lhsType.getIntOrFloatBitWidth();
+  bool isInteger = multiply.lhsType.isInteger();
+  Ptx ptx(builder, "wgmma.mma_async.sync.aligned.m64n" + llvm::Twine(multiply.columns) + "k" +
+                       llvm::Twine(kGroupDepthBits / bits) + (isInteger ? ".s32" : ".f32") +
+                       operandSuffix(multiply.lhsType) + operandSuffix(multiply.rhsType));
+
+  Value *accumulates = multiply.accumulates ? multiply.accumulates : builder.getTrue();
+  if (accumulates == builder.getFalse())
+    ptx.results(isInteger ? builder.getInt32Ty() : builder.getFloatTy(), multiply.columns / 2);
+  else
+    ptx.results(accumulator);
+  if (multiply.lhsDescriptor)
+    ptx.inputs(multiply.lhsDescriptor);
+  else
+    ptx.inputs(multiply.lhsWords);
+  ptx.inputs(multiply.rhsDescriptor).input(accumulates);
+
+  if (!isInteger)
+    ptx.literal("1, 1"); // Neither operand is negated.
+  if (bits == 16) {
+    if (multiply.lhsDescriptor)
+      ptx.literal(multiply.lhsTransposed ? "1" : "0");
+    ptx.literal(multiply.rhsTransposed ? "1" : "0");
+  }
+  return ptx.convergent().emit();
+}
+
+void NvidiaIsa::commitGroup() {
+  Ptx(builder, "wgmma.commit_group.sync.aligned").convergent().emit();
+}
+
+Scalars NvidiaIsa::waitGroup(unsigned pending, llvm::ArrayRef<Value *> values) {
+  return Ptx(builder, "wgmma.wait_group.sync.aligned")
+      .tie(values)
+      .literal(llvm::Twine(pending))
+      .convergent()
+      .emit();
+}
+
+Scalars NvidiaIsa::pin(llvm::ArrayRef<Value *> values) {
+  return values.empty() ? Scalars() : Ptx(builder, "").tie(values).emit();
+}
+
+} // namespace nereid::codegen
