@@ -45,7 +45,7 @@ static void fields(Io &io, BundleConstant &x) {
 }
 template <class Io>
 static void fields(Io &io, BundleRequirement &x) {
-  io(x.kind, x.argument, x.type, x.constant, x.elements);
+  io(x.kind, x.argument, x.type, x.constant, x.elements, x.isTuned);
 }
 template <class Io>
 static void fields(Io &io, BundleTuningKey &x) {

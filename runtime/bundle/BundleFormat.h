@@ -21,6 +21,8 @@ struct BundleConstant {
   static BundleConstant of(const Argument &value);
   /// Refers to this constant's text.
   Argument get() const;
+
+  bool operator==(const BundleConstant &) const = default;
 };
 
 /// What a variant asks of one parameter, or of one element of a tuple.
@@ -28,7 +30,7 @@ struct BundleRequirement {
   enum class Kind : uint8_t {
     Passed,   ///< Suits `image->arguments[argument]`, which gives the type and the divisor.
     One,      ///< An integer of `type` that is 1, written `:1`. Passed too if `argument` is set.
-    Constant, ///< Equals `constant`. The caller may leave it unspecified.
+    Constant, ///< Equals `constant`.
     Tuple,    ///< Has one value for each of `elements`.
   };
   static constexpr uint32_t kNotPassed = UINT32_MAX;
@@ -38,6 +40,8 @@ struct BundleRequirement {
   ScalarType type = ScalarType::I32;
   BundleConstant constant;
   std::vector<BundleRequirement> elements;
+  /// The autotuner chose this constant, so variants that differ in it compute the same thing.
+  bool isTuned = false;
 };
 
 /// An integer parameter's value when a variant was tuned.

@@ -7,7 +7,7 @@ namespace nereid {
 
 struct LauncherSource {
   std::string header; ///< For C and C++: `NAME_kernel(...)` and `NAME::kernel(...)`.
-  std::string source; ///< C, holding the bundle's bytes. It does not include the header.
+  std::string source; ///< Holds the bundle's bytes. It is C and C++, and needs no `header`.
 };
 
 /// `name` must be a C identifier. `bundle` is the output of `writeBundle`.

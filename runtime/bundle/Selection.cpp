@@ -1,0 +1,268 @@
+#include "runtime/bundle/Selection.h"
+
+#include "runtime/Arguments.h"
+#include "runtime/Compatibility.h"
+#include "runtime/LaunchPlan.h"
+#include "runtime/Text.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+namespace nereid {
+namespace {
+
+using Kind = Argument::Kind;
+using enum BundleRequirement::Kind;
+
+Argument argumentAt(std::span<const Argument> arguments, size_t index) {
+  return index < arguments.size() ? arguments[index] : Argument::unspecified();
+}
+
+bool isWhole(Kind kind) { return kind == Kind::Integer || kind == Kind::Bool; }
+
+bool equals(const BundleConstant &constant, const Argument &value) {
+  if (constant.kind == Kind::Float) {
+    auto real = std::bit_cast<double>(constant.bits);
+    if (value.kind() == Kind::Integer)
+      return real == static_cast<double>(value.integer());
+    // A C++ caller may well write 1e-6f for 1e-06.
+    Argument narrowed = static_cast<float>(real);
+    return value.kind() == Kind::Float &&
+           (value.bits() == constant.bits || value.bits() == narrowed.bits());
+  }
+  if (constant.kind != value.kind() && !(isWhole(constant.kind) && isWhole(value.kind())))
+    return false;
+  if (value.kind() == Kind::Text || value.kind() == Kind::Function)
+    return value.text() == constant.text;
+  return constant.bits ==
+         (value.kind() == Kind::Type ? static_cast<uint64_t>(value.type()) : value.bits());
+}
+
+bool fits(const KernelImage &image, const BundleRequirement &requirement, const Argument &value,
+          std::span<uint64_t> words) {
+  if (requirement.kind == Constant)
+    return value.kind() == Kind::Unspecified || equals(requirement.constant, value);
+  if (requirement.kind == Tuple) {
+    if (value.kind() != Kind::Tuple || value.elements().size() != requirement.elements.size())
+      return false;
+    for (size_t i = 0; i < requirement.elements.size(); ++i)
+      if (!fits(image, requirement.elements[i], value.elements()[i], words))
+        return false;
+    return true;
+  }
+  if (requirement.kind == One && (!isWhole(value.kind()) || value.bits() != 1))
+    return false;
+  if (requirement.argument == BundleRequirement::kNotPassed)
+    return true;
+  std::optional<uint64_t> word = encodeArgument(image.arguments[requirement.argument], value);
+  words[requirement.argument] = word.value_or(0);
+  return word.has_value();
+}
+
+/// The first parameter whose argument does not fit.
+std::optional<size_t> findMisfit(const BundleVariant &variant, std::span<const Argument> arguments,
+                                 std::span<uint64_t> words) {
+  for (size_t i = 0; i < variant.requirements.size(); ++i)
+    if (!fits(*variant.image, variant.requirements[i], argumentAt(arguments, i), words))
+      return i;
+  return std::nullopt;
+}
+
+/// The product over the keys of the ratio between the size given and the size tuned for.
+double tuningDistance(const BundleVariant &variant, std::span<const Argument> arguments) {
+  double distance = variant.tunedFor.empty() ? HUGE_VAL : 1;
+  for (const BundleTuningKey &key : variant.tunedFor) {
+    Argument given = argumentAt(arguments, key.parameter);
+    if (!isWhole(given.kind()))
+      continue;
+    double ratio = (std::fabs(static_cast<double>(given.integer())) + 1) /
+                   (std::fabs(static_cast<double>(key.value)) + 1);
+    distance *= std::max(ratio, 1 / ratio);
+  }
+  return distance;
+}
+
+/// Grows with each way in which the requirements accept less.
+int specialisation(const KernelImage &image, const std::vector<BundleRequirement> &requirements) {
+  int total = 0;
+  for (const BundleRequirement &requirement : requirements) {
+    if (requirement.kind == Tuple) {
+      total += specialisation(image, requirement.elements);
+    } else if (requirement.kind != Passed) {
+      total += 4;
+    } else {
+      const KernelArgument &argument = image.arguments[requirement.argument];
+      bool isInteger = !argument.isPointer && !isFloat(argument.type);
+      total += (argument.divisor > 1) + isInteger + (isInteger && sizeOf(argument.type) < 8);
+    }
+  }
+  return total;
+}
+
+std::string describe(const KernelImage &image, const BundleRequirement &requirement) {
+  switch (requirement.kind) {
+  case Passed:
+    return nereid::describe(image.arguments[requirement.argument]);
+  case One:
+    return "1";
+  case Constant:
+    return requirement.constant.get().describe();
+  default:
+    auto element = [&](const BundleRequirement &each) { return describe(image, each); };
+    return "(" + commaSeparated(requirement.elements, element) + ")";
+  }
+}
+
+/// Notes the pointee of each pointer in `requirement` by its place, and gives whether one of them
+/// differs from what was noted before.
+bool notePointees(const KernelImage &image, const BundleRequirement &requirement,
+                  const std::string &place, std::map<std::string, ScalarType> &pointees) {
+  bool differs = false;
+  if (requirement.kind == Passed && image.arguments[requirement.argument].isPointer) {
+    ScalarType type = image.arguments[requirement.argument].type;
+    differs = pointees.emplace(place, type).first->second != type;
+  }
+  for (size_t i = 0; i < requirement.elements.size(); ++i)
+    differs |=
+        notePointees(image, requirement.elements[i], place + "." + std::to_string(i), pointees);
+  return differs;
+}
+
+bool contains(const Argument &value, Kind kind) {
+  return value.kind() == kind ||
+         (value.kind() == Kind::Tuple &&
+          std::ranges::any_of(value.elements(), [&](auto &each) { return contains(each, kind); }));
+}
+
+std::string headline(const BundleKernel &kernel) {
+  return kernel.name + "(" + commaSeparated(kernel.parameters, std::identity()) + ")";
+}
+
+} // namespace
+
+std::vector<ParameterUse> findParameterUses(const BundleKernel &kernel) {
+  std::vector<ParameterUse> uses(kernel.parameters.size());
+  for (size_t i = 0; i < uses.size(); ++i) {
+    std::map<std::string, ScalarType> pointees;
+    std::map<std::string_view, const BundleConstant *> constants;
+    for (const BundleVariant &variant : kernel.variants) {
+      const BundleRequirement &requirement = variant.requirements[i];
+      uses[i].needsPointee |= notePointees(*variant.image, requirement, "", pointees);
+      if (requirement.kind != Constant) {
+        uses[i].isOptional = false;
+      } else if (!requirement.isTuned) {
+        auto first = constants.emplace(variant.image->target, &requirement.constant).first;
+        uses[i].isOptional &= *first->second == requirement.constant;
+      }
+    }
+  }
+  return uses;
+}
+
+Status checkArguments(const BundleKernel &kernel, std::span<const ParameterUse> uses,
+                      std::span<const Argument> arguments) {
+  if (arguments.size() > uses.size())
+    return Error(headline(kernel) + " takes " + std::to_string(uses.size()) +
+                 " arguments, and was given " + std::to_string(arguments.size()));
+  for (size_t i = 0; i < uses.size(); ++i) {
+    Argument value = argumentAt(arguments, i);
+    if (!uses[i].isOptional && contains(value, Kind::Unspecified))
+      return Error(headline(kernel) + " needs a value for '" + kernel.parameters[i] + "'");
+    if (uses[i].needsPointee && contains(value, Kind::UntypedPointer))
+      return Error(headline(kernel) + " needs a typed pointer for '" + kernel.parameters[i] +
+                   "': it has variants for several types");
+  }
+  return {};
+}
+
+std::vector<Candidate> findCandidates(const BundleKernel &kernel, const DeviceProperties &device) {
+  std::vector<Candidate> candidates;
+  for (size_t i = 0; i < kernel.variants.size(); ++i) {
+    const BundleVariant &variant = kernel.variants[i];
+    std::optional<unsigned> distance = targetDistance(variant.image->target, device.architecture);
+    if (distance && variant.image->sharedBytes <= device.sharedBytes &&
+        (!variant.plain || variant.plain->sharedBytes <= device.sharedBytes))
+      candidates.push_back({i, *distance, specialisation(*variant.image, variant.requirements)});
+  }
+  std::ranges::sort(candidates, {}, [](const Candidate &candidate) {
+    return std::tuple(candidate.targetDistance, -candidate.specialisation, candidate.variant);
+  });
+  return candidates;
+}
+
+std::optional<size_t> select(const BundleKernel &kernel, std::span<const Candidate> candidates,
+                             std::span<const Argument> arguments, std::span<uint64_t> words) {
+  std::optional<size_t> best;
+  double nearest = 0;
+  bool wordsAreStale = false;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (best && (candidates[i].targetDistance != candidates[*best].targetDistance ||
+                 candidates[i].specialisation != candidates[*best].specialisation))
+      break;
+    const BundleVariant &variant = kernel.variants[candidates[i].variant];
+    double distance = tuningDistance(variant, arguments);
+    if (best && distance >= nearest)
+      continue;
+    wordsAreStale = findMisfit(variant, arguments, words).has_value();
+    if (!wordsAreStale) {
+      best = i;
+      nearest = distance;
+    }
+  }
+  if (best && wordsAreStale)
+    findMisfit(kernel.variants[candidates[*best].variant], arguments, words);
+  return best;
+}
+
+bool isShadowed(const BundleKernel &kernel, const Candidate &variant,
+                std::span<const Candidate> better) {
+  return std::ranges::any_of(better, [&](const Candidate &other) {
+    return other.targetDistance < variant.targetDistance &&
+           kernel.variants[other.variant].signature == kernel.variants[variant.variant].signature;
+  });
+}
+
+Error explainMiss(const BundleKernel &kernel, const DeviceProperties &device,
+                  std::span<const Argument> arguments) {
+  std::string text = "no variant of kernel '" + kernel.name + "' fits these arguments on " +
+                     device.name + " (" + device.architecture + ")";
+  bool hasCode = false;
+  for (const BundleVariant &variant : kernel.variants) {
+    const KernelImage &image = *variant.image;
+    if (!targetDistance(image.target, device.architecture))
+      continue;
+    hasCode = true;
+    text += "\n  \"" + variant.signature + "\" for " + image.target + ": ";
+    uint64_t words[kMaxKernelArguments];
+    if (std::optional<size_t> i = findMisfit(variant, arguments, words))
+      text += "'" + kernel.parameters[*i] + "' must be " +
+              describe(image, variant.requirements[*i]) + ", and is " +
+              argumentAt(arguments, *i).describe();
+    else
+      text += "it needs more than the device's " + std::to_string(device.sharedBytes) +
+              " bytes of shared memory";
+  }
+  if (!hasCode)
+    text = "kernel '" + kernel.name + "' has no code for " + device.name + " (" +
+           device.architecture + ")";
+  return Error(text + "\nthe bundle has " + nereid::describe(kernel));
+}
+
+std::string describe(const BundleKernel &kernel) {
+  std::vector<std::pair<std::string, std::string>> lines;
+  for (const BundleVariant &variant : kernel.variants) {
+    std::string key =
+        "\"" + variant.signature + "\" with " + std::to_string(variant.numWarps) + " warps, for";
+    auto line = std::ranges::find(lines, key, [](const auto &each) { return each.first; });
+    if (line == lines.end())
+      line = lines.insert(line, {key, ""});
+    line->second += " " + variant.image->target;
+  }
+  std::string text = headline(kernel);
+  for (const auto &[key, targets] : lines)
+    text += "\n  " + key + targets;
+  return text;
+}
+
+} // namespace nereid
