@@ -197,7 +197,7 @@ findMatrixInstructions(const Target &target, mlir::Type lhs, mlir::Type rhs, boo
       if (row.lhs == a && row.rhs == b)
         found.push_back(&row.instruction);
   };
-  if (tf32 && classify(target, lhs) == F32)
+  if (tf32 && classify(target, lhs) == F32 && classify(target, rhs) == F32)
     collect(Tf32, Tf32);
   collect(classify(target, lhs), classify(target, rhs));
   return found;

@@ -1,0 +1,100 @@
+#include "compiler/backend/Backend.h"
+
+#include "compiler/backend/Diagnostics.h"
+#include "compiler/backend/Linker.h"
+#include "compiler/backend/Machine.h"
+#include "compiler/backend/MathLibrary.h"
+
+#include <llvm/Analysis/AssumptionCache.h>
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/PassInstrumentation.h>
+#include <llvm/Transforms/Scalar/DCE.h>
+#include <llvm/Transforms/Scalar/EarlyCSE.h>
+#include <llvm/Transforms/Scalar/SROA.h>
+#include <llvm/Transforms/Scalar/SimplifyCFG.h>
+
+namespace nereid::backend {
+namespace {
+
+/// Version 6 needs ROCm 6.3.
+constexpr unsigned kCodeObjectVersion = 500;
+
+Result<std::string> generate(llvm::Module &module, const Target &target,
+                             llvm::CodeGenFileType kind) {
+  Result<Machine> machine = borrowMachine(target);
+  if (!machine)
+    return machine.error();
+  Diagnostics diagnostics(module);
+  llvm::SmallString<0> code;
+  {
+    llvm::raw_svector_ostream stream(code);
+    llvm::legacy::PassManager passes;
+    if ((*machine)->addPassesToEmitFile(passes, stream, nullptr, kind, /*DisableVerify=*/true))
+      return Error("LLVM cannot emit code for " + std::string(target.name), Error::Kind::Internal);
+    passes.run(module);
+  }
+  if (!diagnostics.status())
+    return diagnostics.status().error();
+  return std::string(code);
+}
+
+/// The emitter's IR is already folded and unrolled, and each back end has IR passes of its own.
+void runPipeline(llvm::Module &module, llvm::TargetMachine &machine) {
+  llvm::FunctionAnalysisManager analyses;
+  analyses.registerPass([] { return llvm::PassInstrumentationAnalysis(); });
+  analyses.registerPass([] { return llvm::AssumptionAnalysis(); });
+  analyses.registerPass([] { return llvm::DominatorTreeAnalysis(); });
+  analyses.registerPass([] { return llvm::TargetLibraryAnalysis(); });
+  analyses.registerPass([&] { return machine.getTargetIRAnalysis(); });
+
+  llvm::FunctionPassManager passes;
+  passes.addPass(llvm::SROAPass(llvm::SROAOptions::PreserveCFG));
+  passes.addPass(llvm::EarlyCSEPass());
+  passes.addPass(llvm::SimplifyCFGPass());
+  passes.addPass(llvm::DCEPass());
+  for (llvm::Function &function : module)
+    if (!function.isDeclaration())
+      passes.run(function, analyses);
+}
+
+} // namespace
+
+Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context,
+                                                   const Target &target) {
+  Result<Machine> machine = borrowMachine(target);
+  if (!machine)
+    return machine.error();
+  auto module = std::make_unique<llvm::Module>("nereid", context);
+  module->setTargetTriple((*machine)->getTargetTriple());
+  module->setDataLayout((*machine)->createDataLayout());
+  if (!target.isNvidia())
+    module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", kCodeObjectVersion);
+  return module;
+}
+
+Status optimize(llvm::Module &module, const Target &target) {
+  Result<Machine> machine = borrowMachine(target);
+  if (!machine)
+    return machine.error();
+  Diagnostics diagnostics(module);
+  if (Status inlined = inlineMathLibrary(module, target); !inlined)
+    return inlined;
+  runPipeline(module, **machine);
+  return diagnostics.status();
+}
+
+Result<std::string> emitCode(llvm::Module &module, const Target &target) {
+  if (target.isNvidia())
+    return emitAssembly(module, target);
+  Result<std::string> object = generate(module, target, llvm::CodeGenFileType::ObjectFile);
+  return object ? linkCodeObject(*object) : object;
+}
+
+Result<std::string> emitAssembly(llvm::Module &module, const Target &target) {
+  return generate(module, target, llvm::CodeGenFileType::AssemblyFile);
+}
+
+} // namespace nereid::backend

@@ -1,0 +1,278 @@
+#include "compiler/codegen/scalar/FloatCast.h"
+
+#include "compiler/codegen/scalar/Packing.h"
+
+#include <llvm/IR/IntrinsicsAMDGPU.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+
+#include <cmath>
+
+namespace nereid::codegen {
+namespace {
+
+namespace intrinsic = llvm::Intrinsic;
+using llvm::ArrayRef;
+using llvm::Type;
+using llvm::Value;
+
+constexpr unsigned kSingleMantissa = 23;
+constexpr int kSingleBias = 127;
+
+struct Fp8Format {
+  Fp8Encoding encoding;
+  unsigned mantissa;
+  int bias;
+  float largest;
+
+  bool isE4M3() const { return mantissa == 3; }
+};
+
+std::optional<Fp8Format> fp8Format(mlir::Type type) {
+  if (mlir::isa<mlir::Float8E4M3FNType>(type))
+    return Fp8Format{Fp8Encoding::Ocp, 3, 7, 448};
+  if (mlir::isa<mlir::Float8E5M2Type>(type))
+    return Fp8Format{Fp8Encoding::Ocp, 2, 15, 57344};
+  if (mlir::isa<mlir::Float8E4M3FNUZType>(type))
+    return Fp8Format{Fp8Encoding::Fnuz, 3, 8, 240};
+  if (mlir::isa<mlir::Float8E5M2FNUZType>(type))
+    return Fp8Format{Fp8Encoding::Fnuz, 2, 16, 57344};
+  return std::nullopt;
+}
+
+/// Applies `convert` to groups of `size` values. The last group is padded with zeros.
+Scalars inGroups(ArrayRef<Value *> values, unsigned size,
+                 llvm::function_ref<Scalars(ArrayRef<Value *>)> convert) {
+  Scalars results;
+  for (unsigned i = 0; i < values.size(); i += size) {
+    Scalars group(values.drop_front(i).take_front(size));
+    group.resize(size, llvm::Constant::getNullValue(values[0]->getType()));
+    results.append(convert(group));
+  }
+  results.truncate(values.size());
+  return results;
+}
+
+class Caster {
+public:
+  Caster(Builder &builder, const Target &target) : builder(builder), target(target) {}
+
+  Scalars cast(ArrayRef<Value *> values, Type *to, bool towardZero);
+  Scalars narrow(ArrayRef<Value *> values, Type *to);
+  Scalars fromFp8(ArrayRef<Value *> bytes, const Fp8Format &format);
+  Scalars toFp8(ArrayRef<Value *> values, const Fp8Format &format, bool towardZero);
+
+private:
+  Value *magnitude(Value *x) { return builder.CreateUnaryIntrinsic(intrinsic::fabs, x); }
+  Value *bitsOf(Value *x) {
+    return builder.CreateBitCast(x, builder.getIntNTy(x->getType()->getPrimitiveSizeInBits()));
+  }
+  Value *single(float value) { return llvm::ConstantFP::get(builder.getFloatTy(), value); }
+
+  Value *undoRoundingUp(Value *rounded, Value *exact);
+  Scalars toSingles(ArrayRef<Value *> values);
+  Scalars decodePair(ArrayRef<Value *> bytes, const Fp8Format &format);
+  Value *encode(Value *x, const Fp8Format &format, bool towardZero);
+  Scalars encodeWordOnAmd(ArrayRef<Value *> singles, const Fp8Format &format);
+  Scalars encodePairOnNvidia(ArrayRef<Value *> pair, const Fp8Format &format);
+
+  Builder &builder;
+  const Target &target;
+};
+
+/// Turns a value that was rounded to nearest into the one rounded toward zero.
+Value *Caster::undoRoundingUp(Value *rounded, Value *exact) {
+  Value *grew = builder.CreateFCmpOGT(magnitude(builder.CreateFPExt(rounded, exact->getType())),
+                                      magnitude(exact));
+  Value *bits = bitsOf(rounded);
+  return builder.CreateBitCast(builder.CreateSub(bits, builder.CreateZExt(grew, bits->getType())),
+                               rounded->getType());
+}
+
+/// A double is rounded to odd, so that a second rounding gives what a single one would.
+Scalars Caster::toSingles(ArrayRef<Value *> values) {
+  Scalars singles;
+  for (Value *x : values) {
+    Value *y = builder.CreateFPCast(x, builder.getFloatTy());
+    if (x->getType()->isDoubleTy()) {
+      y = undoRoundingUp(y, x);
+      Value *inexact = builder.CreateFCmpONE(builder.CreateFPExt(y, x->getType()), x);
+      y = builder.CreateBitCast(
+          builder.CreateOr(bitsOf(y), builder.CreateZExt(inexact, builder.getInt32Ty())),
+          y->getType());
+    }
+    singles.push_back(y);
+  }
+  return singles;
+}
+
+Scalars Caster::narrow(ArrayRef<Value *> values, Type *to) {
+  if (llvm::all_equal(values))
+    return Scalars(values.size(), builder.CreateFPTrunc(values[0], to));
+  return inGroups(values, 2, [&](ArrayRef<Value *> pair) {
+    if (target.isNvidia()) {
+      auto id = to->isHalfTy() ? intrinsic::nvvm_ff2f16x2_rn : intrinsic::nvvm_ff2bf16x2_rn;
+      return unpack(builder, builder.CreateIntrinsic(id, {pair[1], pair[0]}), to);
+    }
+    Value *wide = pack(builder, pair, llvm::FixedVectorType::get(builder.getFloatTy(), 2));
+    return unpack(builder, builder.CreateFPTrunc(wide, llvm::FixedVectorType::get(to, 2)), to);
+  });
+}
+
+Scalars Caster::cast(ArrayRef<Value *> values, Type *to, bool towardZero) {
+  Type *from = values[0]->getType();
+  if (from == to)
+    return Scalars(values);
+  Scalars results;
+  if (to->is16bitFPTy())
+    results = narrow(toSingles(values), to);
+  else
+    for (Value *x : values)
+      results.push_back(builder.CreateFPCast(x, to));
+
+  if (towardZero && to->getPrimitiveSizeInBits() <= from->getPrimitiveSizeInBits())
+    for (auto [result, x] : llvm::zip(results, values))
+      result = undoRoundingUp(
+          result, from->isDoubleTy() ? x : builder.CreateFPExt(x, builder.getFloatTy()));
+  return results;
+}
+
+/// Puts the exponent and mantissa where a wider type has them and multiplies by the ratio of the
+/// biases, which also normalises subnormals.
+Scalars Caster::decodePair(ArrayRef<Value *> bytes, const Fp8Format &format) {
+  // Only E5M2 FNUZ has finite values where a half has infinities.
+  bool fitsHalf = format.isE4M3() || format.encoding == Fp8Encoding::Ocp;
+  Type *element = fitsHalf ? builder.getHalfTy() : builder.getFloatTy();
+  const llvm::fltSemantics &semantics = element->getFltSemantics();
+  unsigned width = element->getPrimitiveSizeInBits();
+  auto *floats = llvm::FixedVectorType::get(element, 2);
+  Type *integers = llvm::VectorType::getInteger(floats);
+
+  Value *codes = builder.CreateZExt(
+      pack(builder, bytes, llvm::FixedVectorType::get(builder.getInt8Ty(), 2)), integers);
+  Value *high = builder.CreateShl(codes, width - 8);
+  if (fitsHalf && !format.isE4M3())
+    return unpack(builder, high, element);
+
+  Value *body = builder.CreateAnd(codes, 0x7f);
+  unsigned mantissa = llvm::APFloat::semanticsPrecision(semantics) - 1;
+  Value *bits = builder.CreateOr(builder.CreateShl(body, mantissa - format.mantissa),
+                                 builder.CreateAnd(high, 1ULL << (width - 1)));
+  double ratio = std::ldexp(1.0, llvm::APFloat::semanticsMaxExponent(semantics) - format.bias);
+  Value *value =
+      builder.CreateFMul(builder.CreateBitCast(bits, floats), llvm::ConstantFP::get(floats, ratio));
+  Value *isNan = format.encoding == Fp8Encoding::Fnuz
+                     ? builder.CreateICmpEQ(codes, llvm::ConstantInt::get(integers, 0x80))
+                     : builder.CreateICmpEQ(body, llvm::ConstantInt::get(integers, 0x7f));
+  return unpack(builder, builder.CreateSelect(isNan, llvm::ConstantFP::getNaN(floats), value),
+                element);
+}
+
+/// Gives halves or singles, whichever is cheaper; both are exact.
+Scalars Caster::fromFp8(ArrayRef<Value *> bytes, const Fp8Format &format) {
+  if (target.fp8 != format.encoding)
+    return inGroups(bytes, 2, [&](ArrayRef<Value *> pair) { return decodePair(pair, format); });
+  if (target.isNvidia())
+    return inGroups(bytes, 2, [&](ArrayRef<Value *> pair) {
+      auto id =
+          format.isE4M3() ? intrinsic::nvvm_e4m3x2_to_f16x2_rn : intrinsic::nvvm_e5m2x2_to_f16x2_rn;
+      return unpack(builder,
+                    builder.CreateIntrinsic(id, {pack(builder, pair, builder.getInt16Ty())}),
+                    builder.getHalfTy());
+    });
+  return inGroups(bytes, 4, [&](ArrayRef<Value *> group) {
+    auto id = format.isE4M3() ? intrinsic::amdgcn_cvt_pk_f32_fp8 : intrinsic::amdgcn_cvt_pk_f32_bf8;
+    Value *word = pack(builder, group, builder.getInt32Ty());
+    Scalars singles;
+    for (bool upper : {false, true})
+      singles.append(unpack(builder, builder.CreateIntrinsic(id, {word, builder.getInt1(upper)}),
+                            builder.getFloatTy()));
+    return singles;
+  });
+}
+
+/// Adds a power of two so large that the sum's last place is the fp8's. The adder then rounds, and
+/// the sum's low bits are the significand.
+Value *Caster::encode(Value *x, const Fp8Format &format, bool towardZero) {
+  unsigned dropped = kSingleMantissa - format.mantissa;
+  Value *smallestNormal = builder.getInt32((kSingleBias + 1 - format.bias) << kSingleMantissa);
+  Value *size = builder.CreateMinNum(magnitude(x), single(format.largest));
+  Value *exponent = builder.CreateBinaryIntrinsic(
+      intrinsic::umax, builder.CreateAnd(bitsOf(size), 0xffU << kSingleMantissa), smallestNormal);
+  Value *anchorBits = builder.CreateAdd(exponent, builder.getInt32(dropped << kSingleMantissa));
+  Value *anchor = builder.CreateBitCast(anchorBits, x->getType());
+  Value *sum = builder.CreateFAdd(size, anchor);
+  Value *binades = builder.CreateLShr(builder.CreateSub(exponent, smallestNormal), dropped);
+  Value *code = builder.CreateAdd(builder.CreateSub(bitsOf(sum), anchorBits), binades);
+  if (towardZero) {
+    Value *grew = builder.CreateFCmpOGT(builder.CreateFSub(sum, anchor), size);
+    code = builder.CreateSub(code, builder.CreateZExt(grew, code->getType()));
+  }
+
+  bool isFnuz = format.encoding == Fp8Encoding::Fnuz;
+  Value *byte = builder.CreateOr(code, builder.CreateAnd(builder.CreateLShr(bitsOf(x), 24), 0x80));
+  if (isFnuz)
+    byte = builder.CreateSelect(builder.CreateIsNull(code), code, byte);
+  byte = builder.CreateSelect(builder.CreateFCmpUNO(x, x), builder.getInt32(isFnuz ? 0x80 : 0x7f),
+                              byte);
+  return builder.CreateTrunc(byte, builder.getInt8Ty());
+}
+
+/// V_CVT_PK_FP8_F32 does not saturate, so the values are clamped first.
+Scalars Caster::encodeWordOnAmd(ArrayRef<Value *> singles, const Fp8Format &format) {
+  Scalars clamped;
+  for (Value *x : singles) {
+    Value *inRange = builder.CreateMinNum(builder.CreateMaxNum(x, single(-format.largest)),
+                                          single(format.largest));
+    clamped.push_back(builder.CreateSelect(builder.CreateFCmpUNO(x, x), x, inRange));
+  }
+  auto id = format.isE4M3() ? intrinsic::amdgcn_cvt_pk_fp8_f32 : intrinsic::amdgcn_cvt_pk_bf8_f32;
+  Value *word = builder.getInt32(0);
+  for (unsigned i : {0, 2})
+    word = builder.CreateIntrinsic(id, {clamped[i], clamped[i + 1], word, builder.getInt1(i != 0)});
+  return unpack(builder, word, builder.getInt8Ty());
+}
+
+Scalars Caster::encodePairOnNvidia(ArrayRef<Value *> pair, const Fp8Format &format) {
+  Value *bytes = nullptr;
+  if (Type *type = pair[0]->getType(); type->isHalfTy())
+    bytes = builder.CreateIntrinsic(format.isE4M3() ? intrinsic::nvvm_f16x2_to_e4m3x2_rn
+                                                    : intrinsic::nvvm_f16x2_to_e5m2x2_rn,
+                                    {pack(builder, pair, llvm::FixedVectorType::get(type, 2))});
+  else
+    bytes = builder.CreateIntrinsic(format.isE4M3() ? intrinsic::nvvm_ff_to_e4m3x2_rn
+                                                    : intrinsic::nvvm_ff_to_e5m2x2_rn,
+                                    {pair[1], pair[0]});
+  return unpack(builder, bytes, builder.getInt8Ty());
+}
+
+Scalars Caster::toFp8(ArrayRef<Value *> values, const Fp8Format &format, bool towardZero) {
+  if (towardZero || target.fp8 != format.encoding)
+    return llvm::map_to_vector<8>(toSingles(values),
+                                  [&](Value *x) { return encode(x, format, towardZero); });
+  if (!target.isNvidia())
+    return inGroups(toSingles(values), 4,
+                    [&](ArrayRef<Value *> group) { return encodeWordOnAmd(group, format); });
+  return inGroups(values[0]->getType()->isHalfTy() ? Scalars(values) : toSingles(values), 2,
+                  [&](ArrayRef<Value *> pair) { return encodePairOnNvidia(pair, format); });
+}
+
+} // namespace
+
+Scalars emitFloatCast(Builder &builder, const Target &target, ArrayRef<Value *> values,
+                      mlir::Type from, mlir::Type to, bool towardZero) {
+  Scalars source(values);
+  if (from == to || values.empty())
+    return source;
+  Caster caster(builder, target);
+  if (std::optional<Fp8Format> format = fp8Format(from))
+    source = caster.fromFp8(source, *format);
+  if (std::optional<Fp8Format> format = fp8Format(to))
+    return caster.toFp8(source, *format, towardZero);
+  return caster.cast(source, registerType(to, builder.getContext()), towardZero);
+}
+
+Scalars emitNarrowing(Builder &builder, const Target &target, ArrayRef<Value *> values, Type *to) {
+  return Caster(builder, target).narrow(values, to);
+}
+
+} // namespace nereid::codegen

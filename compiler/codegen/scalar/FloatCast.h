@@ -1,0 +1,16 @@
+// Conversions between float types, in hardware where the chip has it and exactly otherwise.
+#pragma once
+
+#include "compiler/codegen/Isa.h"
+
+namespace nereid::codegen {
+
+/// Converts each value as `tile.fp_cast` describes. `from` and `to` are element types.
+Scalars emitFloatCast(Builder &builder, const Target &target, llvm::ArrayRef<llvm::Value *> values,
+                      mlir::Type from, mlir::Type to, bool towardZero = false);
+
+/// Rounds `float` values to nearest even as `half` or `bfloat`, two at a time.
+Scalars emitNarrowing(Builder &builder, const Target &target, llvm::ArrayRef<llvm::Value *> values,
+                      llvm::Type *to);
+
+} // namespace nereid::codegen

@@ -1,0 +1,368 @@
+#include "compiler/codegen/scalar/Math.h"
+
+#include <llvm/ADT/StringSwitch.h>
+#include <llvm/IR/IntrinsicsAMDGPU.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+
+#include <numbers>
+
+namespace nereid::codegen {
+namespace {
+
+namespace intrinsic = llvm::Intrinsic;
+using llvm::ArrayRef;
+using llvm::StringRef;
+using llvm::Value;
+using std::numbers::ln10;
+using std::numbers::ln2;
+using std::numbers::log2e;
+
+// Minimax fits of the relative error, lowest power first. Each is within half a unit in the last
+// place before rounding.
+
+/// (log(1 + f) - f) / f^2 for |f| <= 1/3.
+constexpr float kLogSeries[] = {-0.499999374F, 0.333331972F, -0.250078201F, 0.200111687F,
+                                -0.164159611F, 0.139958084F, -0.153885409F, 0.140263513F};
+/// (tanh(x) / x - 1) / x^2 in powers of x^2, for |x| <= 0.5.
+constexpr float kTanhSeries[] = {-0.333331436F, 0.13325879F, -0.0530454926F, 0.017241491F};
+/// erf(x) / x in powers of x^2, for |x| <= 0.9.
+constexpr float kErfSeries[] = {1.12837911F,    -0.376125246F,  0.112821408F,
+                                -0.0267789084F, 0.00501196273F, -0.000609036011F};
+/// log2(erfc(x)) for x >= 0.9.
+constexpr float kErfTail[] = {-0.00262895599F, -1.61639237F,  -0.938406348F,
+                              -0.131751001F,   0.0225819051F, -0.00181979605F};
+
+class MathEmitter {
+public:
+  MathEmitter(Builder &builder, const Target &target) : builder(builder), target(target) {}
+
+  // Each of these gives null for a name that is not its own.
+  Value *integer(StringRef name, ArrayRef<Value *> operands);
+  Value *exact(StringRef name, ArrayRef<Value *> operands);
+  Value *classification(StringRef name, Value *x);
+  Value *hardware(StringRef name, ArrayRef<Value *> operands);
+  Value *composite(StringRef name, ArrayRef<Value *> operands);
+
+  Value *library(StringRef name, ArrayRef<Value *> operands);
+  Value *divide(Value *dividend, Value *divisor);
+
+private:
+  static Value *like(Value *x, double value) { return llvm::ConstantFP::get(x->getType(), value); }
+  Value *times(Value *x, double factor) { return builder.CreateFMul(x, like(x, factor)); }
+  Value *fma(Value *a, Value *b, Value *c) { return builder.CreateFMA(a, b, c); }
+  Value *abs(Value *x) { return builder.CreateUnaryIntrinsic(intrinsic::fabs, x); }
+  Value *below(Value *x, double bound) { return builder.CreateFCmpOLT(x, like(x, bound)); }
+  Value *above(Value *x, double bound) { return builder.CreateFCmpOGT(x, like(x, bound)); }
+  Value *bitsOf(Value *x) {
+    return builder.CreateBitCast(x, builder.getIntNTy(x->getType()->getPrimitiveSizeInBits()));
+  }
+  Value *instruction(intrinsic::ID nvidia, intrinsic::ID amd, Value *x) {
+    return builder.CreateIntrinsic(x->getType(), target.isNvidia() ? nvidia : amd, {x});
+  }
+  Value *exp2(Value *x) {
+    return instruction(intrinsic::nvvm_ex2_approx_ftz, intrinsic::amdgcn_exp2, x);
+  }
+  Value *log2(Value *x) {
+    return instruction(intrinsic::nvvm_lg2_approx_ftz_f, intrinsic::amdgcn_log, x);
+  }
+  Value *reciprocal(Value *x) {
+    return instruction(intrinsic::nvvm_rcp_approx_ftz_f, intrinsic::amdgcn_rcp, x);
+  }
+
+  Value *polynomial(Value *x, ArrayRef<float> coefficients);
+  Value *fastSine(Value *x, bool cosine);
+  Value *preciseExp(Value *x);
+  Value *preciseLog(Value *x, bool binary);
+  Value *absoluteTanh(Value *x);
+  Value *tanh(Value *x);
+  Value *erf(Value *x);
+  Value *round(Value *x);
+
+  Builder &builder;
+  const Target &target;
+};
+
+Value *MathEmitter::polynomial(Value *x, ArrayRef<float> coefficients) {
+  Value *sum = like(x, coefficients.back());
+  for (float coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = fma(sum, x, like(x, coefficient));
+  return sum;
+}
+
+/// AMD's instructions count in turns, and take at most 256 of them.
+Value *MathEmitter::fastSine(Value *x, bool cosine) {
+  if (!target.isNvidia()) {
+    x = times(x, std::numbers::inv_pi / 2);
+    x = builder.CreateFSub(x, builder.CreateUnaryIntrinsic(intrinsic::rint, x));
+  }
+  return cosine ? instruction(intrinsic::nvvm_cos_approx_ftz_f, intrinsic::amdgcn_cos, x)
+                : instruction(intrinsic::nvvm_sin_approx_ftz_f, intrinsic::amdgcn_sin, x);
+}
+
+/// 2^n 2^f with |f| <= 1/2. 2^n is applied in two halves, so that subnormal results survive.
+Value *MathEmitter::preciseExp(Value *x) {
+  x = builder.CreateSelect(below(x, -105), like(x, -105), x);
+  x = builder.CreateSelect(above(x, 89), like(x, 89), x);
+  constexpr auto kHead = static_cast<float>(log2e);
+  Value *whole = builder.CreateUnaryIntrinsic(intrinsic::rint, times(x, kHead));
+  Value *rest = fma(x, like(x, log2e - kHead), fma(x, like(x, kHead), builder.CreateFNeg(whole)));
+  Value *n = emitFloatToInteger(builder, whole, builder.getInt32Ty(), /*isSigned=*/true);
+  Value *half = builder.CreateAShr(n, 1);
+  Value *result = exp2(rest);
+  for (Value *power : {half, builder.CreateSub(n, half)}) {
+    Value *bits = builder.CreateShl(builder.CreateAdd(power, builder.getInt32(127)), 23);
+    result = builder.CreateFMul(result, builder.CreateBitCast(bits, x->getType()));
+  }
+  return result;
+}
+
+/// `lg2.approx` has a small absolute error only, which near 1 is a large relative one. So write x
+/// as 2^e (1 + f) with |f| <= 1/3, and sum a series.
+Value *MathEmitter::preciseLog(Value *x, bool binary) {
+  if (!target.isNvidia())
+    return builder.CreateUnaryIntrinsic(binary ? intrinsic::log2 : intrinsic::log, x);
+  constexpr uint32_t kTwoThirds = 0x3f2aaaab;
+  Value *isSubnormal = below(x, 0x1p-126);
+  Value *bits = bitsOf(builder.CreateSelect(isSubnormal, times(x, 0x1p23), x));
+  Value *shifted =
+      builder.CreateAnd(builder.CreateSub(bits, builder.getInt32(kTwoThirds)), 0xff800000);
+  Value *f = builder.CreateFSub(
+      builder.CreateBitCast(builder.CreateSub(bits, shifted), x->getType()), like(x, 1));
+  Value *e = fma(builder.CreateSIToFP(shifted, x->getType()), like(x, 0x1p-23),
+                 builder.CreateSelect(isSubnormal, like(x, -23), like(x, 0)));
+  Value *log = fma(builder.CreateFMul(polynomial(f, kLogSeries), f), f, f);
+  Value *result = binary ? fma(log, like(x, log2e), e) : fma(e, like(x, ln2), log);
+  // The instruction is right for zero, negative numbers, infinity and NaN.
+  Value *isOrdinary = builder.CreateAnd(above(x, 0), below(x, INFINITY));
+  return builder.CreateSelect(isOrdinary, result, log2(builder.CreateBitCast(bits, x->getType())));
+}
+
+/// 1 - 2 / (1 + e^2x)
+Value *MathEmitter::absoluteTanh(Value *x) {
+  Value *sum = builder.CreateFAdd(exp2(times(x, 2 * log2e)), like(x, 1));
+  return fma(reciprocal(sum), like(x, -2), like(x, 1));
+}
+
+Value *MathEmitter::tanh(Value *x) {
+  Value *square = builder.CreateFMul(x, x);
+  Value *series = builder.CreateFMul(x, fma(polynomial(square, kTanhSeries), square, like(x, 1)));
+  Value *isSmall = below(square, 0.25);
+  return builder.CreateSelect(isSmall, series, absoluteTanh(x));
+}
+
+Value *MathEmitter::erf(Value *x) {
+  Value *series = builder.CreateFMul(x, polynomial(builder.CreateFMul(x, x), kErfSeries));
+  Value *size = abs(x);
+  Value *tail =
+      builder.CreateCopySign(builder.CreateFSub(like(x, 1), exp2(polynomial(size, kErfTail))), x);
+  return builder.CreateSelect(below(size, 0.9), series, tail);
+}
+
+/// Halves go away from zero.
+Value *MathEmitter::round(Value *x) {
+  Value *whole = builder.CreateUnaryIntrinsic(intrinsic::trunc, x);
+  Value *stays = builder.CreateFCmpULT(abs(builder.CreateFSub(x, whole)), like(x, 0.5));
+  return builder.CreateSelect(stays, whole,
+                              builder.CreateFAdd(whole, builder.CreateCopySign(like(x, 1), x)));
+}
+
+Value *MathEmitter::divide(Value *dividend, Value *divisor) {
+  if (auto *constant = llvm::dyn_cast<llvm::ConstantFP>(divisor)) {
+    if (llvm::isa<llvm::Constant>(dividend))
+      return builder.CreateFDiv(dividend, divisor);
+    if (llvm::APFloat inverse(0.0F); constant->getValue().getExactInverse(&inverse))
+      return times(dividend, inverse.convertToFloat());
+  }
+  if (target.isNvidia())
+    return builder.CreateIntrinsic(intrinsic::nvvm_div_full, {dividend, divisor});
+  // As `div.full` does, scale both so that neither the divisor nor its reciprocal is subnormal.
+  Value *size = abs(divisor);
+  Value *scale = builder.CreateSelect(below(size, 0x1p-126), like(size, 0x1p24), like(size, 1));
+  scale = builder.CreateSelect(above(size, 0x1p126), like(size, 0.25), scale);
+  Value *inverse = reciprocal(builder.CreateFMul(divisor, scale));
+  return builder.CreateFMul(builder.CreateFMul(dividend, scale), inverse);
+}
+
+Value *MathEmitter::integer(StringRef name, ArrayRef<Value *> operands) {
+  Value *x = operands[0];
+  auto word = [&](Value *count) { return builder.CreateTrunc(count, builder.getInt32Ty()); };
+  if (name == "abs")
+    return builder.CreateBinaryIntrinsic(intrinsic::abs, x, builder.getFalse());
+  if (name == "brev")
+    return builder.CreateUnaryIntrinsic(intrinsic::bitreverse, x);
+  if (name == "popc")
+    return word(builder.CreateUnaryIntrinsic(intrinsic::ctpop, x));
+  if (name == "clz")
+    return word(builder.CreateBinaryIntrinsic(intrinsic::ctlz, x, builder.getFalse()));
+  if (name == "ffs") {
+    Value *zeros = word(builder.CreateBinaryIntrinsic(intrinsic::cttz, x, builder.getFalse()));
+    Value *position = builder.CreateAdd(zeros, builder.getInt32(1));
+    return builder.CreateSelect(builder.CreateIsNull(x), builder.getInt32(0), position);
+  }
+  if (name == "umulhi") {
+    unsigned bits = x->getType()->getIntegerBitWidth();
+    Value *lhs = builder.CreateZExt(x, builder.getIntNTy(2 * bits));
+    Value *product = builder.CreateMul(lhs, builder.CreateZExt(operands[1], lhs->getType()));
+    return builder.CreateTrunc(builder.CreateLShr(product, bits), x->getType());
+  }
+  return builder.CreateBitCast(x, name == "int_as_float" ? builder.getFloatTy()
+                                                         : builder.getDoubleTy());
+}
+
+Value *MathEmitter::exact(StringRef name, ArrayRef<Value *> operands) {
+  Value *x = operands[0];
+  intrinsic::ID id = llvm::StringSwitch<intrinsic::ID>(name)
+                         .Case("abs", intrinsic::fabs)
+                         .Case("floor", intrinsic::floor)
+                         .Case("ceil", intrinsic::ceil)
+                         .Case("trunc", intrinsic::trunc)
+                         .Case("rint", intrinsic::rint)
+                         .Case("fma", intrinsic::fma)
+                         .Case("copysign", intrinsic::copysign)
+                         .Case("sqrt_rn", intrinsic::sqrt)
+                         .Default(intrinsic::not_intrinsic);
+  if (id != intrinsic::not_intrinsic)
+    return builder.CreateIntrinsic(x->getType(), id, operands);
+  if (name == "add_rn")
+    return builder.CreateFAdd(x, operands[1]);
+  if (name == "sub_rn")
+    return builder.CreateFSub(x, operands[1]);
+  if (name == "mul_rn")
+    return builder.CreateFMul(x, operands[1]);
+  if (name == "div_rn")
+    return builder.CreateFDiv(x, operands[1]);
+  if (name == "rcp_rn")
+    return builder.CreateFDiv(like(x, 1), x);
+  if (name == "round")
+    return round(x);
+  if (name == "saturatef")
+    return builder.CreateMinNum(builder.CreateMaxNum(x, like(x, 0)), like(x, 1));
+  if (name == "fdim") {
+    Value *difference = builder.CreateFSub(x, operands[1]);
+    return builder.CreateSelect(builder.CreateFCmpOLE(x, operands[1]), like(x, 0), difference);
+  }
+  if (name == "llrint" || name == "llround" || name == "float2int_rn")
+    return emitFloatToInteger(builder, exact(name == "llround" ? "round" : "rint", x),
+                              builder.getIntNTy(name.starts_with("ll") ? 64 : 32), true);
+  return nullptr;
+}
+
+Value *MathEmitter::classification(StringRef name, Value *x) {
+  if (name == "isnan")
+    return builder.CreateFCmpUNO(x, x);
+  if (name == "isinf")
+    return builder.CreateFCmpOEQ(abs(x), like(x, INFINITY));
+  if (name == "isfinite")
+    return below(abs(x), INFINITY);
+  if (name == "signbit")
+    return builder.CreateZExt(builder.CreateIsNeg(bitsOf(x)), builder.getInt32Ty());
+  if (name == "float_as_int" || name == "double_as_longlong")
+    return bitsOf(x);
+  return nullptr;
+}
+
+Value *MathEmitter::hardware(StringRef name, ArrayRef<Value *> operands) {
+  Value *x = operands[0];
+  if (!x->getType()->isFloatTy())
+    return nullptr;
+  if (name == "exp2")
+    return exp2(x);
+  if (name == "exp" || name == "exp10_fast")
+    return exp2(times(x, name == "exp" ? log2e : ln10 * log2e));
+  if (name == "sqrt")
+    return instruction(intrinsic::nvvm_sqrt_approx_ftz_f, intrinsic::amdgcn_sqrt, x);
+  if (name == "rsqrt")
+    return instruction(intrinsic::nvvm_rsqrt_approx_ftz_f, intrinsic::amdgcn_rsq, x);
+  if (name == "log2_fast")
+    return log2(x);
+  if (name == "log_fast" || name == "log10_fast")
+    return times(log2(x), name == "log_fast" ? ln2 : ln2 / ln10);
+  if (name == "sin_fast" || name == "cos_fast")
+    return fastSine(x, name == "cos_fast");
+  if (name == "tan_fast") {
+    Value *sine = fastSine(x, /*cosine=*/false);
+    return builder.CreateFMul(sine, reciprocal(fastSine(x, /*cosine=*/true)));
+  }
+  if (name == "pow_fast")
+    return exp2(builder.CreateFMul(log2(x), operands[1]));
+  if (name == "div_fast")
+    return builder.CreateFMul(x, reciprocal(operands[1]));
+  if (name == "exp_precise")
+    return preciseExp(x);
+  if (name == "log" || name == "log2")
+    return preciseLog(x, name == "log2");
+  if (name == "tanh_abs")
+    return absoluteTanh(x);
+  if (name == "tanh")
+    return tanh(x);
+  return name == "erf" ? erf(x) : nullptr;
+}
+
+Value *MathEmitter::composite(StringRef name, ArrayRef<Value *> operands) {
+  Value *x = operands[0];
+  if (name == "sqrt")
+    return exact("sqrt_rn", x);
+  if (name == "rsqrt")
+    return exact("rcp_rn", exact("sqrt_rn", x));
+  if (name == "exp_precise")
+    return library("exp", x);
+  if (name == "normcdf")
+    return times(library("erfc", times(x, -1 / std::numbers::sqrt2)), 0.5);
+  if (name != "pow")
+    return nullptr;
+  if (operands[1] == llvm::ConstantInt::get(builder.getInt32Ty(), 2) || operands[1] == like(x, 2))
+    return builder.CreateFMul(x, x);
+  return library(operands[1]->getType()->isIntegerTy() ? "pown" : "pow", operands);
+}
+
+/// The names that this may call are listed in compiler/backend/CMakeLists.txt.
+Value *MathEmitter::library(StringRef name, ArrayRef<Value *> operands) {
+  std::string symbol = ("_Z" + llvm::Twine(name.size()) + name).str();
+  llvm::SmallVector<llvm::Type *, 2> types;
+  for (Value *operand : operands) {
+    types.push_back(operand->getType());
+    symbol += types.back()->isFloatTy() ? 'f' : types.back()->isDoubleTy() ? 'd' : 'i';
+  }
+  llvm::Type *result = name == "ilogb" ? builder.getInt32Ty() : types[0];
+  llvm::CallInst *call =
+      builder.CreateCall(builder.GetInsertBlock()->getModule()->getOrInsertFunction(
+                             symbol, llvm::FunctionType::get(result, types, /*isVarArg=*/false)),
+                         operands);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
+}
+
+} // namespace
+
+Value *emitMath(Builder &builder, const Target &target, StringRef name,
+                ArrayRef<Value *> operands) {
+  MathEmitter math(builder, target);
+  if (operands[0]->getType()->isIntegerTy())
+    return math.integer(name, operands);
+  Value *result = math.hardware(name, operands);
+  if (!result)
+    result = math.exact(name, operands);
+  if (!result)
+    result = math.classification(name, operands[0]);
+  if (!result)
+    result = math.composite(name, operands);
+  return result ? result : math.library(name, operands);
+}
+
+Value *emitDivision(Builder &builder, const Target &target, Value *dividend, Value *divisor) {
+  return MathEmitter(builder, target).divide(dividend, divisor);
+}
+
+// Both vendors' instructions saturate, which LLVM's saturating form would spell out again.
+Value *emitFloatToInteger(Builder &builder, Value *value, llvm::Type *type, bool isSigned) {
+  if (llvm::isa<llvm::Constant>(value))
+    return builder.CreateIntrinsic(type, isSigned ? intrinsic::fptosi_sat : intrinsic::fptoui_sat,
+                                   {value});
+  return builder.CreateFreeze(isSigned ? builder.CreateFPToSI(value, type)
+                                       : builder.CreateFPToUI(value, type));
+}
+
+} // namespace nereid::codegen

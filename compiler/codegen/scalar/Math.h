@@ -1,0 +1,21 @@
+// The functions of `tile.math`, for one element.
+#pragma once
+
+#include "compiler/codegen/Isa.h"
+
+namespace nereid::codegen {
+
+/// Emits a function of `dialects/tile/MathFunctions.h`. What is not a few instructions becomes a
+/// call into libclc, which the back end inlines.
+llvm::Value *emitMath(Builder &builder, const Target &target, llvm::StringRef name,
+                      llvm::ArrayRef<llvm::Value *> operands);
+
+/// The `/` of two `float` values: within two units in the last place over the whole range.
+llvm::Value *emitDivision(Builder &builder, const Target &target, llvm::Value *dividend,
+                          llvm::Value *divisor);
+
+/// Converts toward zero. A value out of range gives an unspecified integer, never poison.
+llvm::Value *emitFloatToInteger(Builder &builder, llvm::Value *value, llvm::Type *type,
+                                bool isSigned);
+
+} // namespace nereid::codegen
