@@ -10,8 +10,9 @@ namespace {
 constexpr uint32_t kKiB = 1024;
 constexpr uint32_t kAmpere = AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduce | DefaultTf32;
 constexpr uint32_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
+constexpr uint32_t kCdna = BufferAccess | PackedFloat | MatrixRegisters;
 constexpr uint32_t kCdna4 =
-    BufferAccess | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;
+    kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;
 constexpr uint32_t kRdna = BufferAccess | RowXorMask;
 
 using enum Vendor;
@@ -27,8 +28,8 @@ constexpr Target kTargets[] = {
   {"sm_90a",  Nvidia, Hopper, Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   84, kSm90 | BulkCopy},
   {"sm_100",  Nvidia, Ada,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   87, kSm90},
   {"sm_120",  Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   87, kSm90},
-  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   1,   0,  BufferAccess},
-  {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   8,   0,  BufferAccess | DefaultTf32},
+  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   1,   0,  kCdna},
+  {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   8,   0,  kCdna | DefaultTf32},
   {"gfx950",  Amd,    Cdna4,  Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512, 128 * kKiB, 32,   8,   0,  kCdna4},
   {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
   {"gfx1101", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},

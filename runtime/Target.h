@@ -33,6 +33,8 @@ enum Feature : uint32_t {
   PermlaneSwap = 1U << 12,    ///< `permlane16_swap` and `permlane32_swap`.
   RowXorMask = 1U << 13,      ///< DPP `row_xmask` and `permlanex16`.
   DependentLaunch = 1U << 14, ///< `griddepcontrol`.
+  PackedFloat = 1U << 15,     ///< One instruction adds or multiplies two pairs of floats.
+  MatrixRegisters = 1U << 16, ///< Half of the registers serve only matrix instructions and memory.
 };
 
 struct Target {

@@ -203,15 +203,14 @@ Scalars Batch::arithmetic(Instruction::BinaryOps opcode) {
   auto combine = [&](ArrayRef<Value *> x) {
     return builder.CreateBinOpFMF(opcode, x[0], x[1], flags);
   };
-  // Before sm_90 LLVM makes these from the packed bfloat16 FMA.
-  if (type->isHalfTy() || (type->isBFloatTy() && target.isNvidia()))
+  if (hasPackedArithmetic(target, type))
     return inPairs(combine);
   return inSingles(combine);
 }
 
 Scalars Batch::extremum(intrinsic::ID id) {
   auto combine = [&](ArrayRef<Value *> x) { return builder.CreateBinaryIntrinsic(id, x[0], x[1]); };
-  if (type->isHalfTy() || (type->isBFloatTy() && target.isNvidia()))
+  if (type->is16bitFPTy() && hasPackedArithmetic(target, type))
     return inPairs(combine);
   return inSingles(combine);
 }
@@ -253,14 +252,12 @@ std::optional<Scalars> Batch::floatOp() {
 }
 
 Scalars Batch::toFloat(bool isSigned) {
-  Type *wide = type->is16bitFPTy() ? builder.getFloatTy() : type;
-  Scalars floats = each([&](ArrayRef<Value *> x) {
-    return isSigned ? builder.CreateSIToFP(x[0], wide) : builder.CreateUIToFP(x[0], wide);
-  });
-  return emitFloatCast(builder, target, floats,
-                       wide->isDoubleTy() ? mlir::Type(mlir::Float64Type::get(op->getContext()))
-                                          : mlir::Float32Type::get(op->getContext()),
-                       mlir::getElementTypeOrSelf(op->getResult(0)));
+  if (type->isFloatingPointTy())
+    return emitIntegerToFloat(builder, target, operands[0], isSigned, type);
+  return emitFloatCast(
+      builder, target,
+      emitIntegerToFloat(builder, target, operands[0], isSigned, builder.getFloatTy()),
+      mlir::Float32Type::get(op->getContext()), mlir::getElementTypeOrSelf(op->getResult(0)));
 }
 
 Scalars Batch::toInteger(bool isSigned) {

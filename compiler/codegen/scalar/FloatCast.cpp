@@ -2,8 +2,10 @@
 
 #include "compiler/codegen/scalar/Packing.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <cmath>
 
@@ -52,12 +54,40 @@ Scalars inGroups(ArrayRef<Value *> values, unsigned size,
   return results;
 }
 
+/// An integer that is known to be `field + addend`, where `field` has only `bits` bits.
+struct SmallInteger {
+  Value *field;
+  unsigned bits = 0;
+  bool isSigned = false;
+  int64_t addend = 0;
+};
+
+SmallInteger describe(Value *x, bool isSigned, const llvm::DataLayout &layout) {
+  using namespace llvm::PatternMatch;
+  SmallInteger small{x};
+  const llvm::APInt *constant = nullptr;
+  if (Value *rest = nullptr; isSigned && match(x, m_Add(m_Value(rest), m_APInt(constant))))
+    small = {rest, 0, false, constant->getSExtValue()};
+  else if (isSigned && match(x, m_Sub(m_Value(rest), m_APInt(constant))))
+    small = {rest, 0, false, (-*constant).getSExtValue()};
+  llvm::KnownBits known = llvm::computeKnownBits(small.field, layout);
+  small.isSigned = isSigned && !known.isNonNegative();
+  small.bits = small.isSigned ? llvm::ComputeMaxSignificantBits(small.field, layout)
+                              : known.countMaxActiveBits();
+  // Keep the addition where it might wrap.
+  unsigned width = known.getBitWidth();
+  if (small.addend != 0 && (small.bits + 2 > width || !llvm::isIntN(width - 1, small.addend)))
+    return {x, width, true};
+  return small;
+}
+
 class Caster {
 public:
   Caster(Builder &builder, const Target &target) : builder(builder), target(target) {}
 
   Scalars cast(ArrayRef<Value *> values, Type *to, bool towardZero);
   Scalars narrow(ArrayRef<Value *> values, Type *to);
+  Scalars fromIntegers(ArrayRef<Value *> values, bool isSigned, Type *to);
   Scalars fromFp8(ArrayRef<Value *> bytes, const Fp8Format &format);
   Scalars toFp8(ArrayRef<Value *> values, const Fp8Format &format, bool towardZero);
 
@@ -70,6 +100,7 @@ private:
 
   Value *undoRoundingUp(Value *rounded, Value *exact);
   Scalars toSingles(ArrayRef<Value *> values);
+  std::optional<Scalars> fromSmallPair(ArrayRef<Value *> pair, bool isSigned, Type *to);
   Scalars decodePair(ArrayRef<Value *> bytes, const Fp8Format &format);
   Value *encode(Value *x, const Fp8Format &format, bool towardZero);
   Scalars encodeWordOnAmd(ArrayRef<Value *> singles, const Fp8Format &format);
@@ -134,6 +165,51 @@ Scalars Caster::cast(ArrayRef<Value *> values, Type *to, bool towardZero) {
       result = undoRoundingUp(
           result, from->isDoubleTy() ? x : builder.CreateFPExt(x, builder.getFloatTy()));
   return results;
+}
+
+/// Writes both integers into the mantissas of a power of two whose last place is 1, and subtracts
+/// that power: two fast instructions in place of three slow conversions.
+std::optional<Scalars> Caster::fromSmallPair(ArrayRef<Value *> pair, bool isSigned, Type *to) {
+  const llvm::DataLayout &layout = builder.GetInsertBlock()->getDataLayout();
+  SmallInteger low = describe(pair[0], isSigned, layout);
+  SmallInteger high = describe(pair[1], isSigned, layout);
+  unsigned bits = std::max({low.bits, high.bits, 1U});
+  unsigned mantissa = llvm::APFloat::semanticsPrecision(to->getFltSemantics()) - 1;
+  if (bits > mantissa || low.isSigned != high.isSigned || low.addend != high.addend)
+    return std::nullopt;
+  int64_t power = int64_t{1} << mantissa;
+  int64_t bias = low.isSigned ? int64_t{1} << (bits - 1) : 0;
+  if (low.addend < bias - power || low.addend > bias + power)
+    return std::nullopt;
+
+  auto twice = [](uint64_t half) { return half << 16 | half; };
+  Value *word = pack(builder,
+                     {builder.CreateZExtOrTrunc(low.field, builder.getInt16Ty()),
+                      builder.CreateZExtOrTrunc(high.field, builder.getInt16Ty())},
+                     builder.getInt32Ty());
+  auto *anchor =
+      llvm::cast<llvm::ConstantFP>(llvm::ConstantFP::get(to, static_cast<double>(power + bias)));
+  word = builder.CreateXor(builder.CreateAnd(word, twice((1U << bits) - 1)),
+                           twice(anchor->getValue().bitcastToAPInt().getZExtValue()));
+  auto *floats = llvm::FixedVectorType::get(to, 2);
+  Value *excess = llvm::ConstantFP::get(floats, static_cast<double>(power + bias - low.addend));
+  return unpack(builder, builder.CreateFSub(builder.CreateBitCast(word, floats), excess), to);
+}
+
+Scalars Caster::fromIntegers(ArrayRef<Value *> values, bool isSigned, Type *to) {
+  auto convert = [&](ArrayRef<Value *> integers, Type *type) {
+    return llvm::map_to_vector<8>(integers, [&](Value *x) {
+      return isSigned ? builder.CreateSIToFP(x, type) : builder.CreateUIToFP(x, type);
+    });
+  };
+  if (!to->is16bitFPTy())
+    return convert(values, to);
+  if (values.size() == 1 || !hasPackedArithmetic(target, to))
+    return narrow(convert(values, builder.getFloatTy()), to);
+  return inGroups(values, 2, [&](ArrayRef<Value *> pair) {
+    std::optional<Scalars> small = fromSmallPair(pair, isSigned, to);
+    return small ? *small : narrow(convert(pair, builder.getFloatTy()), to);
+  });
 }
 
 /// Puts the exponent and mantissa where a wider type has them and multiplies by the ratio of the
@@ -273,6 +349,17 @@ Scalars emitFloatCast(Builder &builder, const Target &target, ArrayRef<Value *> 
 
 Scalars emitNarrowing(Builder &builder, const Target &target, ArrayRef<Value *> values, Type *to) {
   return Caster(builder, target).narrow(values, to);
+}
+
+Scalars emitIntegerToFloat(Builder &builder, const Target &target, ArrayRef<Value *> values,
+                           bool isSigned, Type *to) {
+  return Caster(builder, target).fromIntegers(values, isSigned, to);
+}
+
+bool hasPackedArithmetic(const Target &target, Type *type) {
+  if (type->isFloatTy())
+    return target.has(PackedFloat);
+  return type->isHalfTy() || (type->isBFloatTy() && target.isNvidia());
 }
 
 } // namespace nereid::codegen

@@ -13,4 +13,12 @@ Scalars emitFloatCast(Builder &builder, const Target &target, llvm::ArrayRef<llv
 Scalars emitNarrowing(Builder &builder, const Target &target, llvm::ArrayRef<llvm::Value *> values,
                       llvm::Type *to);
 
+/// Converts integers to any float type but fp8, rounding to nearest even.
+Scalars emitIntegerToFloat(Builder &builder, const Target &target,
+                           llvm::ArrayRef<llvm::Value *> values, bool isSigned, llvm::Type *to);
+
+/// Whether one instruction adds or multiplies two pairs of this type. Before sm_90, LLVM makes
+/// those of bfloat16 from its packed FMA.
+bool hasPackedArithmetic(const Target &target, llvm::Type *type);
+
 } // namespace nereid::codegen

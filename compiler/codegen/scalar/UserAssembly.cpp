@@ -72,8 +72,7 @@ std::optional<unsigned> Statement::registerBits(StringRef code, const Register &
   if (code == "n" || code == "i")
     return reg.bits();
   if (!target.isNvidia()) {
-    bool hasAccumulators = target.matrix < MatrixFamily::Rdna3;
-    if (code == "v" || code == "s" || code == "r" || (code == "a" && hasAccumulators))
+    if (code == "v" || code == "s" || code == "r" || (code == "a" && target.has(MatrixRegisters)))
       return std::max(32U, reg.bits());
     return std::nullopt;
   }
