@@ -1,0 +1,508 @@
+// The functions that CUDA and HIP define alike. This file is compiled once under each vendor's
+// names.
+#include "tests/standin/State.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#ifdef STANDIN_HIP
+#define BOTH(cuda, hip) STANDIN_EXPORT int hip
+#else
+#define BOTH(cuda, hip) STANDIN_EXPORT int cuda
+#endif
+
+#define REQUIRE(condition, code)                                                                   \
+  if (!(condition))                                                                                \
+  return fail(code)
+
+#define ENTER_CONTEXT                                                                              \
+  STANDIN_ENTER;                                                                                   \
+  REQUIRE(currentContext(), InvalidContext)
+
+namespace standin {
+namespace {
+
+using Work = std::vector<std::function<void()>>;
+
+constexpr size_t kMemoryBytes = size_t{1} << 30;
+constexpr int kRelaxedMode = 2;
+
+struct Stream : Object {
+  enum { Idle, Capturing, Invalidated } status = Idle;
+  int mode = 0;
+  Work captured;
+};
+
+struct Event : Object {
+  std::chrono::steady_clock::time_point time;
+};
+
+struct Graph : Object {
+  Work work;
+};
+
+struct Executable : Object {
+  Work work;
+};
+
+struct Module : Object {
+  std::vector<Function *> functions;
+};
+
+thread_local int lastError = Success;
+thread_local int threadCaptureMode = 0;
+
+template <class T>
+T *make() {
+  auto object = std::make_unique<T>();
+  object->context = currentContext();
+  T *handle = object.get();
+  state().objects[handle] = std::move(object);
+  ++state().control.liveObjects;
+  return handle;
+}
+
+template <class T>
+int destroy(void *handle) {
+  REQUIRE(find<T>(handle), InvalidHandle);
+  state().objects.erase(handle);
+  --state().control.liveObjects;
+  return Success;
+}
+
+bool isUsable(void *handle) {
+  auto *stream = find<Stream>(handle);
+  return !handle || (stream && stream->context == currentContext());
+}
+
+/// Runs `work`, or records it while the stream is captured.
+template <class Callable>
+int enqueue(void *handle, const Callable &work) {
+  REQUIRE(isUsable(handle), InvalidHandle);
+  auto *stream = find<Stream>(handle);
+  REQUIRE(!stream || stream->status != Stream::Invalidated, CaptureInvalidated);
+  if (stream && stream->status == Stream::Capturing)
+    stream->captured.emplace_back(work);
+  else
+    work();
+  return Success;
+}
+
+/// Spoils each capture that `forbids` the call that is being made, and says if there was one.
+template <class Predicate>
+bool spoilsCapture(Predicate forbids) {
+  bool spoiled = false;
+  for (auto &[handle, object] : state().objects) {
+    auto *stream = dynamic_cast<Stream *>(object.get());
+    if (stream && stream->status != Stream::Idle && forbids(*stream)) {
+      stream->status = Stream::Invalidated;
+      spoiled = true;
+    }
+  }
+  return spoiled;
+}
+
+bool isUnsafeDuringCapture() {
+  return threadCaptureMode != kRelaxedMode &&
+         spoilsCapture([](const Stream &stream) { return stream.mode != kRelaxedMode; });
+}
+
+int allocate(void **address, size_t bytes, bool isHost) {
+  REQUIRE(!isUnsafeDuringCapture(), CaptureUnsupported);
+  REQUIRE(bytes != 0, InvalidValue);
+  REQUIRE(bytes <= kMemoryBytes && posix_memalign(address, 256, bytes) == 0, OutOfMemory);
+  std::memset(*address, 0xCD, bytes);
+  state().allocations[static_cast<char *>(*address)] = {bytes, currentContext()->device, isHost};
+  ++state().control.liveObjects;
+  return Success;
+}
+
+int release(void *address, bool isHost) {
+  REQUIRE(!isUnsafeDuringCapture(), CaptureUnsupported);
+  auto found = state().allocations.find(static_cast<char *>(address));
+  REQUIRE(found != state().allocations.end() && found->second.isHost == isHost, InvalidValue);
+  state().allocations.erase(found);
+  --state().control.liveObjects;
+  std::free(address);
+  return Success;
+}
+
+/// `name grid=8,1,1 threads=128 wave=64 shared=0 0:8=7f00a000 8:4=3e8`
+void trace(const Launch &launch) {
+  static const char *path = std::getenv("NEREID_STANDIN_TRACE");
+  std::FILE *file = path ? std::fopen(path, "a") : nullptr;
+  if (!file)
+    return;
+  const Kernel &kernel = *launch.kernel;
+  std::fprintf(file, "%s grid=%u,%u,%u threads=%u wave=%u shared=%u", kernel.name.c_str(),
+               launch.grid[0], launch.grid[1], launch.grid[2], launch.threads, kernel.waveSize,
+               kernel.fixedSharedBytes + launch.dynamicSharedBytes);
+  for (const Parameter &parameter : kernel.parameters) {
+    unsigned long long word = 0;
+    std::memcpy(&word, &launch.parameters[parameter.offset], std::min(parameter.bytes, 8U));
+    std::fprintf(file, " %u:%u=%llx", parameter.offset, parameter.bytes, word);
+  }
+  std::fputc('\n', file);
+  std::fclose(file);
+}
+
+void execute(const Launch &launch) {
+  Control &control = state().control;
+  control.last = launch;
+  ++control.launches;
+  trace(launch);
+  if (control.onLaunch)
+    control.onLaunch(launch);
+}
+
+} // namespace
+
+State &state() {
+  static State *instance = [] {
+    auto *made = new State;
+    made->control.version = kVersion;
+    const char *chosen = std::getenv("NEREID_STANDIN_DEVICES");
+    std::string list = chosen ? chosen : kDefaultDevices;
+    for (size_t start = 0, end = 0; start < list.size(); start = end + 1) {
+      end = std::min(list.find(',', start), list.size());
+      made->chips.push_back(describeChip(list.substr(start, end - start)));
+    }
+    return made;
+  }();
+  return *instance;
+}
+
+int admit(std::string_view function) {
+  Control &control = state().control;
+  if (control.failing == function) {
+    control.failing.clear();
+    return control.failureCode;
+  }
+  // HIP starts itself; CUDA must be told to.
+  bool needsStart = function.starts_with("cu") && function != "cuInit";
+  return needsStart && !state().isInitialised ? NotInitialized : Success;
+}
+
+int fail(int code) { return lastError = code; }
+
+int takeLastError() { return std::exchange(lastError, Success); }
+
+bool isDevice(int ordinal) { return static_cast<size_t>(ordinal) < state().chips.size(); }
+
+const Allocation *findAllocation(const void *address, size_t bytes) {
+  const auto *start = static_cast<const char *>(address);
+  auto found = state().allocations.lower_bound(start);
+  if (found == state().allocations.end())
+    return nullptr;
+  size_t offset = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(found->first);
+  return offset + bytes <= found->second.bytes ? &found->second : nullptr;
+}
+
+int addModule(void **handle, std::vector<Kernel> kernels, uint32_t maxDynamicShared) {
+  auto *module = make<Module>();
+  for (Kernel &kernel : kernels) {
+    module->functions.push_back(make<Function>());
+    module->functions.back()->kernel = std::move(kernel);
+    module->functions.back()->maxDynamicShared = maxDynamicShared;
+  }
+  ++state().control.moduleLoads;
+  *handle = module;
+  return Success;
+}
+
+} // namespace standin
+
+using namespace standin;
+
+Control *standinControl() { return &state().control; }
+
+BOTH(cuDriverGetVersion, hipRuntimeGetVersion)(int *version) {
+  *version = state().control.version;
+  return Success;
+}
+
+BOTH(cuDeviceGetCount, hipGetDeviceCount)(int *count) {
+  STANDIN_ENTER;
+  *count = static_cast<int>(state().chips.size());
+  return *count == 0 ? fail(NoDevice) : Success;
+}
+
+BOTH(cuDeviceGet, hipDeviceGet)(int *device, int ordinal) {
+  STANDIN_ENTER;
+  REQUIRE(isDevice(ordinal), InvalidDevice);
+  *device = ordinal;
+  return Success;
+}
+
+BOTH(cuDeviceGetName, hipDeviceGetName)(char *name, int length, int device) {
+  STANDIN_ENTER;
+  REQUIRE(isDevice(device), InvalidDevice);
+  std::snprintf(name, length, "Stand-in %d", device);
+  return Success;
+}
+
+BOTH(cuDeviceTotalMem_v2, hipDeviceTotalMem)(size_t *bytes, int device) {
+  STANDIN_ENTER;
+  REQUIRE(isDevice(device), InvalidDevice);
+  *bytes = kMemoryBytes;
+  return Success;
+}
+
+BOTH(cuPointerGetAttribute, hipPointerGetAttribute)(void *data, int attribute,
+                                                    const void *address) {
+  constexpr int kDeviceOrdinal = 9;
+  STANDIN_ENTER;
+  const Allocation *allocation = findAllocation(address, 1);
+  REQUIRE(allocation && attribute == kDeviceOrdinal, InvalidValue);
+  *static_cast<int *>(data) = allocation->device;
+  return Success;
+}
+
+BOTH(cuCtxSynchronize, hipDeviceSynchronize)() {
+  ENTER_CONTEXT;
+  REQUIRE(!spoilsCapture([](const Stream &stream) { return stream.context == currentContext(); }),
+          CaptureUnsupported);
+  return Success;
+}
+
+BOTH(cuMemAlloc_v2, hipMalloc)(void **address, size_t bytes) {
+  ENTER_CONTEXT;
+  return allocate(address, bytes, false);
+}
+
+BOTH(cuMemFree_v2, hipFree)(void *address) {
+  ENTER_CONTEXT;
+  return release(address, false);
+}
+
+BOTH(cuMemHostAlloc, hipHostMalloc)(void **address, size_t bytes, unsigned flags) {
+  ENTER_CONTEXT;
+  return allocate(address, bytes, true);
+}
+
+BOTH(cuMemFreeHost, hipHostFree)(void *address) {
+  ENTER_CONTEXT;
+  return release(address, true);
+}
+
+BOTH(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer)(void **mapped, void *host,
+                                                            unsigned flags) {
+  ENTER_CONTEXT;
+  const Allocation *allocation = findAllocation(host, 1);
+  REQUIRE(allocation && allocation->isHost && flags == 0, InvalidValue);
+  *mapped = host;
+  return Success;
+}
+
+BOTH(cuMemcpyHtoD_v2, hipMemcpyHtoD)(void *to, const void *from, size_t bytes) {
+  ENTER_CONTEXT;
+  REQUIRE(findAllocation(to, bytes), InvalidValue);
+  std::memcpy(to, from, bytes);
+  return Success;
+}
+
+BOTH(cuMemcpyDtoH_v2, hipMemcpyDtoH)(void *to, const void *from, size_t bytes) {
+  ENTER_CONTEXT;
+  REQUIRE(findAllocation(from, bytes), InvalidValue);
+  std::memcpy(to, from, bytes);
+  return Success;
+}
+
+BOTH(cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync)(void *to, const void *from, size_t bytes,
+                                               void *stream) {
+  ENTER_CONTEXT;
+  REQUIRE(findAllocation(to, bytes) && findAllocation(from, bytes), InvalidValue);
+  return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+BOTH(cuMemsetD8Async, hipMemsetD8Async)(void *to, unsigned char value, size_t bytes, void *stream) {
+  ENTER_CONTEXT;
+  REQUIRE(findAllocation(to, bytes), InvalidValue);
+  return enqueue(stream, [=] { std::memset(to, value, bytes); });
+}
+
+BOTH(cuStreamCreate, hipStreamCreateWithFlags)(void **stream, unsigned flags) {
+  ENTER_CONTEXT;
+  REQUIRE(flags <= 1, InvalidValue);
+  *stream = make<Stream>();
+  return Success;
+}
+
+BOTH(cuStreamDestroy_v2, hipStreamDestroy)(void *stream) {
+  ENTER_CONTEXT;
+  return destroy<Stream>(stream);
+}
+
+BOTH(cuStreamSynchronize, hipStreamSynchronize)(void *handle) {
+  ENTER_CONTEXT;
+  REQUIRE(isUsable(handle), InvalidHandle);
+  REQUIRE(!spoilsCapture([=](const Stream &stream) { return &stream == handle; }),
+          CaptureUnsupported);
+  return Success;
+}
+
+BOTH(cuStreamWaitEvent, hipStreamWaitEvent)(void *stream, void *event, unsigned flags) {
+  ENTER_CONTEXT;
+  REQUIRE(isUsable(stream) && find<Event>(event), InvalidHandle);
+  return Success;
+}
+
+BOTH(cuEventCreate, hipEventCreateWithFlags)(void **event, unsigned flags) {
+  ENTER_CONTEXT;
+  *event = make<Event>();
+  return Success;
+}
+
+BOTH(cuEventDestroy_v2, hipEventDestroy)(void *event) {
+  ENTER_CONTEXT;
+  return destroy<Event>(event);
+}
+
+BOTH(cuEventRecord, hipEventRecord)(void *handle, void *stream) {
+  ENTER_CONTEXT;
+  auto *event = find<Event>(handle);
+  REQUIRE(event && event->context == currentContext(), InvalidHandle);
+  return enqueue(stream, [=] { event->time = std::chrono::steady_clock::now(); });
+}
+
+BOTH(cuEventSynchronize, hipEventSynchronize)(void *event) {
+  ENTER_CONTEXT;
+  REQUIRE(find<Event>(event), InvalidHandle);
+  return Success;
+}
+
+BOTH(cuEventElapsedTime, hipEventElapsedTime)(float *milliseconds, void *start, void *end) {
+  ENTER_CONTEXT;
+  for (void *event : {start, end})
+    REQUIRE(find<Event>(event) && find<Event>(event)->time.time_since_epoch().count() != 0,
+            InvalidHandle);
+  std::chrono::duration<float, std::milli> time = find<Event>(end)->time - find<Event>(start)->time;
+  *milliseconds = time.count();
+  return Success;
+}
+
+BOTH(cuStreamBeginCapture_v2, hipStreamBeginCapture)(void *handle, int mode) {
+  ENTER_CONTEXT;
+  REQUIRE(handle, CaptureUnsupported);
+  REQUIRE(isUsable(handle), InvalidHandle);
+  auto *stream = find<Stream>(handle);
+  REQUIRE(stream->status == Stream::Idle, IllegalState);
+  stream->status = Stream::Capturing;
+  stream->mode = mode;
+  return Success;
+}
+
+BOTH(cuStreamEndCapture, hipStreamEndCapture)(void *handle, void **result) {
+  ENTER_CONTEXT;
+  auto *stream = find<Stream>(handle);
+  REQUIRE(stream && stream->status != Stream::Idle, IllegalState);
+  Work work = std::exchange(stream->captured, {});
+  REQUIRE(std::exchange(stream->status, Stream::Idle) == Stream::Capturing, CaptureInvalidated);
+  auto *graph = make<Graph>();
+  graph->work = std::move(work);
+  *result = graph;
+  return Success;
+}
+
+BOTH(cuStreamIsCapturing, hipStreamIsCapturing)(void *stream, int *status) {
+  ENTER_CONTEXT;
+  REQUIRE(isUsable(stream), InvalidHandle);
+  *status = stream ? find<Stream>(stream)->status : Stream::Idle;
+  return Success;
+}
+
+BOTH(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode)(int *mode) {
+  std::swap(*mode, threadCaptureMode);
+  return Success;
+}
+
+BOTH(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags)(void **result, void *graph,
+                                                                unsigned long long flags) {
+  ENTER_CONTEXT;
+  REQUIRE(find<Graph>(graph), InvalidValue);
+  auto *executable = make<Executable>();
+  executable->work = find<Graph>(graph)->work;
+  *result = executable;
+  return Success;
+}
+
+BOTH(cuGraphDestroy, hipGraphDestroy)(void *graph) {
+  ENTER_CONTEXT;
+  return destroy<Graph>(graph);
+}
+
+BOTH(cuGraphLaunch, hipGraphLaunch)(void *executable, void *stream) {
+  ENTER_CONTEXT;
+  REQUIRE(find<Executable>(executable), InvalidValue);
+  for (const auto &work : find<Executable>(executable)->work)
+    if (int code = enqueue(stream, work))
+      return code;
+  return Success;
+}
+
+BOTH(cuGraphExecDestroy, hipGraphExecDestroy)(void *executable) {
+  ENTER_CONTEXT;
+  return destroy<Executable>(executable);
+}
+
+BOTH(cuModuleUnload, hipModuleUnload)(void *module) {
+  ENTER_CONTEXT;
+  REQUIRE(find<Module>(module), InvalidHandle);
+  for (Function *function : find<Module>(module)->functions)
+    destroy<Function>(function);
+  return destroy<Module>(module);
+}
+
+BOTH(cuModuleGetFunction, hipModuleGetFunction)(void **result, void *module, const char *name) {
+  ENTER_CONTEXT;
+  REQUIRE(find<Module>(module), InvalidHandle);
+  for (Function *function : find<Module>(module)->functions) {
+    if (function->kernel.name == name) {
+      *result = function;
+      return Success;
+    }
+  }
+  return fail(NotFound);
+}
+
+BOTH(cuFuncGetAttribute, hipFuncGetAttribute)(int *value, int attribute, void *handle) {
+  ENTER_CONTEXT;
+  REQUIRE(find<Function>(handle), InvalidHandle);
+  const Kernel &kernel = find<Function>(handle)->kernel;
+  const uint32_t values[] = {kernel.maxThreads, kernel.fixedSharedBytes, 0, kernel.scratchBytes,
+                             kernel.registers};
+  REQUIRE(static_cast<size_t>(attribute) < std::size(values), InvalidValue);
+  *value = static_cast<int>(values[attribute]);
+  return Success;
+}
+
+BOTH(cuLaunchKernel, hipModuleLaunchKernel)(void *handle, unsigned gridX, unsigned gridY,
+                                            unsigned gridZ, unsigned blockX, unsigned blockY,
+                                            unsigned blockZ, unsigned sharedBytes, void *stream,
+                                            void **parameters, void **extra) {
+  ENTER_CONTEXT;
+  auto *function = find<Function>(handle);
+  REQUIRE(function && function->context == currentContext(), InvalidHandle);
+  const Kernel &kernel = function->kernel;
+  Launch launch{&kernel,
+                currentContext()->device,
+                {gridX, gridY, gridZ},
+                blockX * blockY * blockZ,
+                sharedBytes,
+                stream};
+  REQUIRE(gridX != 0 && gridY != 0 && gridZ != 0 && launch.threads != 0, InvalidValue);
+  REQUIRE(launch.threads <= kernel.maxThreads, InvalidValue);
+  REQUIRE(kernel.requiredThreads == 0 || kernel.requiredThreads == blockX, InvalidValue);
+  REQUIRE(!extra && (parameters || kernel.parameters.empty()), InvalidValue);
+  for (const Parameter &parameter : kernel.parameters) {
+    REQUIRE(parameter.offset + parameter.bytes <= launch.parameters.size(), InvalidValue);
+    std::memcpy(&launch.parameters[parameter.offset], *parameters++, parameter.bytes);
+  }
+  if (int code = checkLaunch(*function, launch))
+    return fail(code);
+  return enqueue(stream, [launch] { execute(launch); });
+}
