@@ -1,0 +1,23 @@
+// The groups of AMDGPU intrinsics. Each function gives nothing for a name outside its group.
+#pragma once
+
+#include "compiler/simulator/lower/Call.h"
+
+namespace nereid::simulator::amd {
+
+std::optional<Rows> lowerLaneExchange(Builder &b, const Call &call);
+std::optional<Rows> lowerMemory(Builder &b, const Call &call);
+std::optional<Rows> lowerMatrix(Builder &b, const Call &call);
+
+inline bool isRdna(const Target &target) {
+  return target.matrix == MatrixFamily::Rdna3 || target.matrix == MatrixFamily::Rdna4;
+}
+
+/// What `fp8` or `bf8` means on this chip.
+inline Type eightBitFloat(const Target &target, bool isBf8) {
+  if (target.fp8 == Fp8Encoding::Fnuz)
+    return isBf8 ? kE5M2Fnuz : kE4M3Fnuz;
+  return isBf8 ? kE5M2 : kE4M3;
+}
+
+} // namespace nereid::simulator::amd

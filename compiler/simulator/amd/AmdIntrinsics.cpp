@@ -1,0 +1,142 @@
+// The AMDGPU intrinsics that compute, that give a thread's position, or that synchronise.
+#include "compiler/simulator/amd/Amd.h"
+#include "compiler/simulator/lower/Waves.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace nereid::simulator {
+namespace {
+
+constexpr std::string_view kWithoutEffect[] = {
+    "sched.barrier", "sched.group.barrier", "iglp.opt",       "s.setprio",      "s.nop",
+    "s.sleep",       "s.wait.dscnt",        "s.wait.loadcnt", "s.wait.storecnt"};
+
+constexpr double kTurn = 2 * std::numbers::pi;
+
+/// V_SIN_F32 and V_COS_F32 take their argument in turns.
+RealFunction findTranscendental(std::string_view name) {
+  if (name == "sin")
+    return [](double x, double, double) { return std::sin(std::remainder(x, 1.0) * kTurn); };
+  if (name == "cos")
+    return [](double x, double, double) { return std::cos(std::remainder(x, 1.0) * kTurn); };
+  if (name == "log" || name == "rsq")
+    return findRealFunction(name == "log" ? "log2" : "rsqrt");
+  return name == "exp2" || name == "rcp" || name == "sqrt" ? findRealFunction(name) : nullptr;
+}
+
+/// V_PERM_B32: selectors 8 to 11 spread a sign bit, 12 gives zero, and the rest give ones.
+Word permuteBytes(Word high, Word low, Word selectors) {
+  Word bytes = high << 32 | low, result = 0;
+  for (unsigned index = 0; index < 4; ++index, selectors >>= 8) {
+    Word selector = selectors & 0xFF;
+    Word byte = selector < 8    ? bytes >> selector * 8
+                : selector < 12 ? -(bytes >> ((selector - 8) * 16 + 15) & 1)
+                                : -Word{selector != 12};
+    result |= (byte & 0xFF) << index * 8;
+  }
+  return result;
+}
+
+/// The conversions to eight bits do not saturate.
+std::optional<Rows> lowerConversion(Builder &b, const Call &call) {
+  std::string_view name = call.name;
+  if (name == "cvt.pkrtz")
+    return Rows{convert(b, kF32, kF16, call[0], Rounding::TowardZero),
+                convert(b, kF32, kF16, call[1], Rounding::TowardZero)};
+  if (b.target().fp8 == Fp8Encoding::None)
+    return std::nullopt;
+  Type small = amd::eightBitFloat(b.target(), name.find("bf8") != std::string_view::npos);
+  auto widen = [&](Word byte) {
+    return convert(b, small, kF32, extractBits(b, call[0], byte % 4 * 8, 8));
+  };
+  if (name == "cvt.f32.fp8" || name == "cvt.f32.bf8")
+    return Rows{widen(b.immediate(call[1]))};
+  if (name == "cvt.pk.f32.fp8" || name == "cvt.pk.f32.bf8")
+    return Rows{widen(2 * b.immediate(call[1])), widen(2 * b.immediate(call[1]) + 1)};
+  if (name != "cvt.pk.fp8.f32" && name != "cvt.pk.bf8.f32")
+    return std::nullopt;
+  Rows halves = regroup(b, {call[2]}, 32, 16);
+  halves[b.immediate(call[3])] =
+      regroup(b, {convert(b, kF32, small, call[0]), convert(b, kF32, small, call[1])}, 8, 16)[0];
+  return regroup(b, halves, 16, 32);
+}
+
+Row extractField(Builder &b, const Call &call, bool isSigned) {
+  auto field = [](Word x, Word start, Word length, Word extends) -> Word {
+    if (length % 32 == 0)
+      return 0;
+    Word bits = (extends != 0 ? signExtend(x, 32) : x) >> start % 32 & lowBits(length % 32);
+    return (extends != 0 ? signExtend(bits, length % 32) : bits) & UINT32_MAX;
+  };
+  return b.map(lanewise(field), call[0], call[1], call[2], isSigned ? 1 : 0);
+}
+
+Row lowerArithmetic(Builder &b, const Call &call) {
+  std::string_view name = call.name;
+  Type type = call.arguments[0].element;
+  if (RealFunction function = findTranscendental(name)) {
+    // The single-precision instructions know no denormals.
+    auto flush = [&](Row x) {
+      return type == kF32 ? floatOp(b, FloatOp::FlushDenormal, type, x) : x;
+    };
+    return flush(realOp(b, function, type, flush(call[0])));
+  }
+  if (name == "fmed3") {
+    auto median = [](double x, double y, double z) {
+      if (std::isnan(x) || std::isunordered(y, z))
+        return minimumNumber(minimumNumber(x, y), z);
+      return maximumNumber(minimumNumber(x, y), minimumNumber(maximumNumber(x, y), z));
+    };
+    return realOp(b, median, type, call[0], call[1], call[2]);
+  }
+  if (name == "class")
+    return classify(b, type, call[0], call[1]);
+  if (name == "frexp.mant" || name == "frexp.exp")
+    return name == "frexp.mant"
+               ? splitExponent(b, type, call[0])[0]
+               : convert(b, kI32, call.results[0].element, splitExponent(b, type, call[0])[1]);
+  if (name == "perm")
+    return b.map(lanewise([](Word x, Word y, Word z, Word) { return permuteBytes(x, y, z); }),
+                 call[0], call[1], call[2]);
+  if ((name == "ubfe" || name == "sbfe") && type.bits == 32)
+    return extractField(b, call, name == "sbfe");
+  if (name == "mbcnt.lo" || name == "mbcnt.hi") {
+    auto count = [](Word mask, Word sum, Word lane, Word first) {
+      return (sum + std::popcount(mask << first & lowBits(lane))) & UINT32_MAX;
+    };
+    return b.map(lanewise(count), call[0], call[1], readPosition(b, Position::Lane),
+                 name == "mbcnt.hi" ? 32 : 0);
+  }
+  if (name == "ballot")
+    return convert(b, {64}, call.results[0].element, ballot(b, call[0]));
+  return kNoRow;
+}
+
+} // namespace
+
+std::optional<Rows> lowerAmdIntrinsic(Builder &b, const Call &call) {
+  std::string_view name = call.name;
+  for (auto lower : {amd::lowerLaneExchange, amd::lowerMemory, amd::lowerMatrix, lowerConversion})
+    if (std::optional<Rows> rows = lower(b, call))
+      return rows;
+  if (name.starts_with("workitem.id.") || name.starts_with("workgroup.id."))
+    return Rows{readPosition(b, name.starts_with("workitem") ? Position::Thread : Position::Block,
+                             name.back() - 'x')};
+  if (name == "wavefrontsize")
+    return Rows{b.constant(b.target().waveSize)};
+  if (!call.arguments.empty() && call.results.size() == 1) {
+    Row row = lowerArithmetic(b, call);
+    return row != kNoRow ? std::optional(Rows{row}) : std::nullopt;
+  }
+  if (name == "s.barrier")
+    arriveAtBarrier(b, Builder::kZero, Builder::kZero, true);
+  else if (name == "wave.barrier")
+    synchronizeWave(b);
+  else if (std::ranges::count(kWithoutEffect, name) == 0)
+    return std::nullopt;
+  return Rows{};
+}
+
+} // namespace nereid::simulator

@@ -1,0 +1,193 @@
+// Buffer accesses, loads straight to LDS, and transposing reads. Sections are those of AMD's "RDNA3
+// Instruction Set Architecture" unless another manual is named.
+#include "compiler/simulator/amd/Amd.h"
+#include "compiler/simulator/machine/Machine.h"
+
+#include <cstring>
+
+namespace nereid::simulator::amd {
+namespace {
+
+constexpr unsigned kDwordBytes = 4;
+constexpr unsigned kBaseBits = 48;
+
+using Dwords = std::array<uint32_t, 4>;
+
+/// "Buffer Resource": the base and the stride, then the size and the flags.
+Rows makeResource(Builder &b, const Call &call) {
+  Word flags = b.immediate(call[3]);
+  bool isRaw = isRdna(b.target()) ? (flags >> 28 & 3) == 3 : (flags >> 15 & 0xF) != 0;
+  if (b.immediate(call[1]) != 0 || !isRaw || (flags >> 23 & 1) != 0)
+    b.unsupported("a buffer resource other than a raw one with a range check on its offset");
+  return {extractBits(b, call[0], 0, kBaseBits),
+          regroup(b, {extractBits(b, call[2], 0, 32), call[3]}, 32, 64)[0]};
+}
+
+/// The inputs are the two halves of the resource, the lane's offset and the scalar offset.
+Rows bufferInputs(const Call &call, size_t resource, size_t offset) {
+  return {call.arguments[resource].rows[0], call.arguments[resource].rows[1], call[offset],
+          call[offset + 1]};
+}
+
+/// "Range Checking": each dword is checked on its own, without the scalar offset. One that is out
+/// of range reads as zero and is not written.
+bool moveBuffer(Instance &x, unsigned lane, unsigned bytes, Dwords &data, bool writes) {
+  Word size = x.in(1)[lane] & UINT32_MAX, offset = x.in(2)[lane];
+  Word unit = std::min(bytes, kDwordBytes);
+  Word valid = offset < size ? std::min<Word>((size - offset) / unit * unit, bytes) : 0;
+  Word address = (x.in(0)[lane] & lowBits(kBaseBits)) + offset + x.in(3)[lane];
+  return valid == 0 || (x.checkAlignment(lane, address, unit, writes) &&
+                        (writes ? x.writeGlobal(lane, address, valid, &data)
+                                : x.readGlobal(lane, address, valid, &data)));
+}
+
+/// The back end would serialise the lanes over scalar operands that differ.
+bool checkScalarOperands(Instance &x) {
+  return x.requireUniform(0, "a buffer's base") && x.requireUniform(3, "a buffer's scalar offset");
+}
+
+unsigned sizeOf(Builder &b, const Value &value) {
+  if (value.bits() % 8 != 0 || value.bits() > sizeof(Dwords) * 8)
+    b.unsupported("a buffer access of " + std::to_string(value.bits()) + " bits");
+  return value.bits() / 8;
+}
+
+Rows loadBuffer(Builder &b, const Call &call) {
+  const Value &result = call.results[0];
+  unsigned bytes = sizeOf(b, result), unit = std::min(bytes, kDwordBytes);
+  Rows words = b.effect(bufferInputs(call, 0, 1), bytes / std::max(unit, 1U), [bytes](Instance &x) {
+    if (!checkScalarOperands(x))
+      return Step::Faulted;
+    for (unsigned lane : Lanes{x.lanes}) {
+      Dwords data{};
+      if (!moveBuffer(x, lane, bytes, data, false))
+        return Step::Faulted;
+      for (unsigned index = 0; index < x.op.results; ++index)
+        x.out(index)[lane] = data[index];
+    }
+    return Step::Next;
+  });
+  return regroup(b, words, unit * 8, result.element.bits);
+}
+
+void storeBuffer(Builder &b, const Call &call) {
+  const Value &value = call.arguments[0];
+  unsigned bytes = sizeOf(b, value);
+  Rows inputs = bufferInputs(call, 1, 2);
+  unsigned first = inputs.size();
+  for (Row row : regroup(b, value.rows, value.element.bits, 32))
+    inputs.push_back(row);
+  b.effect(inputs, 0, [bytes, first](Instance &x) {
+    if (!checkScalarOperands(x))
+      return Step::Faulted;
+    for (unsigned lane : Lanes{x.lanes}) {
+      Dwords data{};
+      for (unsigned index = first; index < x.op.inputs; ++index)
+        data[index - first] = x.in(index)[lane];
+      if (!moveBuffer(x, lane, bytes, data, true))
+        return Step::Faulted;
+    }
+    return Step::Next;
+  });
+}
+
+/// CDNA3 ISA, "Memory Buffer Load to LDS": the lanes land one after another from a common address,
+/// which is the last input. Each instruction counts once in `vmcnt`.
+void loadToShared(Builder &b, Rows inputs, const Call &call, Row instructionOffset, bool isBuffer) {
+  Word bytes = b.immediate(call[2]);
+  if (bytes != kDwordBytes && !(bytes == sizeof(Dwords) && b.target().has(DirectToShared)))
+    return b.unsupported("a load to LDS of " + std::to_string(bytes) + " bytes a lane");
+  b.touchesShared(kDwordBytes);
+  Row &offset = inputs[isBuffer ? 2 : 0];
+  Type offsetType{isBuffer ? 32U : 64U};
+  offset = integerOp(b, IntegerOp::Add, offsetType, offset,
+                     convert(b, kI32, offsetType, instructionOffset));
+  inputs.push_back(integerOp(b, IntegerOp::Add, kU32, call[1], instructionOffset));
+  b.effect(inputs, 0, [bytes, isBuffer](Instance &x) {
+    unsigned last = x.op.inputs - 1;
+    if (!x.requireUniform(last, "the LDS address of a direct load") ||
+        (isBuffer && !checkScalarOperands(x)))
+      return Step::Faulted;
+    Accessor copy = x.enqueue(x.wave.copies, AgentKind::Copies, kManyLanes);
+    for (unsigned lane : Lanes{x.lanes}) {
+      Dwords data{};
+      Word to = x.first(last) + lane * bytes;
+      if (!(isBuffer ? moveBuffer(x, lane, bytes, data, false)
+                     : x.readGlobal(lane, x.in(0)[lane], bytes, &data)) ||
+          !x.checkAlignment(lane, to, kDwordBytes, true) || !x.writeShared(copy, to, bytes, &data))
+        return Step::Faulted;
+    }
+    x.wave.copies.commit(x.wave.live);
+    return Step::Next;
+  });
+}
+
+/// CDNA3 ISA, S_WAITCNT. Other loads count in `vmcnt` too, but no code may rely on how many there
+/// are.
+void waitForLoads(Builder &b, Word counts) {
+  constexpr Word kNoWait = 63;
+  Word pending = (counts & 0xF) | (counts >> 14 & 3) << 4;
+  if (isRdna(b.target()) || pending == kNoWait)
+    return;
+  b.effect({}, 0, [pending](Instance &x) {
+    Queue &copies = x.wave.copies;
+    copies.wait(x.wave.live, pending);
+    if (copies.agent != kNoAgent)
+      x.wave.knowledge.ordered.advance(copies.agent, {copies.done});
+    return Step::Next;
+  });
+}
+
+/// CDNA4 ISA, "MFMA Transpose Load from LDS". The runs of 64 bits that 16 lanes address form a
+/// matrix with rows of 16 elements, and each lane receives one column.
+Rows readTransposed(Builder &b, const Call &call, unsigned bits) {
+  constexpr unsigned kGroup = 16, kRunBytes = 8;
+  b.touchesShared(kRunBytes);
+  Rows run = b.effect({call[0]}, 1, [bits](Instance &x) {
+    if (!x.requireWholeWave("a transposing read"))
+      return Step::Faulted;
+    std::array<Word, kMaxLanes> runs{};
+    for (unsigned lane : Lanes{x.lanes})
+      if (!x.checkAlignment(lane, x.in(0)[lane], kRunBytes, false) ||
+          !x.readShared(x.accessor(lane), x.in(0)[lane], kRunBytes, &runs[lane]))
+        return Step::Faulted;
+    unsigned count = kRunBytes * 8 / bits;
+    for (unsigned lane : Lanes{x.lanes}) {
+      Word column = 0;
+      for (unsigned row = 0; row < count; ++row) {
+        unsigned element = row * kGroup + lane % kGroup;
+        Word source = runs[lane / kGroup * kGroup + element / count];
+        column |= (source >> element % count * bits & lowBits(bits)) << row * bits;
+      }
+      x.out(0)[lane] = column;
+    }
+    return Step::Next;
+  });
+  return regroup(b, run, kRunBytes * 8, call.results[0].element.bits);
+}
+
+} // namespace
+
+std::optional<Rows> lowerMemory(Builder &b, const Call &call) {
+  std::string_view name = call.name;
+  if (name == "make.buffer.rsrc" && call.results[0].rows.size() == 2)
+    return makeResource(b, call);
+  if (name == "raw.ptr.buffer.load")
+    return loadBuffer(b, call);
+  if ((name == "ds.read.tr16.b64" || name == "ds.read.tr8.b64") && b.target().has(TransposingRead))
+    return readTransposed(b, call, name == "ds.read.tr16.b64" ? 16 : 8);
+
+  if (name == "raw.ptr.buffer.store")
+    storeBuffer(b, call);
+  else if (name == "raw.ptr.buffer.load.lds" && !isRdna(b.target()))
+    loadToShared(b, bufferInputs(call, 0, 3), call, call[5], true);
+  else if ((name == "global.load.lds" || name == "load.to.lds") && !isRdna(b.target()))
+    loadToShared(b, {call[0]}, call, call[3], false);
+  else if (name == "s.waitcnt")
+    waitForLoads(b, b.immediate(call[0]));
+  else
+    return std::nullopt;
+  return Rows{};
+}
+
+} // namespace nereid::simulator::amd

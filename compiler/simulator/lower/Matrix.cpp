@@ -1,0 +1,85 @@
+#include "compiler/simulator/lower/Matrix.h"
+
+#include "compiler/simulator/machine/Machine.h"
+
+namespace nereid::simulator {
+
+Fragment::Fragment(Type type, unsigned rowBits, unsigned lanes, unsigned slots, unsigned columns,
+                   const Placement &place)
+    : type(type), rowBits(rowBits), slots(slots) {
+  positions.reserve(size_t{slots} * lanes);
+  for (unsigned slot = 0; slot < slots; ++slot) {
+    for (unsigned lane = 0; lane < lanes; ++lane) {
+      Element element = place(lane, slot);
+      positions.push_back(element.row * columns + element.column);
+    }
+  }
+  replicated = positions.size() > std::ranges::max(positions) + 1U;
+}
+
+bool Fragment::gather(const Instance &x, unsigned firstInput, std::span<double> matrix) const {
+  auto forEachElement = [&](auto visit) {
+    const uint16_t *position = positions.data();
+    for (unsigned bit = 0; bit < slots * type.bits; bit += type.bits) {
+      const Word *row = x.in(firstInput + bit / rowBits);
+      for (unsigned lane = 0, shift = bit % rowBits; lane < x.width; ++lane)
+        visit(matrix[*position++], decode(type, row[lane] >> shift));
+    }
+  };
+  forEachElement([](double &place, double value) { place = value; });
+  bool agree = true;
+  if (replicated)
+    forEachElement([&](double place, double value) {
+      agree &= std::bit_cast<Word>(place) == std::bit_cast<Word>(value);
+    });
+  return agree;
+}
+
+void Fragment::scatter(const Instance &x, std::span<const double> matrix, bool saturates,
+                       Word tag) const {
+  const uint16_t *position = positions.data();
+  for (unsigned bit = 0; bit < slots * type.bits; bit += type.bits) {
+    Word *row = x.out(bit / rowBits);
+    for (unsigned lane = 0, shift = bit % rowBits; lane < x.width; ++lane) {
+      double value = matrix[*position++];
+      Word bits = type.isFloat() ? encode(type.format, value)
+                  : saturates    ? clampToInteger(type, value)
+                                 : static_cast<int64_t>(value) & lowBits(type.bits);
+      row[lane] = (shift == 0 ? tag << 32 : row[lane]) | bits << shift;
+    }
+  }
+}
+
+void accumulate(Shape shape, std::span<const double> a, std::span<const double> b,
+                std::span<double> d) {
+  for (size_t row = 0; row < shape.m; ++row) {
+    double *__restrict sums = &d[row * shape.n];
+    for (size_t step = 0; step < shape.k; ++step) {
+      double factor = a[row * shape.k + step];
+      for (size_t column = 0; column < shape.n; ++column)
+        sums[column] += factor * b[step * shape.n + column];
+    }
+  }
+}
+
+Rows multiply(Builder &b, Product product, const Rows &inputs) {
+  unsigned results = product.d.rowCount();
+  if (inputs.size() != product.a.rowCount() + product.b.rowCount() + product.c.rowCount())
+    b.unsupported("a matrix instruction with these operands");
+  return b.effect(inputs, results, [p = std::move(product)](Instance &x) {
+    if (!x.requireWholeWave("a matrix instruction"))
+      return Step::Faulted;
+    auto [m, n, k] = p.shape;
+    std::vector<double> lhs(size_t{m} * k), rhs(size_t{k} * n), sums(size_t{m} * n);
+    unsigned firstOfB = p.a.rowCount(), firstOfC = firstOfB + p.b.rowCount();
+    if (!p.a.gather(x, 0, lhs) || !p.b.gather(x, firstOfB, rhs) || !p.c.gather(x, firstOfC, sums))
+      return x.fail(Fault::Kind::Illegal,
+                    "both halves of the wave must hold the same matrix operand, but they differ");
+    accumulate(p.shape, lhs, rhs, sums);
+    p.d.scatter(x, sums, p.saturates);
+    x.wave.converge();
+    return Step::Next;
+  });
+}
+
+} // namespace nereid::simulator
