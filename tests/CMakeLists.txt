@@ -1,2 +1,3 @@
 find_package(GTest REQUIRED)
 nereid_add_subdirectories()
+include(Sanitizers.cmake)

@@ -10,8 +10,9 @@ using namespace vendor::hip;
 class HipPlatform final : public GpuPlatform {
 public:
   HipPlatform() : GpuPlatform(Platform::Hip) {
-    start("NEREID_HIP_LIBRARY", {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
-                                 "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"});
+    start("NEREID_HIP_LIBRARY",
+          {"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so",
+           "libamdhip64.so.5", "libamdhip64.so"});
   }
 
   std::optional<Device> current() override {

@@ -24,9 +24,10 @@ target_include_directories(driver_tests SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DI
 add_dependencies(driver_tests standins)
 
 set(standins ${PROJECT_BINARY_DIR}/standin)
-set_tests_properties(
-  driver PROPERTIES ENVIRONMENT
-  "LD_LIBRARY_PATH=${standins}/cuda;NEREID_HIP_LIBRARY=;NEREID_STANDIN_DEVICES=sm_90,sm_120,sm_75")
+set(environment LD_LIBRARY_PATH=${standins}/cuda NEREID_HIP_LIBRARY=
+    NEREID_STANDIN_DEVICES=sm_90,sm_120,sm_75)
+set_tests_properties(driver PROPERTIES ENVIRONMENT "${environment}")
+set_target_properties(driver_tests PROPERTIES NEREID_TEST_ENVIRONMENT "${environment}")
 foreach(version 5 6 7)
   add_test(NAME driver_hip${version} COMMAND driver_tests --gtest_filter=-Cuda.*)
   set(environment NEREID_HIP_LIBRARY=${standins}/hip${version}/libamdhip64.so NEREID_CUDA_LIBRARY=
