@@ -1,0 +1,1 @@
+nereid_unit_test(simulator LINKS nereid_simulator)
