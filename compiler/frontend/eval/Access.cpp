@@ -1,0 +1,212 @@
+// Attributes, subscripts and iteration. The methods of built-in values are classes in the prelude.
+#include "compiler/frontend/eval/Evaluator.h"
+
+using llvm::StringRef;
+using llvm::Twine;
+
+namespace nereid::frontend {
+namespace {
+
+using Kind = Object::Kind;
+
+StringRef homeOfMethods(const Object &object) {
+  return object.isTensor() || object.is(Kind::DType) ? "triton.language" : "builtins";
+}
+
+bool hasMethods(const Object &object) {
+  return object.kind() >= Kind::Bool && object.kind() <= Kind::Dict;
+}
+
+WideInt countSteps(WideInt start, WideInt stop, WideInt step) {
+  WideInt distance = step > 0 ? stop - start : start - stop;
+  return distance <= 0 ? 0 : (distance - 1) / (step > 0 ? step : -step) + 1;
+}
+
+} // namespace
+
+Object Evaluator::findMethod(const Object &object, const Class &type, StringRef name) {
+  Object member = force(type.attributes.lookup(name), name);
+  if (!member.is(Kind::Function))
+    return frame->mode == Mode::Host ? member : freeze(member);
+  if (llvm::is_contained(type.properties, name))
+    return call(member, {{object}});
+  return Object::ofItems(Kind::Method, {member, object});
+}
+
+Object Evaluator::findAttribute(const Object &object, StringRef name) {
+  if (failure)
+    return {};
+  if (object.isTensor() && name == "dtype")
+    return Object::ofDType(object.dtype());
+  if ((object.is(Kind::Function) || object.is(Kind::Class)) && name == "__name__")
+    return Object::ofString(format(object));
+  if (object.is(Kind::Module) || object.is(Kind::Class)) {
+    HostLock lock = lockHost();
+    Object value = object.is(Kind::Module) ? findModuleAttribute(object.module(), name)
+                                           : force(object.asClass()->attributes.lookup(name), name);
+    return frame->mode == Mode::Host ? value : freeze(value);
+  }
+  if (const Class *type = object.instanceOf()) {
+    if (auto field = llvm::find(type->fields, name); field != type->fields.end())
+      return object[field - type->fields.begin()];
+    if (Object member = findMethod(object, *type, name); member || failure)
+      return member;
+  }
+  // A `tl.constexpr` is the very value that it wraps.
+  if (name == "value" && !object.isTensor())
+    return object;
+  if (object.is(Kind::Function) && name == "fn")
+    return object;
+  if (!hasMethods(object) || object.instanceOf())
+    return {};
+  Object type = prelude(homeOfMethods(object), typeNameOf(object));
+  return type ? findMethod(object, *type.asClass(), name) : Object();
+}
+
+Object Evaluator::getAttribute(const Object &object, StringRef name) {
+  if (Object value = findAttribute(object, name); value || failure)
+    return value;
+  HostLock lock = lockHost();
+  std::vector<StringRef> known;
+  std::shared_ptr<const Class> owner = object.is(Kind::Class) ? object.asClass() : nullptr;
+  if (hasMethods(object) && !object.instanceOf())
+    owner = prelude(homeOfMethods(object), typeNameOf(object)).asClass();
+  if (const Class *type = owner ? owner.get() : object.instanceOf()) {
+    known = type->fields;
+    llvm::append_range(known, llvm::make_first_range(type->attributes));
+  }
+  if (object.is(Kind::Module))
+    llvm::append_range(known, object.module().writers.keys());
+  std::string message =
+      describe(object) + " has no attribute '" + name.str() + "'" + suggest(name, known);
+  // Python's own types have more methods than the prelude gives them.
+  bool isModelled = object.is(Kind::Module) || object.is(Kind::Class) || object.isNone() ||
+                    homeOfMethods(object) != "builtins";
+  return isModelled ? fail(message, "AttributeError") : failHostOnly(message);
+}
+
+std::optional<size_t> Evaluator::find(const Object &container, const Object &key) {
+  size_t stride = container.is(Kind::Dict) ? 2 : 1;
+  for (size_t index = 0; index < container.items().size() && !failure; index += stride)
+    if (equals(container[index], key))
+      return index;
+  return std::nullopt;
+}
+
+Object Evaluator::indexTensor(Tensor tensor, const Object &index) {
+  Shape shape;
+  ShapeRef rest = tensor.shape();
+  for (const Object &item : index.is(Kind::Tuple) ? index.items() : index) {
+    if (item.isNone()) {
+      shape.push_back(1);
+    } else if (!item.is(Kind::Slice) || !llvm::all_of(item.items(), std::mem_fn(&Object::isNone))) {
+      return fail(
+          "a tile can only be indexed with ':' and None; to pick elements, use 'tl.gather', "
+          "'tl.split' or a masked reduction");
+    } else if (!rest.empty()) {
+      shape.push_back(rest.consume_front());
+    }
+  }
+  llvm::append_range(shape, rest);
+  return builder->reshape(tensor, shape);
+}
+
+Object Evaluator::slice(const Object &object, const Object &range) {
+  if (!llvm::all_of(range.items(),
+                    [](const Object &end) { return end.isNone() || end.isInteger(); }))
+    return fail("the bounds of a slice must be compile-time integers", "TypeError");
+  std::optional<Objects> items = iterate(object);
+  WideInt step =
+      range[2].isNone() ? 1 : std::clamp<WideInt>(range[2].integer(), -INT32_MAX, INT32_MAX);
+  if (!items || step == 0)
+    return fail("the step of a slice cannot be zero", "ValueError");
+  auto length = static_cast<WideInt>(items->size());
+  WideInt lowest = step > 0 ? 0 : -1;
+  auto place = [&](const Object &end, bool isFar) {
+    if (end.isNone())
+      return isFar == (step > 0) ? length + lowest : lowest;
+    return std::clamp(end.integer() + (end.integer() < 0 ? length : 0), lowest, length + lowest);
+  };
+  WideInt start = place(range[0], false);
+  Objects picked;
+  std::string text;
+  for (WideInt at = 0, count = countSteps(start, place(range[1], true), step); at < count; ++at) {
+    picked.push_back((*items)[static_cast<size_t>(start + at * step)]);
+    text += object.is(Kind::String) ? picked.back().string() : "";
+  }
+  if (object.is(Kind::String))
+    return Object::ofString(std::move(text));
+  return Object::ofItems(object.is(Kind::List) ? Kind::List : Kind::Tuple, std::move(picked));
+}
+
+Object Evaluator::getItem(const Object &object, const Object &index) {
+  if (object.isTensor())
+    return indexTensor(object.tensor(), index);
+  if (const Class *type = object.instanceOf(); type && type->attributes.contains("__getitem__"))
+    return call(getAttribute(object, "__getitem__"), {{index}});
+  if (object.is(Kind::Dict)) {
+    std::optional<size_t> at = find(object, index);
+    return at ? object[*at + 1] : fail("the dict has no key " + format(index), "KeyError");
+  }
+  if (!object.isSequence() && !object.is(Kind::String) && !object.is(Kind::Range))
+    return fail(describe(object) + " cannot be indexed", "TypeError");
+  if (index.is(Kind::Slice))
+    return slice(object, index);
+  if (!index.isInteger())
+    return fail("an index must be a compile-time integer, but this is " + describe(index),
+                "TypeError");
+  Object items =
+      object.isSequence() ? object : Object::ofTuple(iterate(object).value_or(Objects()));
+  auto length = static_cast<WideInt>(items.items().size());
+  if (index.integer() < -length || index.integer() >= length)
+    return fail("the index " + format(index) + " is outside " + describe(object), "IndexError");
+  return items[static_cast<size_t>((index.integer() + length) % length)];
+}
+
+bool Evaluator::setItem(const Object &object, const Object &index, Object value) {
+  if (failure)
+    return false;
+  if (object.is(Kind::List) && index.isInteger() && getItem(object, index)) {
+    auto length = static_cast<WideInt>(object.items().size());
+    object.mutableItems()[static_cast<size_t>((index.integer() + length) % length)] =
+        std::move(value);
+  } else if (object.isTensor()) {
+    fail("a tile cannot be changed in place; build a new one with 'tl.where'");
+  } else if (!object.is(Kind::Dict)) {
+    failHostOnly("cannot assign to an item of " + describe(object));
+  } else if (std::optional<size_t> at = find(object, index)) {
+    object.mutableItems()[*at + 1] = std::move(value);
+  } else {
+    llvm::append_values(object.mutableItems(), index, std::move(value));
+  }
+  return !failure;
+}
+
+std::optional<Objects> Evaluator::iterate(const Object &object) {
+  Objects items;
+  if (failure)
+    return std::nullopt;
+  if (object.isSequence() && checkLength(object.items().size())) {
+    items = object.items();
+  } else if (object.is(Kind::Dict) && charge(object.items().size())) {
+    for (size_t index = 0; index < object.items().size(); index += 2)
+      items.push_back(object[index]);
+  } else if (object.is(Kind::String) && checkLength(object.string().size())) {
+    for (StringRef rest = object.string(); !rest.empty();) {
+      size_t length = std::min(rest.find_if(startsCharacter, 1), rest.size());
+      items.push_back(Object::ofString(rest.take_front(length).str()));
+      rest = rest.drop_front(length);
+    }
+  } else if (!object.is(Kind::Range)) {
+    fail(describe(object) + " cannot be iterated over", "TypeError");
+  } else if (holdsTensor(object)) {
+    fail("the bounds of this range must be compile-time constants");
+  } else {
+    WideInt count = countSteps(object[0].integer(), object[1].integer(), object[2].integer());
+    for (WideInt at = 0, end = checkLength(count) ? count : 0; at < end; ++at)
+      items.push_back(Object::ofInt(object[0].integer() + at * object[2].integer()));
+  }
+  return failure ? std::nullopt : std::optional(std::move(items));
+}
+
+} // namespace nereid::frontend

@@ -1,0 +1,164 @@
+// Calls. Every call is inlined.
+#include "compiler/frontend/Limits.h"
+#include "compiler/frontend/builtins/Native.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+using llvm::StringRef;
+using llvm::Twine;
+
+namespace nereid::frontend {
+
+using Kind = Object::Kind;
+
+Object Evaluator::evalCall(const Expr &expr) {
+  Object callee = eval(expr[0]);
+  Arguments arguments;
+  if (!callee || !evalArguments(expr.operands.drop_front(), arguments))
+    return {};
+  frame->position = expr.position;
+  Object result = call(callee, std::move(arguments));
+  return inKernel() && result.is(Kind::List) ? freeze(result) : result;
+}
+
+/// Host code may pass a value that is unknown: only a callee that reads it fails.
+bool Evaluator::evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnknownKeywords) {
+  for (const Expr *expr : exprs) {
+    if (expr->kind == Expr::Kind::Keyword) {
+      arguments.keywords.emplace_back(expr->text, absorb(eval((*expr)[0])));
+    } else if (expr->kind == Expr::Kind::Starred) {
+      llvm::append_range(arguments.positional, iterate(eval((*expr)[0])).value_or(Objects()));
+    } else if (expr->kind != Expr::Kind::DoubleStarred) {
+      arguments.positional.push_back(absorb(eval(*expr)));
+    } else if (Object dict = eval((*expr)[0]); dict.is(Kind::Dict)) {
+      for (size_t index = 0; index < dict.items().size(); index += 2)
+        arguments.keywords.emplace_back(format(dict[index], false), dict[index + 1]);
+    } else if (skipsUnknownKeywords && failure && failure->kind != Failure::Kind::Limit) {
+      takeFailure();
+    } else {
+      fail("'**' needs a dict, but this is " + describe(dict), "TypeError");
+    }
+    if (failure)
+      return false;
+  }
+  return true;
+}
+
+Object Evaluator::call(const Object &callee, Arguments arguments) {
+  Deeper deeper(*this);
+  if (!deeper)
+    return {};
+  if (callee.is(Kind::Method)) {
+    arguments.positional.insert(arguments.positional.begin(), callee[1]);
+    return call(callee[0], std::move(arguments));
+  }
+  if (callee.is(Kind::Class))
+    return instantiate(callee, std::move(arguments));
+  if (callee.is(Kind::Unknown))
+    return failUnknown(callee);
+  if (!callee.is(Kind::Function))
+    return fail(describe(callee) + " cannot be called", "TypeError");
+  std::optional<Objects> bound = bind(callee.function(), std::move(arguments));
+  return bound ? invoke(callee.function(), *bound) : Object();
+}
+
+std::optional<Objects> Evaluator::bind(const Function &function, Arguments arguments) {
+  llvm::ArrayRef<Parameter> parameters = function.definition->parameters;
+  auto refuse = [&](const Twine &problem) {
+    fail("'" + function.definition->name + "' " + problem, "TypeError");
+    return std::nullopt;
+  };
+  Objects bound(parameters.size());
+  llvm::ArrayRef<Object> rest = arguments.positional;
+  Object extraKeywords;
+  for (auto [parameter, value] : llvm::zip(parameters, bound)) {
+    if (parameter.kind == Parameter::Kind::Positional && !rest.empty())
+      value = rest.consume_front();
+    else if (parameter.kind == Parameter::Kind::Rest)
+      value = Object::ofTuple(std::exchange(rest, {}));
+    else if (parameter.kind == Parameter::Kind::KeywordRest)
+      value = extraKeywords = Object::ofItems(Kind::Dict, {});
+  }
+  if (!rest.empty())
+    return refuse("takes at most " + Twine(arguments.positional.size() - rest.size()) +
+                  " positional arguments, but got " + Twine(arguments.positional.size()));
+  if (!charge(parameters.size() * arguments.keywords.size() / sizeof(Object)))
+    return std::nullopt;
+
+  for (auto &[name, value] : arguments.keywords) {
+    const Parameter *match = llvm::find_if(parameters, [&](const Parameter &parameter) {
+      return parameter.name == name && parameter.kind <= Parameter::Kind::KeywordOnly;
+    });
+    if (match == parameters.end() && extraKeywords)
+      setItem(extraKeywords, Object::ofString(name), value);
+    else if (match == parameters.end())
+      return refuse("has no parameter '" + name + "'" +
+                    suggest(name, llvm::map_to_vector(parameters, std::mem_fn(&Parameter::name))));
+    else if (std::exchange(bound[match - parameters.begin()], value))
+      return refuse("gets two values for '" + name + "'");
+  }
+  for (auto [parameter, value, fallback] : llvm::zip(parameters, bound, function.defaults)) {
+    if (!value && !fallback)
+      return refuse("needs an argument for '" + parameter.name + "'");
+    if (!value)
+      value = function.mode == Mode::Host ? fallback : freeze(fallback);
+  }
+  return failure ? std::nullopt : std::optional(std::move(bound));
+}
+
+Object Evaluator::invoke(const Function &function, const Objects &arguments) {
+  const FunctionDef &definition = *function.definition;
+  if (function.native)
+    return Call(*this, function, arguments).run();
+  if (definition.isCoroutine)
+    return failHostOnly("cannot evaluate '" + definition.name + "', which is a generator or async");
+  if (function.mode == Mode::Kernel && !builder)
+    return fail("'" + definition.name + "' is a jit function, which only a kernel can call");
+  HostLock lock;
+  if (function.mode == Mode::Host) {
+    lock = lockHost();
+    if (builder && llvm::any_of(arguments, [&](const Object &value) { return holdsTensor(value); }))
+      return fail("'" + definition.name + "' is given a run-time value, so it needs '@triton.jit'");
+  }
+  llvm::SaveAndRestore deeper(callDepth, callDepth + 1);
+  if (callDepth > kMaxCallDepth)
+    return failLimit("calls are nested more deeply than the limit of " + Twine(kMaxCallDepth));
+
+  Frame callee{.mode = function.mode,
+               .module = function.module,
+               .function = &function,
+               .caller = frame,
+               .position = definition.position,
+               .arguments = arguments};
+  callee.locals.reserve(arguments.size());
+  for (auto [parameter, value] : llvm::zip(definition.parameters, arguments))
+    callee.locals[parameter.name] = value;
+  {
+    llvm::SaveAndRestore inFrame(frame, &callee);
+    llvm::SaveAndRestore tensors(builder, function.mode == Mode::Host ? nullptr : builder);
+    execSuite(definition.body, /*endsFunction=*/true);
+  }
+  if (failure)
+    return {};
+  return function.mode == Mode::Host && builder ? freeze(callee.result) : callee.result;
+}
+
+Object Evaluator::instantiate(const Object &object, Arguments arguments) {
+  std::shared_ptr<const Class> type = object.asClass();
+  if (Object make = type->attributes.lookup("__new__"); make && type->module->isPrelude())
+    return call(make, std::move(arguments));
+  if (!type->isRecord)
+    return failHostOnly("cannot create an instance of '" + type->name + "'");
+  std::vector<Parameter> fields;
+  Function constructor;
+  for (StringRef name : type->fields) {
+    fields.push_back({.name = name});
+    constructor.defaults.push_back(type->attributes.lookup(name));
+  }
+  FunctionDef definition{.name = type->name, .parameters = fields};
+  constructor.definition = &definition;
+  std::optional<Objects> values = bind(constructor, std::move(arguments));
+  return values ? Object::ofItems(Kind::Tuple, std::move(*values), type) : Object();
+}
+
+} // namespace nereid::frontend

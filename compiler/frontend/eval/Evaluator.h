@@ -1,0 +1,258 @@
+// The partial evaluator. It runs Python on constants, and leaves tile ops for what depends on
+// run-time values.
+#pragma once
+
+#include "compiler/frontend/eval/Program.h"
+#include "compiler/pipeline/Compile.h"
+
+#include <llvm/ADT/MapVector.h>
+
+namespace nereid::frontend {
+
+/// One running function, class body or top-level statement.
+struct Frame {
+  Mode mode = Mode::Host;
+  Module *module = nullptr;
+  const Function *function = nullptr;
+  Frame *caller = nullptr;
+  Position position;
+  Variables locals{0};
+  llvm::ArrayRef<Object> arguments;
+  /// For a top-level statement, its index: it sees only the globals written before.
+  std::optional<unsigned> statement;
+  unsigned tryDepth = 0;
+
+  Object result;
+  /// A run-time bool, while the function may already have returned `result`.
+  Tensor returnedIf;
+
+  /// Run-time branches and loops in progress. Inside them `journal` records the value that each
+  /// assignment replaced, so that they can be undone and merged.
+  unsigned regionDepth = 0;
+  std::vector<std::pair<llvm::StringRef, Object>> journal;
+  /// The region depth at which the innermost loop is being unrolled, unless it loops at run time.
+  std::optional<unsigned> loopDepth;
+  bool inRuntimeLoop = false;
+  llvm::DenseMap<llvm::StringRef, Position> firstAssigned{0};
+
+  mlir::LocationAttr callSite;
+  mlir::LocationAttr location;
+  Position locationOf;
+};
+
+struct Arguments {
+  llvm::SmallVector<Object, 4> positional;
+  llvm::SmallVector<std::pair<std::string, Object>, 2> keywords;
+};
+
+/// A failure is sticky: whatever fails records it and returns a null object, and whatever is given
+/// a null object returns one.
+class Evaluator final : public Reporter {
+public:
+  explicit Evaluator(Program &program) : root{.module = &program.main()}, program(program) {}
+
+  /// Without a builder only constants can be evaluated.
+  void setBuilder(TensorBuilder *tensors) { builder = tensors; }
+  TensorBuilder *tensors() const { return builder; }
+  /// The program of the innermost user code.
+  Program &currentProgram();
+  /// Places what follows, outside any function, at a position in `module`.
+  void setSite(Module &module, Position position);
+
+  // Diagnostics.cpp
+  void reportError(const llvm::Twine &message) override { fail(message); }
+  void reportWarning(const llvm::Twine &message) override {
+    remark(Remark::Kind::Warning, message);
+  }
+  bool hasFailed() const override { return failure.has_value(); }
+  mlir::Location currentLocation() override;
+  Object fail(const llvm::Twine &message, llvm::StringRef exception = "");
+  Object failHostOnly(const llvm::Twine &message);
+  Object failLimit(const llvm::Twine &message);
+  /// Fails as reading `name` does while it holds the unknown `value`.
+  Object failUnknown(const Object &value, llvm::StringRef name = "");
+  void remark(Remark::Kind kind, const llvm::Twine &message);
+  /// Clears the failure, if there is one.
+  Failure takeFailure();
+  /// Accounts for work or memory; false past the limit.
+  bool charge(uint64_t steps);
+  bool checkLength(WideInt length);
+
+  // Globals.cpp
+  /// Null, with no failure, if the module has no such name.
+  Object findGlobal(Module &module, llvm::StringRef name);
+  Object findModuleAttribute(Module &module, llvm::StringRef name);
+  Object importModule(Module &importer, llvm::StringRef path);
+  /// An attribute of a built-in module that is known to exist.
+  Object prelude(llvm::StringRef module, llvm::StringRef name);
+  /// Evaluates host code as if it stood at the end of `module`.
+  Object evaluateIn(Module &module, const Expr &expr);
+  /// Runs an import statement of a function in `module`, and gives what it binds.
+  Objects evaluateImport(Module &module, const Stmt &stmt);
+
+  // Access.cpp
+  /// Null, with no failure, if the object has no such attribute.
+  Object findAttribute(const Object &object, llvm::StringRef name);
+  Object getAttribute(const Object &object, llvm::StringRef name);
+  Object getItem(const Object &object, const Object &index);
+  bool setItem(const Object &object, const Object &index, Object value);
+  std::optional<Objects> iterate(const Object &object);
+  /// The index of `key` among a list's items or a dict's keys.
+  std::optional<size_t> find(const Object &container, const Object &key);
+
+  // Operators.cpp
+  Object unary(Operator op, const Object &operand);
+  Object binary(Operator op, const Object &lhs, const Object &rhs);
+  /// Python's `bool` of a constant. Fails on a tensor.
+  bool truth(const Object &object);
+  bool equals(const Object &lhs, const Object &rhs);
+
+  // Calls.cpp
+  Object call(const Object &callee, Arguments arguments);
+  /// Runs a function on one value for each of its parameters.
+  Object invoke(const Function &function, const Objects &arguments);
+
+  // Structures.cpp
+  using LeafMap = llvm::function_ref<Object(const Object &)>;
+  /// Replaces whatever is not a tuple or list inside `object`. Lists become tuples.
+  Object mapLeaves(const Object &object, LeafMap map);
+  /// Turns numbers into tensors, as a plain assignment in a kernel does.
+  Object materialize(const Object &object);
+  /// A copy that host code cannot change, for kernel code to keep without the host lock.
+  Object freeze(const Object &object);
+  bool holdsTensor(const Object &object);
+
+  std::vector<Remark> remarks;
+  ModuleSet reads; ///< The modules whose globals have been looked up.
+
+private:
+  enum class Flow : uint8_t { Next, Break, Continue, Return, Failed };
+
+  /// Counts one level of recursion for as long as it lives; false past the limit.
+  class Deeper {
+  public:
+    explicit Deeper(Evaluator &evaluator);
+    ~Deeper() { --evaluator.depth; }
+    explicit operator bool() const { return !evaluator.hasFailed(); }
+
+  private:
+    Evaluator &evaluator;
+  };
+
+  bool inKernel() const { return frame->mode == Mode::Kernel; }
+  Flow flowOf(bool succeeded = true) const {
+    return succeeded && !failure ? Flow::Next : Flow::Failed;
+  }
+
+  // Diagnostics.cpp
+  Frame &userFrame();
+  Diagnostic here(const llvm::Twine &message);
+  Object raise(Failure::Kind kind, const llvm::Twine &message, llvm::StringRef exception = "");
+  void addNote(Position position, const llvm::Twine &message);
+  void addCallNotes();
+  /// Turns a failure from which host code can go on into an unknown value.
+  Object absorb(Object value);
+  Object undefined(Position position, const llvm::Twine &reason);
+
+  // Globals.cpp
+  Object readName(llvm::StringRef name);
+  Object readGlobal(llvm::StringRef name);
+  Object force(Object value, llvm::StringRef name);
+  Object resolve(Module &module, llvm::StringRef name, unsigned before);
+  Object resolveStarImport(const Object &imports, llvm::StringRef name);
+  Object evaluateDefine(Module &module, const std::string &text);
+  const Outcome *runTopLevel(Module &module, unsigned index);
+  Object forceImport(Import &import);
+  Flow execImport(const Stmt &stmt);
+
+  // Expressions.cpp
+  Object eval(const Expr &expr);
+  Object dispatch(const Expr &expr);
+  Object evalBinary(const Expr &expr);
+  Object evalChain(const Expr &expr);
+  Object evalLogical(const Expr &expr);
+  Object evalConditional(const Expr &expr);
+  Object evalJoined(const Expr &expr);
+  Object evalAccess(const Expr &expr);
+  Object evalDisplay(const Expr &expr);
+  bool addElement(const Object &container, const Expr &element);
+  bool comprehend(const Object &container, const Expr &element, Exprs clauses);
+
+  // Access.cpp
+  Object findMethod(const Object &object, const Class &type, llvm::StringRef name);
+  Object indexTensor(Tensor tensor, const Object &index);
+  Object slice(const Object &object, const Object &range);
+
+  // Operators.cpp
+  Object binaryOnIntegers(Operator op, const Object &lhs, const Object &rhs);
+  Object binaryOnFloats(Operator op, double lhs, double rhs);
+  Object binaryOnCollections(Operator op, const Object &lhs, const Object &rhs);
+  Object compare(Operator op, const Object &lhs, const Object &rhs);
+  Object contains(const Object &container, const Object &item);
+
+  // Calls.cpp
+  Object evalCall(const Expr &expr);
+  bool evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnknownKeywords = false);
+  std::optional<Objects> bind(const Function &function, Arguments arguments);
+  Object instantiate(const Object &type, Arguments arguments);
+
+  // Definitions.cpp
+  Object makeFunction(const FunctionDef &definition);
+  Object decorate(const Object &function, const Expr &decorator);
+  Flow execDef(const Stmt &stmt);
+  Flow execClass(const Stmt &stmt);
+
+  // Statements.cpp
+  Flow execSuite(Suite suite, bool endsFunction = false);
+  Flow exec(const Stmt &stmt);
+  Flow dispatch(const Stmt &stmt);
+  Flow recover(const Stmt &stmt);
+  Flow execAssign(const Stmt &stmt);
+  Flow execUpdate(const Stmt &stmt);
+  Flow execReturn(Object value);
+  Flow execJump(const Stmt &stmt);
+  Flow execRaise(const Stmt &stmt);
+  Flow execIf(const Stmt &stmt);
+  Flow execFor(const Stmt &stmt);
+  Flow execWhile(const Stmt &stmt);
+  Flow execTry(const Stmt &stmt);
+  bool assign(const Expr &target, const Object &value);
+  bool unpack(const Expr &target, const Object &value);
+  void setVariable(llvm::StringRef name, Object value);
+
+  // Structures.cpp
+  using LeafMerge = llvm::function_ref<Object(const Object &, const Object &)>;
+  /// Pairs the leaves of two values. Null, with no failure, if `merge` gives null or the tuples
+  /// differ in length.
+  Object zipLeaves(const Object &lhs, const Object &rhs, LeafMerge merge);
+
+  // Branches.cpp
+  struct Arm;
+  class Merger;
+  using Changes = llvm::SmallMapVector<llvm::StringRef, Object, 8>;
+  /// Runs `body` into `block`, undoes its assignments and gives their final values.
+  Changes runRegion(mlir::Block &block, llvm::function_ref<void()> body);
+  Flow branch(Tensor condition, llvm::function_ref<Flow()> then,
+              llvm::function_ref<Flow()> otherwise);
+  Flow execUnlessReturned(Suite rest, bool endsFunction);
+  Object choose(Tensor condition, const Expr &then, const Expr &otherwise);
+
+  // Loops.cpp
+  class Loop;
+  Flow lowerFor(const Stmt &stmt, const Object &range);
+  Flow lowerWhile(const Stmt &stmt);
+
+  Frame root;
+  Frame *frame = &root;
+  Program &program;
+  TensorBuilder *builder = nullptr;
+  std::optional<Failure> failure;
+  unsigned depth = 0;
+  unsigned callDepth = 0;
+  uint64_t steps = 0;
+};
+
+/// `; did you mean 'x'?` if one of `candidates` is close to `name`, or nothing.
+std::string suggest(llvm::StringRef name, llvm::ArrayRef<llvm::StringRef> candidates);
+
+} // namespace nereid::frontend

@@ -1,0 +1,232 @@
+#include "compiler/frontend/eval/Evaluator.h"
+
+namespace nereid::frontend {
+
+using Kind = Object::Kind;
+
+Object Evaluator::eval(const Expr &expr) {
+  frame->position = expr.position;
+  Deeper deeper(*this);
+  Object value = deeper ? dispatch(expr) : Object();
+  frame->position = expr.position;
+  if (value.is(Kind::Unknown))
+    return failUnknown(value);
+  return failure ? Object() : value;
+}
+
+Object Evaluator::dispatch(const Expr &expr) {
+  switch (expr.kind) {
+  case Expr::Kind::Name:
+    return readName(expr.text);
+  case Expr::Kind::None:
+    return Object::none();
+  case Expr::Kind::Ellipsis:
+    return Object::ellipsis();
+  case Expr::Kind::Bool:
+    return Object::ofBool(expr.integer != 0);
+  case Expr::Kind::Int:
+    return Object::ofInt(expr.integer);
+  case Expr::Kind::Float:
+    return Object::ofFloat(expr.real);
+  case Expr::Kind::String:
+    return charge(expr.text.size() / sizeof(Object)) ? Object::ofString(expr.text.str()) : Object();
+  case Expr::Kind::Joined:
+  case Expr::Kind::Field:
+    return evalJoined(expr);
+  case Expr::Kind::Tuple:
+  case Expr::Kind::List:
+  case Expr::Kind::Set:
+  case Expr::Kind::Dict:
+  case Expr::Kind::ListComprehension:
+  case Expr::Kind::SetComprehension:
+  case Expr::Kind::DictComprehension:
+    return evalDisplay(expr);
+  case Expr::Kind::Unary:
+  case Expr::Kind::Walrus:
+  case Expr::Kind::Attribute:
+  case Expr::Kind::Subscript:
+  case Expr::Kind::Slice:
+    return evalAccess(expr);
+  case Expr::Kind::Binary:
+    return evalBinary(expr);
+  case Expr::Kind::Chain:
+    return evalChain(expr);
+  case Expr::Kind::And:
+  case Expr::Kind::Or:
+    return evalLogical(expr);
+  case Expr::Kind::Conditional:
+    return evalConditional(expr);
+  case Expr::Kind::Lambda:
+    return makeFunction(*expr.function);
+  case Expr::Kind::Call:
+    return evalCall(expr);
+  case Expr::Kind::Unsupported:
+    return failHostOnly("cannot evaluate " + expr.text);
+  default:
+    return fail("cannot unpack a value here");
+  }
+}
+
+Object Evaluator::evalAccess(const Expr &expr) {
+  llvm::SmallVector<Object, 3> values;
+  for (const Expr *operand : expr.operands.drop_front(expr.kind == Expr::Kind::Walrus ? 1 : 0))
+    values.push_back(operand ? eval(*operand) : Object::none());
+  frame->position = expr.position;
+  if (failure)
+    return {};
+  switch (expr.kind) {
+  case Expr::Kind::Unary:
+    return unary(expr.op, values[0]);
+  case Expr::Kind::Walrus:
+    values[0] = inKernel() ? materialize(values[0]) : values[0];
+    return assign(expr[0], values[0]) ? values[0] : Object();
+  case Expr::Kind::Attribute:
+    return getAttribute(values[0], expr.text);
+  case Expr::Kind::Subscript:
+    return getItem(values[0], values[1]);
+  default:
+    return Object::ofItems(Kind::Slice, {values[0], values[1], values[2]});
+  }
+}
+
+Object Evaluator::evalBinary(const Expr &expr) {
+  // A long sum leans left, and is walked without recursion.
+  llvm::SmallVector<const Expr *, 4> spine{&expr};
+  while ((*spine.back())[0].kind == Expr::Kind::Binary)
+    spine.push_back(spine.back()->operands[0]);
+  Object value = eval((*spine.back())[0]);
+  for (const Expr *step : llvm::reverse(spine)) {
+    Object rhs = eval((*step)[1]);
+    frame->position = step->position;
+    value = binary(step->op, value, rhs);
+  }
+  return value;
+}
+
+Object Evaluator::evalChain(const Expr &expr) {
+  Object lhs = eval(expr[0][0]);
+  for (const Expr *link : expr.operands) {
+    Object rhs = eval((*link)[1]);
+    frame->position = link->position;
+    if (lhs.isTensor() || rhs.isTensor())
+      return fail("comparisons of run-time values cannot be chained; write '(a < b) & (b < c)'");
+    if (!truth(binary(link->op, lhs, rhs)))
+      return Object::ofBool(false);
+    lhs = rhs;
+  }
+  return Object::ofBool(true);
+}
+
+Object Evaluator::evalLogical(const Expr &expr) {
+  bool decisive = expr.kind == Expr::Kind::Or;
+  Object constant;
+  Tensor combined;
+  for (const Expr *operand : expr.operands) {
+    Object value = eval(*operand);
+    if (!value.isTensor()) {
+      constant = value;
+      if (!value || truth(value) == decisive)
+        return value;
+      continue;
+    }
+    frame->position = expr.position;
+    if (combined && !(combined.type.isBool() && value.dtype().isBool()))
+      return fail(llvm::Twine("'") + (decisive ? "or" : "and") +
+                  "' needs bools, but its operands are " + combined.str() + " and " +
+                  format(value));
+    combined = combined ? builder->binary(decisive ? Operator::Or : Operator::And, combined,
+                                          value.tensor())
+                        : value.tensor();
+  }
+  return combined ? combined : constant;
+}
+
+Object Evaluator::evalConditional(const Expr &expr) {
+  Object condition = eval(expr[0]);
+  if (!condition.isTensor())
+    return eval(expr[truth(condition) ? 1 : 2]);
+  Tensor test = builder->condition(condition.tensor());
+  frame->position = expr.position;
+  return test ? choose(test, expr[1], expr[2]) : Object();
+}
+
+Object Evaluator::evalJoined(const Expr &expr) {
+  if (expr.kind == Expr::Kind::Field) {
+    Object value = eval(expr[0]);
+    if (expr.operands[1] && frame->mode == Mode::Host)
+      return failHostOnly("cannot evaluate a format specifier");
+    return Object::ofString(format(value, expr.text == "r"));
+  }
+  std::string text;
+  for (const Expr *operand : expr.operands) {
+    Object piece = eval(*operand);
+    if (!piece || !checkLength(text.size() + piece.string().size()))
+      return {};
+    text += piece.string();
+  }
+  return Object::ofString(std::move(text));
+}
+
+Object Evaluator::evalDisplay(const Expr &expr) {
+  using enum Expr::Kind;
+  bool isDict = expr.kind == Dict || expr.kind == DictComprehension;
+  Object container = Object::ofItems(isDict ? Kind::Dict : Kind::List, {});
+  if (expr.kind >= ListComprehension) {
+    // The comprehension's variables do not outlive it.
+    llvm::SmallVector<std::pair<llvm::StringRef, Object>> outer;
+    for (const Expr *clause : expr.operands) {
+      Stmt binder{.kind = Stmt::Kind::Assign, .targets = clause->operands.take_front()};
+      if (clause->kind == ForClause)
+        forEachWrittenName(&binder, [&](llvm::StringRef name, bool) {
+          outer.emplace_back(name, frame->locals.lookup(name));
+        });
+    }
+    comprehend(container, expr[0], expr.operands.drop_front());
+    for (const auto &[name, value] : outer)
+      setVariable(name, value);
+  } else {
+    for (const Expr *element : expr.operands)
+      addElement(container, *element);
+  }
+  if (failure || isDict)
+    return container;
+  if (expr.kind == Set || expr.kind == SetComprehension)
+    container = call(prelude("builtins", "set"), {{container}});
+  if (container && (expr.kind == Tuple || inKernel()))
+    return Object::ofTuple(std::move(container.mutableItems()));
+  return container;
+}
+
+bool Evaluator::addElement(const Object &container, const Expr &element) {
+  if (element.kind == Expr::Kind::Pair) {
+    Object key = eval(element[0]);
+    return setItem(container, key, eval(element[1]));
+  }
+  if (element.kind == Expr::Kind::DoubleStarred) {
+    Object merged = binary(Operator::Or, container, eval(element[0]));
+    container.mutableItems() = merged.items();
+  } else if (element.kind == Expr::Kind::Starred) {
+    llvm::append_range(container.mutableItems(), iterate(eval(element[0])).value_or(Objects()));
+  } else {
+    Object value = eval(element);
+    container.mutableItems().push_back(std::move(value));
+  }
+  return !failure;
+}
+
+bool Evaluator::comprehend(const Object &container, const Expr &element, Exprs clauses) {
+  Deeper deeper(*this);
+  if (!deeper)
+    return false;
+  if (clauses.empty())
+    return addElement(container, element);
+  const Expr &clause = *clauses.front();
+  if (clause.kind != Expr::Kind::ForClause)
+    return truth(eval(clause)) ? comprehend(container, element, clauses.drop_front()) : !failure;
+  std::optional<Objects> items = iterate(eval(clause[1]));
+  return items && llvm::all_of(*items, [&](const Object &item) {
+           return assign(clause[0], item) && comprehend(container, element, clauses.drop_front());
+         });
+}
+
+} // namespace nereid::frontend

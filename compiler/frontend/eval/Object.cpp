@@ -1,0 +1,270 @@
+#include "compiler/frontend/eval/Object.h"
+
+#include "compiler/frontend/Limits.h"
+#include "compiler/frontend/eval/Program.h"
+#include "compiler/frontend/syntax/Literals.h"
+
+namespace nereid::frontend {
+
+struct Sequence {
+  Objects items;
+  std::shared_ptr<const Class> type;
+};
+
+namespace {
+
+using Kind = Object::Kind;
+
+using Grave = std::pair<void *, void (*)(void *)>;
+thread_local std::vector<Grave> *waiting = nullptr;
+
+/// A loop can chain values to any depth, so one that dies inside another waits its turn instead of
+/// deepening the stack.
+template <class T>
+void destroyInTurn(T *payload) {
+  if (waiting) {
+    waiting->emplace_back(payload, [](void *dead) { delete static_cast<T *>(dead); });
+    return;
+  }
+  std::vector<Grave> graves;
+  waiting = &graves;
+  delete payload;
+  while (!graves.empty()) {
+    auto [dead, destroy] = graves.back();
+    graves.pop_back();
+    destroy(dead);
+  }
+  waiting = nullptr;
+}
+
+template <class T>
+std::shared_ptr<void> share(T value) {
+  return std::shared_ptr<T>(new T(std::move(value)), destroyInTurn<T>);
+}
+
+constexpr size_t kLongestText = 400;
+
+void append(const Object &object, std::string &out);
+
+void appendItems(const Object &object, llvm::StringRef brackets, std::string &out) {
+  out += brackets[0];
+  for (auto [index, item] : llvm::enumerate(object.items())) {
+    if (index > 0)
+      out += object.is(Kind::Dict) && index % 2 == 1 ? ": " : ", ";
+    if (out.size() > kLongestText || isStackLow()) {
+      out += "...";
+      break;
+    }
+    append(item, out);
+  }
+  out += object.is(Kind::Tuple) && object.items().size() == 1 ? ",)" : brackets.drop_front();
+}
+
+void append(const Object &object, std::string &out) {
+  switch (object.kind()) {
+  case Kind::None:
+    out += "None";
+    return;
+  case Kind::Bool:
+  case Kind::Int:
+  case Kind::Float:
+    out += object.literal().str();
+    return;
+  case Kind::String:
+    out += quote(object.string().substr(0, kLongestText));
+    return;
+  case Kind::DType:
+    out += object.dtype().str();
+    if (!object.items().empty())
+      appendItems(object, "[]", out);
+    return;
+  case Kind::Tensor:
+    out += object.tensor().str();
+    return;
+  case Kind::Tuple:
+    out += object.instanceOf() ? object.instanceOf()->name : "";
+    return appendItems(object, "()", out);
+  case Kind::List:
+    return appendItems(object, "[]", out);
+  case Kind::Dict:
+    return appendItems(object, "{}", out);
+  case Kind::Function:
+    out += object.function().definition->name;
+    return;
+  case Kind::Class:
+    out += object.asClass()->name;
+    return;
+  case Kind::Module:
+    out += object.module().name;
+    return;
+  default:
+    out += "<" + typeNameOf(object).str() + ">";
+  }
+}
+
+} // namespace
+
+Object Object::ofBool(bool value) {
+  Object object(Kind::Bool);
+  object.whole = value;
+  return object;
+}
+
+Object Object::ofInt(WideInt value) {
+  Object object(Kind::Int);
+  object.whole = value;
+  return object;
+}
+
+Object Object::ofFloat(double value) {
+  Object object(Kind::Float);
+  object.fraction = value;
+  return object;
+}
+
+Object Object::ofString(std::string value) {
+  return Object(Kind::String, std::make_shared<std::string>(std::move(value)));
+}
+
+Object Object::ofDType(DType type, ShapeRef shape) {
+  Object object(Kind::DType, shape.empty() ? nullptr : ofShape(shape).payload);
+  object.type = type;
+  return object;
+}
+
+Object Object::ofItems(Kind kind, Objects items, std::shared_ptr<const Class> type) {
+  if (!llvm::all_of(items, [](const Object &item) { return static_cast<bool>(item); }))
+    return {};
+  return Object(kind, share(Sequence{std::move(items), std::move(type)}));
+}
+
+Object Object::ofShape(ShapeRef shape) {
+  Objects sides;
+  for (int64_t side : shape)
+    sides.push_back(ofInt(side));
+  return ofTuple(std::move(sides));
+}
+
+Object Object::ofFunction(Function function) {
+  return Object(Kind::Function, share(std::move(function)));
+}
+
+Object Object::ofClass(Class type) { return Object(Kind::Class, share(std::move(type))); }
+
+Object Object::ofModule(Module &module) {
+  Object object(Kind::Module);
+  object.address = &module;
+  return object;
+}
+
+Object Object::ofImport(Import import) {
+  return Object(Kind::Import, std::make_shared<Import>(import));
+}
+
+Object Object::unknown(Failure failure) {
+  return Object(Kind::Unknown, std::make_shared<Failure>(std::move(failure)));
+}
+
+Literal Object::literal() const {
+  if (is(Kind::Float))
+    return Literal::ofFloat(fraction);
+  return {is(Kind::Bool) ? Literal::Kind::Bool : Literal::Kind::Int, whole};
+}
+
+Tensor Object::tensor() const {
+  return isTensor() ? Tensor{mlir::Value::getFromOpaquePointer(address), type} : Tensor{};
+}
+
+llvm::ArrayRef<Object> Object::items() const {
+  if (hasItems() || (is(Kind::DType) && payload))
+    return as<Sequence>().items;
+  return {};
+}
+
+Objects &Object::mutableItems() const { return as<Sequence>().items; }
+
+const Class *Object::instanceOf() const {
+  return is(Kind::Tuple) ? as<Sequence>().type.get() : nullptr;
+}
+
+Object Object::withItems(Objects items) const {
+  Object object = ofItems(tag, std::move(items), as<Sequence>().type);
+  object.isConstexpr = isConstexpr;
+  return object;
+}
+
+std::shared_ptr<const Class> Object::asClass() const {
+  return std::static_pointer_cast<const Class>(payload);
+}
+
+bool Object::isIdentical(const Object &other) const {
+  if (tag != other.tag || type != other.type)
+    return false;
+  switch (tag) {
+  case Kind::Bool:
+  case Kind::Int:
+    return whole == other.whole;
+  case Kind::Float:
+    return std::bit_cast<uint64_t>(fraction) == std::bit_cast<uint64_t>(other.fraction);
+  case Kind::String:
+    return string() == other.string();
+  case Kind::DType:
+    return llvm::equal(items(), other.items(),
+                       [](const Object &a, const Object &b) { return a.isIdentical(b); });
+  case Kind::Tensor:
+  case Kind::Module:
+    return address == other.address;
+  default:
+    return payload == other.payload;
+  }
+}
+
+Object Object::lookup(llvm::StringRef key) const {
+  for (size_t index = 0; is(Kind::Dict) && index < items().size(); index += 2)
+    if (items()[index].is(Kind::String) && items()[index].string() == key)
+      return items()[index + 1];
+  return {};
+}
+
+Error Failure::render() const {
+  std::string text;
+  for (const Diagnostic &diagnostic : diagnostics) {
+    Severity severity = text.empty() ? Severity::Error : Severity::Note;
+    text += text.empty() ? "" : "\n";
+    text += diagnostic.file
+                ? diagnostic.file->render(diagnostic.position, severity, diagnostic.message)
+                : renderHeading("nereid", {}, severity, diagnostic.message);
+  }
+  return Error(text);
+}
+
+std::string format(const Object &object, bool quoted) {
+  if (!quoted && object.is(Kind::String))
+    return object.string();
+  std::string text;
+  append(object, text);
+  return text;
+}
+
+std::string describe(const Object &object) {
+  if (object.isTensor())
+    return "a run-time " + format(object);
+  if (object.isNone())
+    return "None";
+  if (object.instanceOf())
+    return "a " + typeNameOf(object).str();
+  return "the " + (object.isNumber() ? "constant" : typeNameOf(object).str()) + " " +
+         format(object);
+}
+
+llvm::StringRef typeNameOf(const Object &object) {
+  constexpr llvm::StringLiteral kNames[] = {
+      "null",   "NoneType", "ellipsis", "bool",   "int",    "float",  "str",
+      "dtype",  "tensor",   "tuple",    "list",   "dict",   "slice",  "range",
+      "method", "function", "type",     "module", "import", "unknown"};
+  if (const Class *type = object.instanceOf())
+    return type->name;
+  return kNames[static_cast<size_t>(object.kind())];
+}
+
+} // namespace nereid::frontend
