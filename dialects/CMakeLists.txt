@@ -20,6 +20,7 @@ endfunction()
 set(common Dialect.h.inc dialect-decls Dialect.cpp.inc dialect-defs Types.h.inc typedef-decls
     Types.cpp.inc typedef-defs Ops.h.inc op-decls Ops.cpp.inc op-defs)
 nereid_tablegen(tile TileOps.td ${common} Enums.h.inc enum-decls Enums.cpp.inc enum-defs)
+nereid_tablegen(wave WaveOps.td ${common} Attrs.h.inc attrdef-decls Attrs.cpp.inc attrdef-defs)
 add_custom_target(nereid_generated DEPENDS ${generated})
 
 nereid_component(dialects)

@@ -1,0 +1,1 @@
+nereid_component(analysis LINKS nereid_layout)

@@ -1,0 +1,38 @@
+// Which global accesses may meet. Accesses through different pointer arguments are unordered in
+// the language, so only those with a common root count.
+#pragma once
+
+#include "dialects/wave/Wave.h"
+
+namespace nereid {
+
+/// The pointer of a load, store, atomic or asynchronous copy; null for any other op.
+mlir::Value pointerOf(mlir::Operation *access);
+/// Its mask, or null.
+mlir::Value maskOf(mlir::Operation *access);
+
+/// A set of kernel arguments, with one more member for all pointers made from integers.
+/// Arguments past the width of the set share members, which is only cautious.
+using Roots = uint64_t;
+
+/// The arguments that a pointer, or any pointer of a tile, may come from.
+Roots rootsOf(mlir::Value pointer);
+
+/// What the ops in and below one op do to global memory.
+struct MemorySummary {
+  Roots reads = 0;
+  Roots writes = 0;
+  /// It may wait for another program or for other threads, so no load may start early.
+  bool waits = false;
+  /// It may tell another program that data is ready, so no store may finish late.
+  bool signals = false;
+
+  static MemorySummary of(mlir::Operation *scope);
+  /// Whether a load may run at any time within the scope.
+  bool allowsEarly(tile::LoadOp load) const;
+};
+
+/// True for a zero of any type, splat or converted, and for no value at all.
+bool isZeroFill(mlir::Value value);
+
+} // namespace nereid

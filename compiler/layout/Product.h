@@ -1,0 +1,47 @@
+// The layouts that a matrix instruction imposes on a product and its operands.
+#pragma once
+
+#include "compiler/layout/Layout.h"
+#include "compiler/layout/MatrixInstruction.h"
+
+namespace nereid {
+
+enum class Role : uint8_t { Lhs, Rhs, Result };
+
+/// `wgmma` multiplies 64 rows by up to 256 columns over 32 bytes of depth, on four waves.
+struct GroupShape {
+  static constexpr unsigned kWaves = 4;
+  static constexpr unsigned kRows = 64;
+  static constexpr unsigned kMaxColumns = 256;
+  static constexpr unsigned kDepthBytes = 32;
+};
+
+/// A batch of products `[M, K] @ [K, N]` on one instruction. Sizes are counts of index bits.
+struct Product {
+  unsigned batch = 0, m = 0, n = 0, k = 0;
+  const MatrixInstruction *instruction = nullptr; ///< Null for scalar multiply-adds.
+  BitList depthBits;                              ///< As in `wave.mma`.
+
+  static Product of(mlir::Type lhs, mlir::Type rhs);
+  static Product of(wave::MmaOp op, const Target &target);
+
+  /// The part of an operand's or the result's index that stands for these positions.
+  uint32_t index(Role role, uint32_t batchIndex, uint32_t row, uint32_t column,
+                 uint32_t depth) const;
+  /// The same for an index of the result and a depth.
+  uint32_t operandIndex(Role role, uint32_t resultIndex, uint32_t depth) const;
+  /// The index bit that a bit of the instruction falls on, or 0 if the tile is too small.
+  uint32_t index(Role role, MatrixBit bit) const;
+  /// Those of the instruction's slot bits, as positions or -1.
+  BitList slotBits(Role role) const;
+
+  /// With `byRows`, waves take rows as far as there are any, so that each wave owns whole rows.
+  /// Otherwise each wave's part is as square as can be.
+  Layout resultLayout(ThreadShape threads, bool byRows) const;
+  Layout operandLayout(Role role, const Layout &result) const;
+};
+
+/// One wave's share of the narrowest `wgmma`, for elements of this size.
+const MatrixInstruction &groupInstruction(unsigned elementBytes);
+
+} // namespace nereid

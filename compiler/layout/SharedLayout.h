@@ -1,0 +1,48 @@
+// Where a tile's elements go in shared memory, and which instruction moves them best.
+#pragma once
+
+#include "compiler/layout/Layout.h"
+#include "runtime/Target.h"
+
+namespace nereid {
+
+/// What each index bit contributes, by XOR, to an element's offset; see `wave::SharedType`.
+using SharedOffsets = llvm::SmallVector<uint32_t, 16>;
+
+/// The widest access of one lane, in global and in shared memory.
+inline constexpr unsigned kVectorBytes = 16;
+/// The widest row that the copy engine and `wgmma` swizzle.
+inline constexpr unsigned kPanelBytes = 128;
+
+uint32_t offsetOf(llvm::ArrayRef<uint32_t> offsets, uint32_t index);
+
+/// The hardware's swizzle: panels of rows up to 128 bytes wide, in which the number of each
+/// 128-byte line is XORed into the number of the 16-byte chunk.
+SharedOffsets panelOffsets(uint32_t innerMask, uint32_t outerMask, unsigned elementBytes);
+
+/// Makes `chunk` the lowest address bits, and spreads over the banks the lanes that each side
+/// serves together. `readerPairs` is the bit that a transposing read pairs up, or -1.
+SharedOffsets swizzledOffsets(const Target &target, unsigned elementBytes,
+                              llvm::ArrayRef<int32_t> chunk, const Layout &writer,
+                              const Layout &reader, int32_t readerPairs = -1);
+
+/// The swizzle under which `writer` and `reader` need the fewest instructions.
+SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const Layout &writer,
+                              const Layout &reader);
+
+/// One instruction's share of a move between registers and shared memory.
+struct SharedAccess {
+  enum class Kind : uint8_t { Vector, Matrix, TransposedMatrix };
+  Kind kind = Kind::Vector;
+  /// The register bits that it moves, in the order of its data.
+  BitList bits;
+  /// The index of the element whose address each thread supplies, as in `Layout::threads`.
+  llvm::SmallVector<uint32_t> addressing;
+};
+
+/// `preferred` lists register bits that the data's user wants side by side in one word.
+SharedAccess planSharedAccess(const Layout &layout, llvm::ArrayRef<uint32_t> offsets,
+                              unsigned elementBytes, bool hasMatrixForm,
+                              llvm::ArrayRef<int32_t> preferred = {});
+
+} // namespace nereid
