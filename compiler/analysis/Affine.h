@@ -46,8 +46,6 @@ struct Limit {
 
 class AffineAnalysis {
 public:
-  explicit AffineAnalysis(StrideAnalysis &strides) : strides(strides) {}
-
   /// A scalar equal to the first element of a free tile, defined right after it.
   mlir::Value first(mlir::Value tile);
   std::optional<Affine> of(mlir::Value tile);
@@ -60,6 +58,7 @@ public:
   mlir::Value allTrue(mlir::Value mask, mlir::OpBuilder &builder);
 
   FreeTiles free;
+  StrideAnalysis strides{/*trustsRunHints=*/false};
 
 private:
   std::optional<Affine> compute(mlir::Value tile);
@@ -68,7 +67,6 @@ private:
   std::optional<std::pair<mlir::Value, mlir::Value>> extremes(mlir::Value tile,
                                                               mlir::OpBuilder &builder);
 
-  StrideAnalysis &strides;
   llvm::DenseMap<mlir::Value, mlir::Value> firsts;
   llvm::DenseMap<mlir::Value, std::optional<Affine>> forms;
 };

@@ -30,6 +30,7 @@ public:
   bool require(llvm::ArrayRef<Step> conditions, mlir::Location where, llvm::StringRef requirement);
 
   unsigned addExtraArgument(Step step);
+  void setExtraArgument(unsigned number, Step step) { plan.extraArguments[number] = step; }
   unsigned addTensorMap(const TensorMapPlan &map);
   void setGrid(Step blocks);
   const LaunchPlan &current() const { return plan; }

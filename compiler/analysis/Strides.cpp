@@ -203,7 +203,8 @@ Strides applyHint(Strides strides, tile::HintOp hint) {
   }
   for (unsigned dimension = 0; dimension < shape.size(); ++dimension) {
     for (auto [position, bit] : llvm::enumerate(bitsOf(dimensionMask(shape, dimension))))
-      if ((int64_t{2} << position) <= values[dimension] && !strides.steps[bit])
+      if ((2U << position) <= std::min<unsigned>(values[dimension], kVectorBytes) &&
+          !strides.steps[bit])
         strides.steps[bit] = hint.getKind() == tile::HintKind::Constant ? 0 : unit << position;
   }
   return strides;
@@ -317,7 +318,9 @@ Strides StrideAnalysis::ofOperation(Operation *op) {
   if (auto view = dyn_cast<tile::ViewOp>(op))
     return ofView(view);
   if (auto hint = dyn_cast<tile::HintOp>(op))
-    return applyHint(operand(0), hint);
+    return trustsRunHints || hint.getKind() == tile::HintKind::MultipleOf
+               ? applyHint(operand(0), hint)
+               : operand(0);
   if (isa<tile::IotaOp>(op)) {
     Strides strides = uniform(bits, 0);
     for (unsigned bit = 0; bit < bits; ++bit)

@@ -31,6 +31,10 @@ struct Strides {
 /// outlive the erasure of a value that it has seen.
 class StrideAnalysis {
 public:
+  /// Published kernels often promise runs longer than hold, since only their first 16 bytes ever
+  /// mattered. So an analysis of whole tiles must not trust such hints.
+  explicit StrideAnalysis(bool trustsRunHints = true) : trustsRunHints(trustsRunHints) {}
+
   Strides of(mlir::Value value);
   /// For a load, a store or an atomic.
   Contiguity contiguityOf(mlir::Operation *access);
@@ -45,6 +49,7 @@ private:
   /// The keys of `known` in order, so that what rests on a failed assumption can be withdrawn.
   llvm::SmallVector<mlir::Value> history;
   unsigned depth = 0;
+  bool trustsRunHints;
 };
 
 } // namespace nereid

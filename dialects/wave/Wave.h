@@ -17,6 +17,8 @@ namespace nereid::wave {
 inline constexpr llvm::StringLiteral kContiguousAttr = "wave.contiguous";
 /// On a global access: how many of those bits one aligned, uniformly masked instruction can span.
 inline constexpr llvm::StringLiteral kVectorAttr = "wave.vector";
+/// On a `tile.view`: every element is from 0 to 2^31 - 1 bytes past the base.
+inline constexpr llvm::StringLiteral kCompactAttr = "wave.compact";
 /// On an op that needs shared memory: where it starts, in bytes.
 inline constexpr llvm::StringLiteral kOffsetAttr = "wave.offset";
 

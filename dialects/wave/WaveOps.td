@@ -163,7 +163,7 @@ def Wave_CopyAsyncOp : Wave_Op<"copy_async", [Wave_Orders]> {
   let arguments = (ins Tile_Tile:$pointer, Wave_SharedType:$buffer, Optional<Tile_Bools>:$mask,
                        Wave_LayoutAttr:$layout);
   let assemblyFormat = [{
-    $pointer `,` $buffer (`if` $mask^)? `by` qualified($layout) attr-dict
+    `by` qualified($layout) `from` $pointer `to` $buffer (`if` $mask^)? attr-dict
     `:` type($pointer) `,` qualified(type($buffer)) (`,` type($mask)^)?
   }];
 }

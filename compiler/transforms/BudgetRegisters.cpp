@@ -1,0 +1,78 @@
+// A specialised kernel starts every thread with the same number of registers. The producer's waves
+// then give theirs up, and the consumers take them.
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
+
+using namespace mlir;
+
+namespace nereid {
+namespace {
+
+constexpr unsigned kGranule = 8;
+constexpr unsigned kMostRegisters = 240;
+constexpr unsigned kRoomyProducer = 40;
+constexpr unsigned kTightProducer = 24;
+/// What a consumer needs beside the tiles of its products.
+constexpr unsigned kSpareRegisters = 40;
+/// The driver keeps this much of a multiprocessor's shared memory for each block.
+constexpr unsigned kReservedShared = 1024;
+
+unsigned estimateNeed(tile::KernelOp kernel) {
+  DenseMap<Block *, unsigned> held;
+  unsigned most = 0;
+  kernel.walk([&](wave::MmaOp op) {
+    unsigned &words = held[op->getBlock()];
+    words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
+    words += tile::isTile(op.getLhs()) ? wordsPerThread(op.getLhs().getType()) : 0;
+    most = std::max(most, words);
+  });
+  // A tile that is loaded into registers, such as a residual, is live beside the result.
+  unsigned loaded = 0;
+  kernel.walk([&](tile::LoadOp load) {
+    if (tile::isTile(load))
+      loaded = std::max(loaded, wordsPerThread(load.getType()));
+  });
+  return most + loaded + kSpareRegisters;
+}
+
+} // namespace
+
+void budgetRegisters(tile::KernelOp kernel, KernelContext &context) {
+  Resources &resources = context.resources;
+  if (resources.extraWaves == 0)
+    return;
+  const Target &target = context.target();
+  unsigned consumers = context.options.numWarps;
+  unsigned need = estimateNeed(kernel);
+  auto launch = [&](unsigned blocks) -> unsigned {
+    return llvm::alignDown(target.registersPerUnit / context.threads() / blocks, kGranule);
+  };
+  auto share = [&](unsigned blocks, unsigned producer) -> unsigned {
+    unsigned pool = launch(blocks) * (consumers + resources.extraWaves);
+    return llvm::alignDown((pool - producer * resources.extraWaves) / consumers, kGranule);
+  };
+  unsigned blocks = std::clamp(target.sharedBytesPerUnit / (resources.sharedBytes + kReservedShared),
+                               1U, target.wavesPerUnit / (consumers + resources.extraWaves));
+  while (blocks > 1 && share(blocks, kTightProducer) < need)
+    --blocks;
+
+  resources.launchRegisters = std::min(launch(blocks), target.registersPerThread);
+  if (launch(blocks) < kMostRegisters) {
+    resources.producerRegisters =
+        share(blocks, kRoomyProducer) >= need ? kRoomyProducer : kTightProducer;
+    resources.consumerRegisters =
+        std::min(share(blocks, resources.producerRegisters), kMostRegisters);
+  }
+
+  if (std::optional<unsigned> argument = context.blockCountArgument) {
+    using Op = PlanBuilder::Op;
+    PlanBuilder &plan = context.plan;
+    PlanBuilder::Step resident =
+        plan.apply(Op::Mul, plan.leaf(Op::Multiprocessors, 0), plan.constant(blocks));
+    PlanBuilder::Step count = plan.apply(Op::Min, plan.current().grid[0], resident);
+    plan.setGrid(count);
+    plan.setExtraArgument(*argument, count);
+  }
+}
+
+} // namespace nereid

@@ -1,0 +1,74 @@
+#include "compiler/transforms/BulkCopies.h"
+
+#include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Memory.h"
+
+using namespace mlir;
+
+namespace nereid {
+
+std::optional<unsigned> BulkBox::innerDimension(tile::ViewOp view) {
+  if (view.getType().getRank() == 2)
+    for (unsigned dimension : {1, 0})
+      if (constantValue(view.getStrides()[dimension]) == 1)
+        return dimension;
+  return std::nullopt;
+}
+
+std::optional<BulkBox> BulkBox::of(wave::SharedType buffer, unsigned inner) {
+  ArrayRef<int64_t> shape = buffer.getTile().getShape();
+  unsigned unit = tile::elementBytes(buffer.getTile());
+  if (shape.size() != 2 || shape[inner] * unit < 2 * kVectorBytes || shape[1 - inner] < 8 ||
+      buffer.getOffsets() != ArrayRef(panelOffsets(dimensionMask(shape, inner),
+                                                   dimensionMask(shape, 1 - inner), unit)))
+    return std::nullopt;
+  return BulkBox{inner, std::min<unsigned>(shape[inner], kPanelBytes / unit),
+                 std::min<unsigned>(shape[1 - inner], kMaxRows)};
+}
+
+std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
+                                      KernelContext &context) {
+  auto decline = [&](const Twine &reason) {
+    context.missed(access, "not a bulk copy: " + reason);
+    return std::nullopt;
+  };
+  auto view = pointerOf(access).getDefiningOp<tile::ViewOp>();
+  auto kernel = access->getParentOfType<tile::KernelOp>();
+  unsigned unit = tile::elementBytes(view.getBase().getType().getPointee());
+  if (maskOf(access))
+    return decline("the mask is not a rectangle");
+  if (auto load = dyn_cast<tile::LoadOp>(access); load && !isZeroFill(load.getOther()))
+    return decline("masked elements are not zero");
+  if ((unit << Contiguity::of(access).vectorBits) != kVectorBytes)
+    return decline("the start, the stride or the row's length may not be a multiple of 16 bytes");
+
+  Roots roots = rootsOf(view);
+  unsigned argument = llvm::countr_zero(roots);
+  ArrayRef<int32_t> divisors = kernel.getDivisors();
+  if (!llvm::has_single_bit(roots) || argument >= divisors.size() ||
+      divisors.size() >= std::numeric_limits<Roots>::digits || divisors[argument] < kVectorBytes)
+    return decline("the pointers do not come from one aligned argument");
+
+  using Op = PlanBuilder::Op;
+  PlanBuilder &plan = context.plan;
+  std::optional<PlanBuilder::Step> stride = plan.hostValue(view.getStrides()[1 - box.inner]);
+  if (!stride)
+    return decline("the stride is not a function of the arguments");
+  PlanBuilder::Step bytes = plan.apply(Op::Mul, *stride, plan.constant(unit));
+  // The hardware allows 2^40; below 2^31 a row's offset needs only a 32-bit multiplication.
+  if (!plan.require({plan.apply(Op::LessEqual, plan.constant(1), bytes),
+                     plan.apply(Op::LessEqual, bytes, plan.constant(INT32_MAX))},
+                    access->getLoc(), "a row stride is positive and below 2 GiB"))
+    return decline("the stride may not be positive");
+
+  constexpr uint64_t kReach = uint64_t{1} << (BulkBox::kHighBits - BulkBox::kLowBits);
+  return plan.addTensorMap({argument,
+                            unit,
+                            box.columns * unit,
+                            {box.columns, box.rows, kReach, kReach},
+                            {box.columns, box.rows, 1, 1},
+                            {bytes, plan.constant(int64_t{1} << BulkBox::kLowBits),
+                             plan.constant(int64_t{1} << BulkBox::kHighBits)}});
+}
+
+} // namespace nereid

@@ -1,0 +1,38 @@
+// Which accesses the copy engine can make, and the tensor maps for them.
+//
+// A map describes only the strides, so that no extent or origin has to be known at launch:
+//
+//   dimension 0, 1   the box itself, with extents equal to its sides. Starting a copy at
+//                    coordinate c > 0 pushes its last c columns or rows out of bounds, which is
+//                    how a view's counts become zero fill or clipping.
+//   dimension 2, 3   strides of 16 and 2^34 bytes. Together they reach any 16-byte offset from the
+//                    pointer argument, modulo 2^64, and so carry the view's base.
+#pragma once
+
+#include "compiler/layout/SharedLayout.h"
+#include "compiler/transforms/Context.h"
+
+namespace nereid {
+
+/// One copy's share of a tile that lies in shared memory as swizzled panels.
+struct BulkBox {
+  static constexpr unsigned kLowBits = 4;   ///< Dimension 2 counts 2^4 bytes.
+  static constexpr unsigned kHighBits = 34; ///< Dimension 3 counts 2^34 bytes.
+  static constexpr unsigned kMaxRows = 256;
+
+  unsigned inner = 0; ///< The view's contiguous dimension.
+  unsigned columns = 0;
+  unsigned rows = 0;
+
+  /// The box that fills a buffer's panels, if it has the hardware's swizzle.
+  static std::optional<BulkBox> of(wave::SharedType buffer, unsigned inner);
+  /// The dimension of a two-dimensional view whose stride is 1.
+  static std::optional<unsigned> innerDimension(tile::ViewOp view);
+};
+
+/// Adds the tensor map for a load or store to the launch plan, with its guard, and gives its
+/// number. Otherwise it says in a remark why there can be none.
+std::optional<unsigned> planTensorMap(mlir::Operation *access, const BulkBox &box,
+                                      KernelContext &context);
+
+} // namespace nereid

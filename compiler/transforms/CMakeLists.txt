@@ -1,0 +1,1 @@
+nereid_component(transforms LINKS nereid_analysis)

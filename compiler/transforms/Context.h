@@ -1,0 +1,52 @@
+// What the passes over one kernel share.
+#pragma once
+
+#include "compiler/analysis/Plan.h"
+#include "compiler/layout/Layout.h"
+#include "compiler/pipeline/Compile.h"
+
+namespace nereid {
+
+/// What a program takes of a multiprocessor.
+struct Resources {
+  unsigned sharedBytes = 0;
+  unsigned extraWaves = 0;      ///< The producer's, beyond those that compute.
+  unsigned launchRegisters = 0; ///< 0 leaves it to the back end.
+  /// What each role sets its limit to; 0 keeps the limit of the launch.
+  unsigned consumerRegisters = 0;
+  unsigned producerRegisters = 0;
+};
+
+struct KernelContext {
+  explicit KernelContext(const CompileOptions &options)
+      : options(options), plan(options.speculate), resources{.launchRegisters = options.maxRegisters} {}
+
+  const Target &target() const { return *options.target; }
+  ThreadShape threadShape() const {
+    return {llvm::Log2_32(target().waveSize), llvm::Log2_32(options.numWarps)};
+  }
+  unsigned computeThreads() const { return options.numWarps * target().waveSize; }
+  unsigned threads() const { return computeThreads() + resources.extraWaves * target().waveSize; }
+
+  /// How many iterations of a loop's loads may be in flight, counting the current one.
+  unsigned stagesOf(mlir::scf::ForOp loop) const;
+
+  void applied(mlir::Operation *op, const llvm::Twine &message) {
+    remark(Remark::Kind::Applied, op, message);
+  }
+  void missed(mlir::Operation *op, const llvm::Twine &message) {
+    remark(Remark::Kind::Missed, op, message);
+  }
+  void remark(Remark::Kind kind, mlir::Operation *op, const llvm::Twine &message);
+
+  CompileOptions options;
+  PlanBuilder plan;
+  Resources resources;
+  std::vector<Remark> remarks;
+  /// Lowered when shared memory overflows.
+  unsigned stageLimit = ~0U;
+  /// In a persistent kernel, the extra argument that holds the number of blocks.
+  std::optional<unsigned> blockCountArgument;
+};
+
+} // namespace nereid

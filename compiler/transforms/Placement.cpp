@@ -1,0 +1,315 @@
+#include "compiler/transforms/Placement.h"
+
+#include "compiler/analysis/Memory.h"
+#include "compiler/layout/SharedLayout.h"
+
+using namespace mlir;
+
+namespace nereid {
+namespace {
+
+/// Memory moves in sectors of this size, so a shorter run wastes part of one.
+constexpr unsigned kSectorBytes = 32;
+/// A tile this small comes from the cache faster than through shared memory, in any layout.
+constexpr unsigned kSmallTileBytes = 2048;
+
+/// The tile that an access reads or writes.
+Value dataOf(Operation *access) {
+  return isa<tile::StoreOp>(access) ? access->getOperand(1) : access->getResult(0);
+}
+
+uint32_t reducedMask(tile::ReduceOp reduce) {
+  return dimensionMask(tile::shapeOf(reduce.getInputs()[0].getType()), reduce.getAxis());
+}
+
+Layout without(const Layout &layout, uint32_t mask) {
+  return layout.map(dropping(layout.bits, mask), layout.bits - llvm::popcount(mask));
+}
+
+/// The layout of a pair of tiles whose last dimension is in registers.
+Layout paired(const Layout &half) {
+  return half.map(invert(dropping(half.bits + 1, 1), half.bits), half.bits + 1);
+}
+
+Layout sourceLayout(Operation *op, const Layout &result) {
+  return result.map(sourceBits(op), indexBits(op->getOperand(0).getType()));
+}
+
+/// Whether an access in this layout is about as efficient as a coalesced one.
+bool suits(Operation *access, const Layout &layout) {
+  Contiguity contiguity = Contiguity::of(access);
+  unsigned unit = tile::elementBytes(dataOf(access).getType());
+  if (contiguity.bits.empty() || (unit << layout.bits) <= kSmallTileBytes)
+    return true;
+  unsigned vector = contiguity.vectorIn(layout).size();
+  uint32_t served = layout.laneMask() | ((unit << vector) == kVectorBytes ? layout.registerMask() : 0);
+  unsigned run = vector;
+  while (run < contiguity.bits.size() && (served >> contiguity.bits[run] & 1) != 0)
+    ++run;
+  return (run == contiguity.bits.size() || (unit << run) >= kSectorBytes) &&
+         (vector == contiguity.vectorBits || (unit << vector) >= kVectorBytes / 2 ||
+          layout.registers() <= 2U << vector);
+}
+
+} // namespace
+
+Placement::Placement(tile::KernelOp kernel, KernelContext &context)
+    : kernel(kernel), context(context) {
+  FreeTiles free;
+  auto add = [&](ValueRange values) {
+    for (Value value : values)
+      if (!free.contains(value))
+        placed.insert(value);
+  };
+  kernel.walk([&](Operation *op) {
+    add(op->getResults());
+    for (Region &region : op->getRegions())
+      add(region.getArguments());
+  });
+  kernel.walk([&](Operation *op) {
+    if (Value pointer = pointerOf(op); pointer && tile::isTile(pointer))
+      accesses.push_back(op);
+    if (op->hasTrait<OpTrait::Elementwise>() ||
+        isa<tile::ReshapeOp, tile::InlineAsmOp, tile::ScanOp>(op))
+      link(llvm::to_vector(llvm::concat<Value>(op->getResults(), op->getOperands())));
+    if (isa<tile::ReduceOp, tile::JoinOp>(op))
+      link(op->getOperands());
+    if (isa<tile::ReduceOp, tile::SplitOp>(op))
+      link(op->getResults());
+    if (auto dot = dyn_cast<tile::DotOp>(op))
+      link({dot.getResult(), dot.getAccumulator()});
+    if (auto gather = dyn_cast<tile::GatherOp>(op))
+      link({gather.getResult(), gather.getIndices()});
+    linkControlFlow(op);
+  });
+}
+
+void Placement::link(ValueRange values) {
+  Value first;
+  for (Value value : values) {
+    if (isFree(value))
+      continue;
+    if (first) {
+      neighbours[first].push_back(value);
+      neighbours[value].push_back(first);
+    } else {
+      first = value;
+    }
+  }
+}
+
+void Placement::linkControlFlow(Operation *op) {
+  auto flow = [&](MutableArrayRef<OpOperand> operands, ValueRange targets) {
+    for (auto [operand, target] : llvm::zip(operands, targets)) {
+      destinations[&operand] = target;
+      link({target, operand.get()});
+    }
+  };
+  auto pair = [&](ValueRange arguments, ValueRange results) {
+    for (auto [argument, result] : llvm::zip(arguments, results)) {
+      twins[argument] = result;
+      twins[result] = argument;
+    }
+  };
+  if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    flow(loop.getInitArgsMutable(), loop.getResults());
+    flow(loop.getBody()->getTerminator()->getOpOperands(), loop.getResults());
+    pair(loop.getRegionIterArgs(), loop.getResults());
+  } else if (auto branch = dyn_cast<scf::IfOp>(op); branch && op->getNumResults() > 0) {
+    flow(branch.thenYield()->getOpOperands(), branch.getResults());
+    flow(branch.elseYield()->getOpOperands(), branch.getResults());
+  } else if (auto repeat = dyn_cast<scf::WhileOp>(op)) {
+    flow(repeat->getOpOperands(), repeat.getBeforeArguments());
+    flow(repeat.getYieldOp()->getOpOperands(), repeat.getBeforeArguments());
+    flow(repeat.getConditionOp()->getOpOperands().drop_front(), repeat.getResults());
+    pair(repeat.getAfterArguments(), repeat.getResults());
+  }
+}
+
+const Layout *Placement::layoutOf(Value value) const {
+  auto found = layouts.find(value);
+  return found == layouts.end() ? nullptr : &found->second;
+}
+
+void Placement::anchor(Value value, const Layout &layout) {
+  if (isFree(value) || !layouts.try_emplace(value, layout).second)
+    return;
+  fresh.push_back(value);
+  if (Value twin = twins.lookup(value))
+    anchor(twin, layout);
+}
+
+void Placement::spread() {
+  while (!fresh.empty() || !deferred.empty()) {
+    if (fresh.empty()) {
+      anchor(deferred.front().first, deferred.front().second);
+      deferred.pop_front();
+      continue;
+    }
+    Value value = fresh.front();
+    fresh.pop_front();
+    visit(value, Layout(layouts[value]));
+  }
+}
+
+void Placement::visit(Value value, const Layout &layout) {
+  for (Value neighbour : neighbours.lookup(value))
+    anchor(neighbour, layout);
+
+  if (Operation *op = value.getDefiningOp()) {
+    if (isa<tile::PermuteOp, tile::JoinOp>(op))
+      anchor(op->getOperand(0), sourceLayout(op, layout));
+    else if (isa<tile::SplitOp>(op))
+      anchor(op->getOperand(0), paired(layout));
+    else if (isa<tile::BroadcastOp>(op))
+      deferred.emplace_back(op->getOperand(0), sourceLayout(op, layout));
+    else if (pointerOf(op))
+      decideAccess(op, layout);
+  }
+  for (Operation *user : value.getUsers()) {
+    if (isa<tile::PermuteOp>(user))
+      anchor(user->getResult(0), layout.map(invert(sourceBits(user), layout.bits), layout.bits));
+    else if (isa<tile::JoinOp>(user))
+      anchor(user->getResult(0), paired(layout));
+    else if (isa<tile::SplitOp>(user))
+      anchor(user->getResult(0), without(layout, 1));
+    else if (auto reduce = dyn_cast<tile::ReduceOp>(user))
+      deferred.emplace_back(reduce.getResult(0), without(layout, reducedMask(reduce)));
+    else if (pointerOf(user) && !isa<tile::LoadOp>(user) &&
+             value == user->getOperand(1))
+      decideAccess(user, layout);
+  }
+}
+
+void Placement::decideAccess(Operation *access, const Layout &wanted) {
+  if (accessLayouts.contains(access))
+    return;
+  Layout layout = suits(access, wanted) ? wanted : coalesced(access);
+  accessLayouts[access] = layout;
+  for (Value value : llvm::concat<Value>(access->getOperands(), access->getResults()))
+    deferred.emplace_back(value, layout);
+}
+
+Layout Placement::coalesced(Operation *access) const {
+  // Accesses that run the same way over tiles of one size are likely to share a layout, which
+  // must then suit the widest.
+  Contiguity own = Contiguity::of(access);
+  unsigned bits = indexBits(pointerOf(access).getType());
+  unsigned vectorBits = own.vectorBits;
+  bool isStaged = llvm::all_of(access->getUsers(), llvm::IsaPred<tile::DotOp, tile::PermuteOp>) &&
+                  isa<tile::LoadOp>(access);
+  for (Operation *other : own.vectorBits > 0 && !isStaged ? ArrayRef(accesses) : ArrayRef<Operation *>()) {
+    Contiguity theirs = Contiguity::of(other);
+    if (indexBits(pointerOf(other).getType()) == bits && theirs.vectorBits > vectorBits &&
+        theirs.bits[0] == own.bits[0] && (tile::elementBytes(dataOf(access).getType()) << own.vectorBits) == kVectorBytes)
+      vectorBits = std::min(theirs.vectorBits, own.vectorBits + 1);
+  }
+  return coalescedLayout(bits, own.bits, vectorBits, context.threadShape());
+}
+
+Layout Placement::fallback(Value value) const {
+  return coalescedLayout(indexBits(value.getType()), {}, 2, context.threadShape());
+}
+
+void Placement::anchorTheRest() {
+  struct Seed {
+    Value value;
+    Operation *access;
+    std::tuple<unsigned, unsigned, unsigned> rank;
+  };
+  SmallVector<Seed> seeds;
+  for (Operation *access : accesses) {
+    unsigned loops = 0;
+    for (Operation *op = access; op; op = op->getParentOp())
+      loops += isa<LoopLikeOpInterface>(op) ? 1 : 0;
+    Contiguity contiguity = Contiguity::of(access);
+    seeds.push_back({dataOf(access),
+                     access,
+                     {indexBits(dataOf(access).getType()), contiguity.bits.empty() ? 1 : 2 + loops,
+                      contiguity.vectorBits}});
+  }
+  for (Value value : placed)
+    seeds.push_back({value, nullptr, {indexBits(value.getType()), 0, 0}});
+  llvm::stable_sort(seeds, [](const Seed &a, const Seed &b) { return a.rank > b.rank; });
+  for (const Seed &seed : seeds) {
+    if (!seed.access)
+      anchor(seed.value, fallback(seed.value));
+    else if (!accessLayouts.contains(seed.access))
+      decideAccess(seed.access, coalesced(seed.access));
+    spread();
+  }
+}
+
+Layout Placement::wanted(Value value) const {
+  const Layout *layout = layoutOf(value);
+  return layout ? *layout : fallback(value);
+}
+
+std::optional<Layout> Placement::operandLayout(OpOperand &operand) const {
+  Operation *op = operand.getOwner();
+  Value value = operand.get();
+  if (Value destination = destinations.lookup(&operand))
+    return wanted(destination);
+  if (pointerOf(op)) {
+    bool isAddress = operand.getOperandNumber() == 0 || value == maskOf(op);
+    return isAddress && isFree(value) ? std::nullopt : std::optional(accessLayouts.lookup(op));
+  }
+  if (isa<tile::DotOp>(op) && operand.getOperandNumber() < 2)
+    return std::nullopt;
+  if (isa<tile::ReduceOp, tile::PrintOp, tile::AssertOp>(op))
+    return wanted(op->getOperand(0));
+  if (isa<tile::GatherOp>(op) && operand.getOperandNumber() == 0)
+    return isFree(value) ? std::optional(fallback(value)) : std::nullopt;
+  if (op->getNumResults() == 0)
+    return wanted(op->getOperand(0));
+  if (isFree(op->getResult(0)))
+    return std::nullopt;
+  Layout result = wanted(op->getResult(0));
+  if (isa<tile::PermuteOp, tile::BroadcastOp, tile::JoinOp>(op))
+    return sourceLayout(op, result);
+  return isa<tile::SplitOp>(op) ? paired(result) : result;
+}
+
+Layout Placement::resultLayout(Value value) const {
+  Operation *op = value.getDefiningOp();
+  if (!op || isa<scf::SCFDialect>(op->getDialect()))
+    return wanted(value);
+  if (pointerOf(op))
+    return accessLayouts.lookup(op);
+  if (auto reduce = dyn_cast<tile::ReduceOp>(op))
+    return without(wanted(reduce.getInputs()[0]), reducedMask(reduce));
+  Layout layout = wanted(op->getResult(0));
+  return isa<tile::JoinOp>(op) ? paired(without(layout, 1)) : layout;
+}
+
+void Placement::rewrite() {
+  SmallVector<std::pair<OpOperand *, Layout>> needs;
+  kernel.walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (tile::isTile(operand.get()))
+        if (std::optional<Layout> layout = operandLayout(operand))
+          needs.emplace_back(&operand, *layout);
+  });
+  for (Value value : placed)
+    value.setType(resultLayout(value).apply(value.getType()));
+  for (auto &[operand, layout] : needs)
+    operand->set(convert(operand->get(), layout, operand->getOwner()));
+}
+
+Value Placement::convert(Value value, const Layout &layout, Operation *user) {
+  Type type = layout.apply(value.getType());
+  if (type == value.getType())
+    return value;
+  OpBuilder builder(user);
+  if (!wave::layoutAttrOf(value.getType()))
+    return wave::ConvertOp::create(builder, user->getLoc(), type, value);
+  Value &converted = conversions[{value, type}];
+  if (!converted) {
+    // Right after the definition it is outside as many loops as can be.
+    builder.setInsertionPointAfterValue(value);
+    converted = wave::ConvertOp::create(builder, value.getLoc(), type, value);
+  }
+  return converted;
+}
+
+} // namespace nereid

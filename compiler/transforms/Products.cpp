@@ -1,0 +1,355 @@
+#include "compiler/transforms/Products.h"
+
+#include "compiler/analysis/Memory.h"
+#include "compiler/layout/Exchange.h"
+#include "compiler/transforms/Rewriting.h"
+
+using namespace mlir;
+
+namespace nereid {
+namespace {
+
+/// What addresses, indices and vector code need beside the tiles of products.
+constexpr unsigned kSpareRegisters = 56;
+
+bool isFp8(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8; }
+
+/// Whether `wgmma` takes the dot. Its operands must fill whole swizzled rows.
+bool fitsGroup(tile::DotOp dot, const KernelContext &context) {
+  Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
+  auto isTaken = [&](Type type) {
+    return isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type>(type) ||
+           type.isInteger(8) || (type.isF32() && dot.getPrecision() == tile::Precision::Tf32);
+  };
+  unsigned groups = context.options.numWarps / GroupShape::kWaves;
+  unsigned rowGroups = (1U << product.m) / GroupShape::kRows;
+  return context.target().matrix == MatrixFamily::Hopper && groups > 0 && rowGroups > 0 &&
+         dot.getType().getRank() == 2 && isTaken(getElementTypeOrSelf(dot.getLhs())) &&
+         isTaken(getElementTypeOrSelf(dot.getRhs())) &&
+         (1U << product.n) >= 16 * std::max(1U, groups / rowGroups) &&
+         (tile::elementBytes(dot.getLhs().getType()) << product.k) >= GroupShape::kDepthBytes;
+}
+
+SmallVector<const MatrixInstruction *> instructionsFor(tile::DotOp dot, const Target &target) {
+  return findMatrixInstructions(target, getElementTypeOrSelf(dot.getLhs()),
+                                getElementTypeOrSelf(dot.getRhs()),
+                                dot.getPrecision() == tile::Precision::Tf32);
+}
+
+/// The bits of the instruction's depth that lanes decide, the lowest first.
+BitList laneDepthBits(const MatrixInstruction &instruction) {
+  uint32_t mask = 0;
+  for (MatrixBit bit : instruction.lhs.lanes)
+    mask |= bit.axis == MatrixBit::K ? 1U << bit.index : 0;
+  return bitsOf(mask);
+}
+
+bool passesLayoutOn(Operation *op) {
+  return op->hasTrait<OpTrait::Elementwise>() || isa<scf::YieldOp>(op);
+}
+
+/// Whether a dot's result is reduced along its rows, or is the left operand of another dot.
+bool wantsWholeRows(tile::DotOp dot, DenseSet<Operation *> &fed) {
+  bool wants = false;
+  llvm::SetVector<Value> reached;
+  reached.insert(dot);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      Operation *user = use.getOwner();
+      auto reduce = dyn_cast<tile::ReduceOp>(user);
+      bool isLhs = isa<tile::DotOp>(user) && use.getOperandNumber() == 0;
+      wants |= isLhs || (reduce && reduce.getAxis() + 1 == dot.getType().getRank());
+      if (isLhs)
+        fed.insert(user);
+      if (isa<scf::YieldOp>(user) && !isa<scf::WhileOp>(user->getParentOp()))
+        reached.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+      else if (passesLayoutOn(user))
+        reached.insert_range(user->getResults());
+    }
+  }
+  return wants;
+}
+
+/// The tile that an operand only relabels, with the map from the operand's bits to its own.
+std::pair<Value, BitMap> lookThroughRelabelling(Value value) {
+  BitMap map = dropping(indexBits(value.getType()), 0);
+  while (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp, wave::ConvertOp>(value.getDefiningOp())) {
+    Operation *op = value.getDefiningOp();
+    if (isa<wave::ConvertOp>(op) && !wave::layoutAttrOf(op->getOperand(0).getType()))
+      break;
+    BitMap step = sourceBits(op);
+    for (int32_t &bit : map)
+      bit = step[bit];
+    value = op->getOperand(0);
+  }
+  return {value, map};
+}
+
+bool isLoaded(Value operand) {
+  return lookThroughRelabelling(operand).first.getDefiningOp<tile::LoadOp>();
+}
+
+/// How many low bits of the depth an operand's packed source lacks: 3 for eight weights a word.
+unsigned packedDepthBits(Value value, uint32_t depthMask, const Placement &placement,
+                         unsigned depth = 0) {
+  Operation *op = value.getDefiningOp();
+  if (!op || placement.isFree(value) || depth > 12)
+    return 0;
+  if (isa<tile::BroadcastOp, tile::JoinOp>(op)) {
+    BitMap map = sourceBits(op);
+    BitList bits = bitsOf(depthMask);
+    size_t lacking = ArrayRef(bits).take_while([&](int32_t bit) { return map[bit] < 0; }).size();
+    return lacking < bits.size() ? lacking : 0;
+  }
+  unsigned most = 0;
+  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ReshapeOp>(op))
+    for (Value operand : op->getOperands())
+      most = std::max(most, packedDepthBits(operand, depthMask, placement, depth + 1));
+  return most;
+}
+
+Value operandOf(tile::DotOp dot, Role role) { return dot->getOperand(role == Role::Lhs ? 0 : 1); }
+
+} // namespace
+
+void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
+  kernel.walk([&](tile::DotOp dot) {
+    if (!isFp8(getElementTypeOrSelf(dot.getLhs())) || fitsGroup(dot, context))
+      return;
+    unsigned depthBits = Product::of(dot.getLhs().getType(), dot.getRhs().getType()).k;
+    if (llvm::any_of(instructionsFor(dot, context.target()), [&](const MatrixInstruction *row) {
+          return laneDepthBits(*row).size() <= depthBits;
+        }))
+      return;
+    OpBuilder builder(dot);
+    for (OpOperand &operand : dot->getOpOperands().take_front(2))
+      operand.set(tile::FpCastOp::create(
+          builder, dot.getLoc(), tile::withElement(operand.get().getType(), builder.getF16Type()),
+          operand.get()));
+    context.missed(dot, "the chip cannot multiply this fp8 encoding; operands are widened to fp16");
+  });
+}
+
+ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context, Placement &placement)
+    : context(context), placement(placement) {
+  DenseSet<Operation *> byRows;
+  SmallVector<tile::DotOp> dots = collectOps<tile::DotOp>(kernel);
+  for (tile::DotOp dot : dots)
+    if (wantsWholeRows(dot, byRows))
+      byRows.insert(dot);
+
+  ThreadShape threads = context.threadShape();
+  for (tile::DotOp dot : dots) {
+    Choice choice{dot, Product::of(dot.getLhs().getType(), dot.getRhs().getType())};
+    Product &product = choice.product;
+    choice.isGroup = fitsGroup(dot, context);
+    bool wholeRows = choice.isGroup || byRows.contains(dot);
+    // The first instruction that keeps every wave busy, or else the one that wastes least.
+    auto waste = [&](const MatrixInstruction *row) {
+      auto excess = [](unsigned need, unsigned have) { return need - std::min(need, have); };
+      unsigned m = llvm::Log2_32(row->m), n = llvm::Log2_32(row->n);
+      unsigned tiles = product.batch + excess(product.m, m) + (wholeRows ? 0 : excess(product.n, n));
+      return excess(m, product.m) + excess(n, product.n) + excess(llvm::Log2_32(row->k), product.k) +
+             excess(threads.waveBits, tiles);
+    };
+    for (const MatrixInstruction *row : instructionsFor(dot, context.target()))
+      if (laneDepthBits(*row).size() <= product.k &&
+          (!product.instruction || waste(row) < waste(product.instruction)))
+        product.instruction = row;
+    if (choice.isGroup)
+      product.instruction = &groupInstruction(tile::elementBytes(dot.getLhs().getType()));
+    choice.result = product.resultLayout(threads, wholeRows && product.instruction);
+    pressure[dot->getBlock()] += wordsPerThread(choice.result.apply(dot.getType()));
+    choices.push_back(choice);
+  }
+}
+
+/// The order of a sum is free, so lanes can take whichever bits of the depth suit the operands:
+/// those that the left one's lanes already hold, or those above a run that one access can move.
+void ProductLowering::chooseDepthBits(Choice &choice) {
+  Product &product = choice.product;
+  if (!product.instruction)
+    return;
+  const MatrixInstruction &instruction = *product.instruction;
+  BitList lanes = laneDepthBits(instruction);
+  product.depthBits.assign(llvm::Log2_32(instruction.k), -1);
+
+  unsigned run = 0;
+  if (!choice.isGroup && !context.target().has(MatrixLoad))
+    run = llvm::Log2_32(kVectorBytes / tile::elementBytes(choice.dot.getLhs().getType()));
+  uint32_t depth = (1U << product.k) - 1;
+  for (Role role : {Role::Lhs, Role::Rhs})
+    if (!choice.isGroup)
+      run = std::max(run, packedDepthBits(operandOf(choice.dot, role),
+                                          product.index(role, 0, 0, 0, depth), placement));
+  unsigned first = std::min<unsigned>(std::max<unsigned>(run, lanes.empty() ? 0 : lanes[0]),
+                                      product.k - lanes.size());
+  for (int32_t bit : lanes)
+    product.depthBits[bit] = static_cast<int32_t>(first++);
+
+  const Layout *held = placement.layoutOf(choice.dot.getLhs());
+  if (held && !choice.isGroup && !isLoaded(choice.dot.getLhs())) {
+    BitList inherited = product.depthBits;
+    bool matches = true;
+    for (auto [bit, entry] : llvm::zip(instruction.lhs.lanes, held->lanes)) {
+      if (bit.axis != MatrixBit::K)
+        continue;
+      matches &= (entry & depth) != 0;
+      inherited[bit.index] = llvm::countr_zero(entry);
+    }
+    if (matches)
+      product.depthBits = inherited;
+  }
+  uint32_t unused = depth & ~maskOf(product.depthBits);
+  for (int32_t &bit : product.depthBits) {
+    if (bit < 0 && unused != 0) {
+      bit = llvm::countr_zero(unused);
+      unused &= unused - 1;
+    }
+  }
+}
+
+void ProductLowering::anchor() {
+  for (const Choice &choice : choices)
+    placement.anchor(choice.dot->getResult(0), choice.result);
+  placement.spread();
+  for (Choice &choice : choices) {
+    chooseDepthBits(choice);
+    for (Role role : {Role::Lhs, Role::Rhs}) {
+      Value operand = operandOf(choice.dot, role);
+      Layout layout = choice.product.operandLayout(role, choice.result);
+      // Every wave that holds a copy computes it again, which soon costs more than sharing it.
+      if (choice.product.instruction && !(choice.isGroup && role == Role::Rhs) &&
+          !isLoaded(operand) && llvm::count(layout.waves, 0U) <= 1)
+        placement.anchor(operand, layout);
+    }
+    placement.spread();
+  }
+}
+
+/// Writes the tile behind an operand to shared memory, once for all dots that can share the copy.
+Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
+  auto [source, toSource] = lookThroughRelabelling(operand);
+  auto type = cast<RankedTensorType>(operand.getType()).dropEncoding();
+  unsigned unit = tile::elementBytes(type);
+  Layout held = Layout::of(source.getType());
+  BitMap toOperand = invert(toSource, held.bits);
+
+  // The bits that are neighbours in global memory or in registers stay neighbours.
+  auto load = source.getDefiningOp<tile::LoadOp>();
+  BitList run = load ? Contiguity::of(load).bits : BitList();
+  for (int32_t &bit : run)
+    bit = toOperand[bit];
+  uint32_t depth = choice.product.index(role, 0, 0, 0, (1U << choice.product.k) - 1);
+  if (run.empty())
+    run = bitsOf(held.bits > 0 ? dimensionMask(type.getShape(), type.getRank() - 1) : 0);
+
+  SharedOffsets offsets;
+  if (choice.isGroup) {
+    uint32_t other = ((1U << held.bits) - 1) & ~depth;
+    // Only 16-bit operands can be transposed by the instruction.
+    bool isDepthMajor = unit != 2 || (depth >> run[0] & 1) != 0;
+    offsets = isDepthMajor ? panelOffsets(depth, other, unit) : panelOffsets(other, depth, unit);
+  } else {
+    run.truncate(std::min<size_t>(run.size(), llvm::Log2_32(kVectorBytes / unit)));
+    BitList slots = choice.product.slotBits(role);
+    offsets = swizzledOffsets(context.target(), unit, run, held.map(toOperand, held.bits),
+                              choice.product.operandLayout(role, choice.result),
+                              slots.empty() ? -1 : slots[0]);
+  }
+  auto relabel = [](ArrayRef<uint32_t> from, const BitMap &map) {
+    return llvm::map_to_vector<16>(map, [&](int32_t bit) { return from[bit]; });
+  };
+  MLIRContext *ir = operand.getContext();
+  auto stored = wave::SharedType::get(ir, cast<RankedTensorType>(source.getType()).dropEncoding(),
+                                      relabel(offsets, toOperand));
+
+  SmallVector<Value, 1> &copies = staged[source];
+  Value *found = llvm::find_if(
+      copies, [&](Value copy) { return copy.getType() == stored || (load && !choice.isGroup); });
+  OpBuilder builder(ir);
+  if (found == copies.end()) {
+    builder.setInsertionPointAfterValue(source);
+    found = &copies.emplace_back(wave::AllocOp::create(builder, source.getLoc(), stored, 1));
+    wave::WriteOp::create(builder, source.getLoc(), source, *found);
+  }
+  auto viewed = wave::SharedType::get(
+      ir, type, relabel(cast<wave::SharedType>(found->getType()).getOffsets(), toSource));
+  if (viewed == found->getType())
+    return *found;
+  builder.setInsertionPointAfterValue(*found);
+  return wave::ReinterpretOp::create(builder, operand.getLoc(), viewed, *found);
+}
+
+/// An operand that a loop does not change is read once before it, if there are registers to spare.
+bool ProductLowering::staysInRegisters(const Choice &choice, Role role, Value buffer) {
+  tile::DotOp dot = choice.dot;
+  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
+  if (!loop || !loop.isDefinedOutsideOfLoop(buffer) || !choice.product.instruction ||
+      (choice.isGroup && role == Role::Rhs))
+    return false;
+  Type type = choice.product.operandLayout(role, choice.result).apply(operandOf(dot, role).getType());
+  const Target &target = context.target();
+  unsigned budget =
+      std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
+  unsigned &used = pressure[dot->getBlock()];
+  if (used + wordsPerThread(type) + kSpareRegisters > budget)
+    return false;
+  used += wordsPerThread(type);
+  return true;
+}
+
+Value ProductLowering::route(Choice &choice, Role role) {
+  Value operand = operandOf(choice.dot, role);
+  Layout layout = choice.product.operandLayout(role, choice.result);
+  bool mustBeShared = choice.isGroup && role == Role::Rhs;
+  if (!wave::layoutAttrOf(operand.getType())) {
+    if (!mustBeShared)
+      return placement.convert(operand, layout, choice.dot);
+    operand = placement.convert(operand, coalescedLayout(layout.bits, {}, 3, context.threadShape()),
+                                choice.dot);
+  }
+  unsigned unit = tile::elementBytes(operand.getType());
+  if (!mustBeShared && !isLoaded(operand) &&
+      !Exchange::plan(Layout::of(operand.getType()), layout, unit).throughShared)
+    return placement.convert(operand, layout, choice.dot);
+
+  Value buffer = stage(choice, role, operand);
+  if (!staysInRegisters(choice, role, buffer))
+    return buffer;
+  // Reading it beside the write lets consecutive loops share the registers, and frees the buffer.
+  OpBuilder builder(operand.getContext());
+  Operation *write = *llvm::find_if(wave::allocationOf(buffer)->getUsers(), llvm::IsaPred<wave::WriteOp>);
+  Operation *next = write->getBlock()->findAncestorOpInBlock(*choice.dot);
+  Type type = layout.apply(operand.getType());
+  for (Operation *user : wave::allocationOf(buffer)->getUsers())
+    for (Operation *reader : isa<wave::ReinterpretOp>(user) ? llvm::to_vector(user->getUsers())
+                                                            : SmallVector<Operation *>{user})
+      if (auto read = dyn_cast<wave::ReadOp>(reader);
+          read && read.getType() == type && read.getBuffer().getType() == buffer.getType())
+        return read;
+  builder.setInsertionPoint(next);
+  return wave::ReadOp::create(builder, operand.getLoc(), type, buffer);
+}
+
+void ProductLowering::lower() {
+  SmallVector<std::pair<Value, Value>> replacements;
+  for (Choice &choice : choices) {
+    tile::DotOp dot = choice.dot;
+    Value lhs = route(choice, Role::Lhs), rhs = route(choice, Role::Rhs);
+    const MatrixInstruction *instruction = choice.product.instruction;
+    StringRef name = instruction ? StringRef(instruction->name) : wave::MmaOp::kScalar;
+    OpBuilder builder(dot);
+    replacements.emplace_back(dot, wave::MmaOp::create(builder, dot.getLoc(), dot.getType(), name,
+                                                       lhs, rhs, dot.getAccumulator(),
+                                                       choice.product.depthBits));
+    if (instruction)
+      context.applied(dot, "matrix instruction " + name);
+    else
+      context.missed(dot, "no matrix instruction for this type and shape; scalar multiply-adds");
+  }
+  for (auto [from, to] : replacements)
+    from.replaceAllUsesWith(to);
+}
+
+} // namespace nereid
