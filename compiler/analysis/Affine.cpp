@@ -184,8 +184,9 @@ std::optional<Affine> AffineAnalysis::compute(Value tile) {
     std::optional<Affine> form = of(op->getOperand(0));
     if (!form)
       return std::nullopt;
-    form->strides = llvm::map_to_vector(
-        *dimensions, [&](int dimension) { return dimension < 0 ? Value() : form->strides[dimension]; });
+    form->strides = llvm::map_to_vector(*dimensions, [&](int dimension) {
+      return dimension < 0 ? Value() : form->strides[dimension];
+    });
     for (Wrap &wrap : form->wraps)
       wrap.dimension = llvm::find(*dimensions, wrap.dimension) - dimensions->begin();
     return form;

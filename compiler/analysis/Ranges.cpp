@@ -79,7 +79,8 @@ RangeAnalysis::Range RangeAnalysis::compute(Value value) {
     Range end = fitted(loop.getUpperBound());
     if (end.high)
       llvm::append_range(range.conditions, end.conditions);
-    Step last = plan.apply(Op::Sub, end.high.value_or(plan.constant(llvm::maxIntN(widthOf(value)))), one);
+    Step last =
+        plan.apply(Op::Sub, end.high.value_or(plan.constant(llvm::maxIntN(widthOf(value)))), one);
     Step multiple = plan.constant(strides.of(value).divisor);
     range.high = plan.apply(Op::Mul, plan.apply(Op::Div, last, multiple), multiple);
     return range;

@@ -418,7 +418,8 @@ Contiguity StrideAnalysis::contiguityOf(Operation *access) {
       steady &= ~mask | depositBits(of(count).divisor - 1, mask);
     }
   }
-  for (unsigned count = 1; count <= result.bits.size() && (unit << count) <= kVectorBytes; ++count) {
+  for (unsigned count = 1; count <= result.bits.size() && (unit << count) <= kVectorBytes;
+       ++count) {
     uint32_t vector = maskOf(ArrayRef(result.bits).take_front(count));
     if ((vector & ~steady) == 0 && strides.divisorWithout(vector) >= (unit << count))
       result.vectorBits = count;

@@ -1,1 +1,1 @@
-nereid_component(codegen LINKS nereid_layout)
+nereid_component(codegen LINKS nereid_transforms)

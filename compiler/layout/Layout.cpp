@@ -154,8 +154,9 @@ void Contiguity::record(Operation *access) const {
 }
 
 BitList Contiguity::vectorIn(const Layout &layout) const {
-  return BitList(ArrayRef(bits).take_front(vectorBits).take_while(
-      [&](int32_t bit) { return layout.isRegister(bit); }));
+  return BitList(ArrayRef(bits).take_front(vectorBits).take_while([&](int32_t bit) {
+    return layout.isRegister(bit);
+  }));
 }
 
 } // namespace nereid

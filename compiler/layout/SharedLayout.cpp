@@ -140,10 +140,8 @@ SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const
   BitList written = bitsOf(writer.registerMask());
   BitList read = bitsOf(reader.registerMask());
   // Bits that are neighbours in a word already come first: moving those apart costs permutes.
-  const std::pair<BitList, BitList> candidates[] = {{written, laneBits(writer)},
-                                                    {read, laneBits(reader)},
-                                                    {common, written},
-                                                    {common, read}};
+  const std::pair<BitList, BitList> candidates[] = {
+      {written, laneBits(writer)}, {read, laneBits(reader)}, {common, written}, {common, read}};
   SharedOffsets best;
   unsigned fewest = ~0U;
   for (const auto &[first, second] : candidates) {

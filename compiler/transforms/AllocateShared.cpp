@@ -99,7 +99,8 @@ void reportSharedOverflow(tile::KernelOp kernel, const KernelContext &context) {
     Type type = (isa<wave::AllocOp>(op) ? op->getResult(0) : op->getOperand(0)).getType();
     ArrayRef<int64_t> shape =
         isa<wave::AllocOp>(op) ? wave::tileOf(type).getShape() : tile::shapeOf(type);
-    error.attachNote(op->getLoc()) << "this [" << shape << "] tile takes " << buffer.bytes << " bytes";
+    error.attachNote(op->getLoc())
+        << "this [" << shape << "] tile takes " << buffer.bytes << " bytes";
   }
 }
 

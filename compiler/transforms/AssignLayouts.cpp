@@ -19,8 +19,9 @@ bool isCheapToRepeat(Value value, FreeTiles &free, unsigned depth = 0) {
     return true;
   return op && depth < 4 && op->hasTrait<OpTrait::Elementwise>() &&
          !isa<FloatType>(getElementTypeOrSelf(value)) &&
-         llvm::all_of(op->getOperands(),
-                      [&](Value operand) { return isCheapToRepeat(operand, free, depth + 1); });
+         llvm::all_of(
+             op->getOperands(),
+             [&](Value operand) { return isCheapToRepeat(operand, free, depth + 1); });
 }
 
 /// Gives each use its own copy of such a tile. The copies that end up alike are shared again.

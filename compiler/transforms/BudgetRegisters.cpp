@@ -51,8 +51,9 @@ void budgetRegisters(tile::KernelOp kernel, KernelContext &context) {
     unsigned pool = launch(blocks) * (consumers + resources.extraWaves);
     return llvm::alignDown((pool - producer * resources.extraWaves) / consumers, kGranule);
   };
-  unsigned blocks = std::clamp(target.sharedBytesPerUnit / (resources.sharedBytes + kReservedShared),
-                               1U, target.wavesPerUnit / (consumers + resources.extraWaves));
+  unsigned blocks =
+      std::clamp(target.sharedBytesPerUnit / (resources.sharedBytes + kReservedShared), 1U,
+                 target.wavesPerUnit / (consumers + resources.extraWaves));
   while (blocks > 1 && share(blocks, kTightProducer) < need)
     --blocks;
 

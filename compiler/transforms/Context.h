@@ -19,7 +19,8 @@ struct Resources {
 
 struct KernelContext {
   explicit KernelContext(const CompileOptions &options)
-      : options(options), plan(options.speculate), resources{.launchRegisters = options.maxRegisters} {}
+      : options(options), plan(options.speculate),
+        resources{.launchRegisters = options.maxRegisters} {}
 
   const Target &target() const { return *options.target; }
   ThreadShape threadShape() const {

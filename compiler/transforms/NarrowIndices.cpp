@@ -42,8 +42,8 @@ Value repeat(OpBuilder &builder, Value value, int64_t factor, int64_t inner, Typ
   auto whole = cast<RankedTensorType>(type);
   int64_t outer = whole.getNumElements() / factor / inner;
   Value groups = reshapeTo(builder, value, {outer, 1, inner});
-  Value copies =
-      tile::BroadcastOp::create(builder, value.getLoc(), whole.clone({outer, factor, inner}), groups);
+  Value copies = tile::BroadcastOp::create(builder, value.getLoc(),
+                                           whole.clone({outer, factor, inner}), groups);
   return reshapeTo(builder, copies, whole.getShape());
 }
 
@@ -77,7 +77,9 @@ private:
         return {};
 
     auto type = cast<RankedTensorType>(op->getResult(0).getType());
-    type = RankedTensorType::Builder(type).setDim(dimension, type.getDimSize(dimension) / factor);
+    SmallVector<int64_t> shape(type.getShape());
+    shape[dimension] /= factor;
+    type = type.clone(shape);
     Operation *copy = builder.clone(*op);
     copy->setOperands(operands);
     Value result = copy->getResult(0);

@@ -41,6 +41,8 @@ void allocateShared(tile::KernelOp kernel, KernelContext &context);
 void placeBarriers(tile::KernelOp kernel, KernelContext &context);
 /// Divides the registers between the roles, and sizes a persistent grid.
 void budgetRegisters(tile::KernelOp kernel, KernelContext &context);
+/// Turns `num_programs` into an argument that the launch plan supplies.
+void passGridSizes(tile::KernelOp kernel, KernelContext &context);
 
 /// Reports on the kernel which tiles take more shared memory than the target has.
 void reportSharedOverflow(tile::KernelOp kernel, const KernelContext &context);

@@ -1,6 +1,7 @@
 #include "compiler/transforms/Persistence.h"
 
 #include "compiler/analysis/Affine.h"
+#include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
 using namespace mlir;
@@ -27,8 +28,9 @@ Trend trendOf(Value value, unsigned axis, unsigned depth = 0) {
     Trend own = trendOf(operand, axis, depth + 1);
     trend |= index == 1 && isa<arith::SubIOp, arith::DivSIOp>(op) ? reversed(own) : own;
   }
-  bool isMonotonic = isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp, arith::MinSIOp,
-                         arith::MaxSIOp, arith::ExtSIOp, arith::TruncIOp, tile::HintOp>(op);
+  bool isMonotonic =
+      isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp, arith::MinSIOp,
+          arith::MaxSIOp, arith::ExtSIOp, arith::TruncIOp, tile::HintOp>(op);
   return trend == Flat || isMonotonic ? static_cast<Trend>(trend) : Varies;
 }
 
@@ -48,7 +50,8 @@ Lengths lengthsOf(tile::KernelOp kernel) {
       clear |= trend == Varies ? Flat : trend;
     });
     kernel.walk([&](scf::IfOp branch) {
-      lengths.differ |= containsOp<scf::ForOp>(branch) && trendOf(branch.getCondition(), axis) != Flat;
+      lengths.differ |=
+          containsOp<scf::ForOp>(branch) && trendOf(branch.getCondition(), axis) != Flat;
     });
     lengths.rise[axis] = clear == Rises;
   }
@@ -57,11 +60,22 @@ Lengths lengthsOf(tile::KernelOp kernel) {
 
 } // namespace
 
+void passGridSizes(tile::KernelOp kernel, KernelContext &context) {
+  IRRewriter rewriter(kernel.getContext());
+  for (auto size : collectOps<tile::NumProgramsOp>(kernel)) {
+    PlanBuilder::Step step = context.plan.leaf(PlanBuilder::Op::Grid, size.getAxis());
+    rewriter.setInsertionPoint(size);
+    rewriter.replaceOpWithNewOp<wave::PlanArgumentOp>(size, size.getType(),
+                                                      context.plan.addExtraArgument(step));
+  }
+}
+
 void makePersistent(tile::KernelOp kernel, KernelContext &context) {
   using Op = PlanBuilder::Op;
   PlanBuilder &plan = context.plan;
-  PlanBuilder::Step total = plan.apply(
-      Op::Mul, plan.apply(Op::Mul, plan.leaf(Op::Grid, 0), plan.leaf(Op::Grid, 1)), plan.leaf(Op::Grid, 2));
+  PlanBuilder::Step total =
+      plan.apply(Op::Mul, plan.apply(Op::Mul, plan.leaf(Op::Grid, 0), plan.leaf(Op::Grid, 1)),
+                 plan.leaf(Op::Grid, 2));
   if (!plan.require(plan.apply(Op::LessEqual, total, plan.constant(INT32_MAX / 2)), kernel.getLoc(),
                     "the grid has fewer than 2^30 programs"))
     return;

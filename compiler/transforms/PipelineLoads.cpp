@@ -35,7 +35,8 @@ void guard(tile::LoadOp load, Value valid) {
   if (auto tile = dyn_cast<RankedTensorType>(type); tile && !mask)
     type = tile.dropEncoding();
   Value all = splatAs(builder, valid, type);
-  load.getMaskMutable().assign(mask ? arith::AndIOp::create(builder, load.getLoc(), mask, all) : all);
+  load.getMaskMutable().assign(mask ? arith::AndIOp::create(builder, load.getLoc(), mask, all)
+                                    : all);
 }
 
 /// The copy of a loop's address computation.
@@ -201,7 +202,9 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
   unsigned stages = context.stagesOf(loop);
   Location where = loop.getLoc();
   OpBuilder builder(loop);
-  auto number = [&](int64_t value) { return constantInt(builder, where, builder.getI32Type(), value); };
+  auto number = [&](int64_t value) {
+    return constantInt(builder, where, builder.getI32Type(), value);
+  };
   auto slotOf = [&](const Ring &ring, Value index) -> Value {
     return wave::SlotOp::create(builder, where, ring.type, ring.buffer, index);
   };
@@ -215,9 +218,9 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
   }
   auto issue = [&](RunAhead::State &state, Value slot) {
     for (auto [ring, early] : llvm::zip(rings, ahead.step(builder, state, loads))) {
-      auto copy = wave::CopyAsyncOp::create(builder, early.getLoc(), early.getPointer(),
-                                            slotOf(ring, slot), early.getMask(),
-                                            ring.layout.attribute(builder.getContext()));
+      auto copy =
+          wave::CopyAsyncOp::create(builder, early.getLoc(), early.getPointer(), slotOf(ring, slot),
+                                    early.getMask(), ring.layout.attribute(builder.getContext()));
       Contiguity::of(early).record(copy);
     }
     wave::CommitCopiesOp::create(builder, where);
@@ -247,7 +250,8 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
         wave::ReadOp::create(at, ring.load.getLoc(), ring.value.getType(), slot));
   }
   Value next = arith::AddIOp::create(builder, where, readSlot, number(1));
-  Value wraps = arith::CmpIOp::create(builder, where, arith::CmpIPredicate::eq, next, number(stages));
+  Value wraps =
+      arith::CmpIOp::create(builder, where, arith::CmpIPredicate::eq, next, number(stages));
   state.append({readSlot, arith::SelectOp::create(builder, where, wraps, number(0), next)});
   ahead.yield(state);
   builder.setInsertionPointAfter(ahead.loop);
@@ -314,7 +318,8 @@ void pipelineLoads(tile::KernelOp kernel, KernelContext &context) {
     loop.walk([&](wave::MmaOp op) { held += wordsPerThread(op.getType()); });
     if (context.target().has(AsyncCopy) && (held > 0 || loop->hasAttr(tile::kStagesAttr)))
       loop = copyThroughRings(loop, context);
-    unsigned spare = held > context.target().registersPerThread / 2 + kEarlyRegisters ? 2 : kEarlyRegisters;
+    unsigned spare =
+        held > context.target().registersPerThread / 2 + kEarlyRegisters ? 2 : kEarlyRegisters;
     // The second round takes the loads that give the first round's addresses.
     for (unsigned round = 0; round < 2; ++round)
       loop = prefetch(loop, spare, context);

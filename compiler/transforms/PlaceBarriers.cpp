@@ -35,7 +35,9 @@ struct Pending {
   }
 };
 
-unsigned offsetOf(Operation *op) { return op->getAttrOfType<IntegerAttr>(wave::kOffsetAttr).getInt(); }
+unsigned offsetOf(Operation *op) {
+  return op->getAttrOfType<IntegerAttr>(wave::kOffsetAttr).getInt();
+}
 
 SmallVector<Span> spansOf(Operation *op) {
   SmallVector<Span> spans;
@@ -129,11 +131,13 @@ private:
     }
     SmallVector<Span> spans = spansOf(op);
     // A wait only marks the moment at which earlier accesses are complete.
-    bool needsShared = !isa<wave::AwaitOp, wave::WaitCopiesOp>(op) && llvm::any_of(spans, [&](Span span) {
-      return llvm::any_of(pending.shared, [&](Span other) {
-        return (span.writes || other.writes) && span.begin < other.end && other.begin < span.end;
-      });
-    });
+    bool needsShared =
+        !isa<wave::AwaitOp, wave::WaitCopiesOp>(op) && llvm::any_of(spans, [&](Span span) {
+          return llvm::any_of(pending.shared, [&](Span other) {
+            return (span.writes || other.writes) && span.begin < other.end &&
+                   other.begin < span.end;
+          });
+        });
     if (pointerOf(op) && !roots.contains(op))
       roots[op] = rootsOf(pointerOf(op));
 

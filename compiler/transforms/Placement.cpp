@@ -42,7 +42,8 @@ bool suits(Operation *access, const Layout &layout) {
   if (contiguity.bits.empty() || (unit << layout.bits) <= kSmallTileBytes)
     return true;
   unsigned vector = contiguity.vectorIn(layout).size();
-  uint32_t served = layout.laneMask() | ((unit << vector) == kVectorBytes ? layout.registerMask() : 0);
+  uint32_t served =
+      layout.laneMask() | ((unit << vector) == kVectorBytes ? layout.registerMask() : 0);
   unsigned run = vector;
   while (run < contiguity.bits.size() && (served >> contiguity.bits[run] & 1) != 0)
     ++run;
@@ -175,8 +176,7 @@ void Placement::visit(Value value, const Layout &layout) {
       anchor(user->getResult(0), without(layout, 1));
     else if (auto reduce = dyn_cast<tile::ReduceOp>(user))
       deferred.emplace_back(reduce.getResult(0), without(layout, reducedMask(reduce)));
-    else if (pointerOf(user) && !isa<tile::LoadOp>(user) &&
-             value == user->getOperand(1))
+    else if (pointerOf(user) && !isa<tile::LoadOp>(user) && value == user->getOperand(1))
       decideAccess(user, layout);
   }
 }
@@ -198,10 +198,12 @@ Layout Placement::coalesced(Operation *access) const {
   unsigned vectorBits = own.vectorBits;
   bool isStaged = llvm::all_of(access->getUsers(), llvm::IsaPred<tile::DotOp, tile::PermuteOp>) &&
                   isa<tile::LoadOp>(access);
-  for (Operation *other : own.vectorBits > 0 && !isStaged ? ArrayRef(accesses) : ArrayRef<Operation *>()) {
+  for (Operation *other :
+       own.vectorBits > 0 && !isStaged ? ArrayRef(accesses) : ArrayRef<Operation *>()) {
     Contiguity theirs = Contiguity::of(other);
     if (indexBits(pointerOf(other).getType()) == bits && theirs.vectorBits > vectorBits &&
-        theirs.bits[0] == own.bits[0] && (tile::elementBytes(dataOf(access).getType()) << own.vectorBits) == kVectorBytes)
+        theirs.bits[0] == own.bits[0] &&
+        (tile::elementBytes(dataOf(access).getType()) << own.vectorBits) == kVectorBytes)
       vectorBits = std::min(theirs.vectorBits, own.vectorBits + 1);
   }
   return coalescedLayout(bits, own.bits, vectorBits, context.threadShape());

@@ -73,7 +73,8 @@ bool wantsWholeRows(tile::DotOp dot, DenseSet<Operation *> &fed) {
 /// The tile that an operand only relabels, with the map from the operand's bits to its own.
 std::pair<Value, BitMap> lookThroughRelabelling(Value value) {
   BitMap map = dropping(indexBits(value.getType()), 0);
-  while (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp, wave::ConvertOp>(value.getDefiningOp())) {
+  while (
+      isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp, wave::ConvertOp>(value.getDefiningOp())) {
     Operation *op = value.getDefiningOp();
     if (isa<wave::ConvertOp>(op) && !wave::layoutAttrOf(op->getOperand(0).getType()))
       break;
@@ -130,7 +131,8 @@ void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
   });
 }
 
-ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context, Placement &placement)
+ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
+                                 Placement &placement)
     : context(context), placement(placement) {
   DenseSet<Operation *> byRows;
   SmallVector<tile::DotOp> dots = collectOps<tile::DotOp>(kernel);
@@ -148,9 +150,10 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context, 
     auto waste = [&](const MatrixInstruction *row) {
       auto excess = [](unsigned need, unsigned have) { return need - std::min(need, have); };
       unsigned m = llvm::Log2_32(row->m), n = llvm::Log2_32(row->n);
-      unsigned tiles = product.batch + excess(product.m, m) + (wholeRows ? 0 : excess(product.n, n));
-      return excess(m, product.m) + excess(n, product.n) + excess(llvm::Log2_32(row->k), product.k) +
-             excess(threads.waveBits, tiles);
+      unsigned tiles =
+          product.batch + excess(product.m, m) + (wholeRows ? 0 : excess(product.n, n));
+      return excess(m, product.m) + excess(n, product.n) +
+             excess(llvm::Log2_32(row->k), product.k) + excess(threads.waveBits, tiles);
     };
     for (const MatrixInstruction *row : instructionsFor(dot, context.target()))
       if (laneDepthBits(*row).size() <= product.k &&
@@ -288,7 +291,8 @@ bool ProductLowering::staysInRegisters(const Choice &choice, Role role, Value bu
   if (!loop || !loop.isDefinedOutsideOfLoop(buffer) || !choice.product.instruction ||
       (choice.isGroup && role == Role::Rhs))
     return false;
-  Type type = choice.product.operandLayout(role, choice.result).apply(operandOf(dot, role).getType());
+  Type type =
+      choice.product.operandLayout(role, choice.result).apply(operandOf(dot, role).getType());
   const Target &target = context.target();
   unsigned budget =
       std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
@@ -319,7 +323,8 @@ Value ProductLowering::route(Choice &choice, Role role) {
     return buffer;
   // Reading it beside the write lets consecutive loops share the registers, and frees the buffer.
   OpBuilder builder(operand.getContext());
-  Operation *write = *llvm::find_if(wave::allocationOf(buffer)->getUsers(), llvm::IsaPred<wave::WriteOp>);
+  Operation *write =
+      *llvm::find_if(wave::allocationOf(buffer)->getUsers(), llvm::IsaPred<wave::WriteOp>);
   Operation *next = write->getBlock()->findAncestorOpInBlock(*choice.dot);
   Type type = layout.apply(operand.getType());
   for (Operation *user : wave::allocationOf(buffer)->getUsers())
@@ -338,7 +343,7 @@ void ProductLowering::lower() {
     tile::DotOp dot = choice.dot;
     Value lhs = route(choice, Role::Lhs), rhs = route(choice, Role::Rhs);
     const MatrixInstruction *instruction = choice.product.instruction;
-    StringRef name = instruction ? StringRef(instruction->name) : wave::MmaOp::kScalar;
+    StringRef name = instruction ? StringRef(instruction->name) : StringRef(wave::MmaOp::kScalar);
     OpBuilder builder(dot);
     replacements.emplace_back(dot, wave::MmaOp::create(builder, dot.getLoc(), dot.getType(), name,
                                                        lhs, rhs, dot.getAccumulator(),

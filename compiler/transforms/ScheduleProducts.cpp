@@ -58,7 +58,8 @@ private:
   };
 
   void findCarried() {
-    auto last = llvm::find_if(llvm::reverse(block), [](Operation &op) { return isAsyncProduct(&op); });
+    auto last =
+        llvm::find_if(llvm::reverse(block), [](Operation &op) { return isAsyncProduct(&op); });
     if (!loop || last == block.rend() || !last->hasOneUse() ||
         *last->user_begin() != block.getTerminator())
       return;
@@ -94,13 +95,15 @@ private:
     size_t needed = 0;
     for (auto [position, entry] : llvm::enumerate(inFlight)) {
       // The registers of an operand are read until the product completes.
-      if (entry.isPrevious && entry.op.getLhs().getDefiningOp() == op && tile::isTile(entry.op.getLhs()))
+      if (entry.isPrevious && entry.op.getLhs().getDefiningOp() == op &&
+          tile::isTile(entry.op.getLhs()))
         needed = position + 1;
       if (!entry.result)
         continue;
       if (isAsyncProduct(op) && entry.result.hasOneUse() && op->getOperand(2) == entry.result)
         entry.result = {};
-      else if (llvm::any_of(entry.result.getUsers(), [&](Operation *user) { return op->isAncestor(user); }))
+      else if (llvm::any_of(entry.result.getUsers(),
+                            [&](Operation *user) { return op->isAncestor(user); }))
         needed = position + 1;
     }
     return needed;
@@ -184,9 +187,11 @@ void fenceWrites(tile::KernelOp kernel) {
   });
   kernel.walk([&](Operation *op) {
     auto isReadAsync = [&](Value operand) {
-      return isa<wave::SharedType>(operand.getType()) && readAsync.contains(wave::allocationOf(operand));
+      return isa<wave::SharedType>(operand.getType()) &&
+             readAsync.contains(wave::allocationOf(operand));
     };
-    if (!isa<wave::WriteOp, wave::WaitCopiesOp>(op) || llvm::none_of(op->getOperands(), isReadAsync))
+    if (!isa<wave::WriteOp, wave::WaitCopiesOp>(op) ||
+        llvm::none_of(op->getOperands(), isReadAsync))
       return;
     OpBuilder builder(op->getContext());
     builder.setInsertionPointAfter(op);

@@ -102,10 +102,10 @@ struct SinkRepetition : OpTraitRewritePattern<OpTrait::Elementwise> {
     };
     SmallVector<Value> operands;
     for (Value operand : op->getOperands())
-      operands.push_back(tile::isTile(operand)
-                             ? repeat(rewriter, operand.getDefiningOp()->getOperand(0),
-                                      narrow(operand.getType()))
-                             : operand);
+      operands.push_back(
+          tile::isTile(operand)
+              ? repeat(rewriter, operand.getDefiningOp()->getOperand(0), narrow(operand.getType()))
+              : operand);
     Operation *small = rewriter.clone(*op);
     rewriter.modifyOpInPlace(small, [&] {
       small->setOperands(operands);

@@ -29,9 +29,9 @@ RankedTensorType partsOf(tile::ReduceOp sum) {
   Layout layout = Layout::of(type);
   uint32_t own = dimensionMask(type.getShape(), sum.getAxis()) & layout.registerMask();
   unsigned dropped = llvm::popcount(own);
-  RankedTensorType parts = RankedTensorType::Builder(type).setDim(
-      sum.getAxis(), type.getDimSize(sum.getAxis()) >> dropped);
-  return layout.map(dropping(layout.bits, own), layout.bits - dropped).apply(parts);
+  SmallVector<int64_t> shape(type.getShape());
+  shape[sum.getAxis()] >>= dropped;
+  return layout.map(dropping(layout.bits, own), layout.bits - dropped).apply(type.clone(shape));
 }
 
 std::optional<Recurrence> matchRecurrence(scf::ForOp loop, unsigned index) {
@@ -78,15 +78,15 @@ Value initialParts(OpBuilder &builder, Value init, const Recurrence &found) {
   SmallVector<int64_t> shape(found.parts.getRank(), 1);
   shape[found.axis] = count;
   auto zero = [&](Type type) {
-    return splatAs(builder,
-                   arith::ConstantOp::create(builder, where,
-                                             builder.getZeroAttr(getElementTypeOrSelf(type))),
-                   type);
+    return splatAs(
+        builder,
+        arith::ConstantOp::create(builder, where, builder.getZeroAttr(getElementTypeOrSelf(type))),
+        type);
   };
   Value part = tile::IotaOp::create(builder, where, RankedTensorType::get({count}, i32));
   Value isFirst =
       arith::CmpIOp::create(builder, where, arith::CmpIPredicate::eq, part, zero(part.getType()));
-  RankedTensorType masks = found.parts.clone(builder.getI1Type());
+  RankedTensorType masks = RankedTensorType(found.parts).clone(builder.getI1Type());
   isFirst = tile::BroadcastOp::create(builder, where, masks.dropEncoding(),
                                       reshapeTo(builder, isFirst, shape));
   return arith::SelectOp::create(builder, where,

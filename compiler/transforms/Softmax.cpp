@@ -92,7 +92,8 @@ struct ScaledScores {
              });
     };
     tile::ReduceOp reduce = maximum;
-    if (tanh && tanh->hasOneUse() && std::abs(constantFloat(scale).value_or(1e9)) <= kMaxTanhScale &&
+    if (tanh && tanh->hasOneUse() &&
+        std::abs(constantFloat(scale).value_or(1e9)) <= kMaxTanhScale &&
         llvm::all_of(reduce.getInputs()[0].getUsers(), feedsExponentials))
       tanh.setFunction("tanh_abs");
   }
@@ -109,8 +110,8 @@ bool foldScale(ScaledScores found, AffineAnalysis &affine) {
   auto number = [&](float value) -> Value {
     return arith::ConstantOp::create(builder, where, builder.getF32FloatAttr(value));
   };
-  Value isFast = builder.createOrFold<arith::CmpFOp>(where, arith::CmpFPredicate::OGT, found.scale,
-                                                     number(0));
+  Value isFast =
+      builder.createOrFold<arith::CmpFOp>(where, arith::CmpFPredicate::OGT, found.scale, number(0));
   Value fast = found.scores;
   SmallVector<Operation *> slow{found.product};
   if (found.select) {

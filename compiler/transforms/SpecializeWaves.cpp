@@ -135,9 +135,11 @@ private:
   /// Loops that run one after another can use the same ring, since both roles meet them in order.
   Channel &channelFor(const Group &group, unsigned slots, OpBuilder &builder) {
     Block *block = group[0].load->getBlock();
-    auto types = llvm::map_to_vector(group, [](Copy copy) -> Type { return copy.buffer.getType(); });
+    auto types =
+        llvm::map_to_vector(group, [](Copy copy) -> Type { return copy.buffer.getType(); });
     auto overlaps = [&](Block *other) {
-      return other->findAncestorOpInBlock(block->front()) || block->findAncestorOpInBlock(other->front());
+      return other->findAncestorOpInBlock(block->front()) ||
+             block->findAncestorOpInBlock(other->front());
     };
     for (Channel &channel : channels)
       if (channel.slots == slots && llvm::equal(ValueRange(channel.buffers).getTypes(), types) &&
@@ -158,10 +160,12 @@ private:
     auto put = wave::PutOp::create(
         builder, group[0].load.getLoc(), channel.barriers,
         llvm::map_to_vector(group, [](Copy copy) -> Value { return copy.load.getPointer(); }),
-        channel.buffers,
-        llvm::map_to_vector(group, [](const Copy &copy) { return static_cast<int32_t>(copy.map); }));
+        channel.buffers, llvm::map_to_vector(group, [](const Copy &copy) {
+          return static_cast<int32_t>(copy.map);
+        }));
     builder.setInsertionPoint(group[0].firstReader);
-    Value index = wave::GetOp::create(builder, put.getLoc(), builder.getI32Type(), channel.barriers);
+    Value index =
+        wave::GetOp::create(builder, put.getLoc(), builder.getI32Type(), channel.barriers);
     for (auto [copy, buffer] : llvm::zip(group, channel.buffers)) {
       context.applied(copy.load, "a producer loads this by bulk copy, through a ring of " +
                                      Twine(channel.slots));
@@ -282,8 +286,9 @@ void specializeWaves(tile::KernelOp kernel, KernelContext &context) {
     return op.isAsync() && op->getParentOfType<scf::ForOp>();
   });
   unsigned threads = context.computeThreads() + GroupShape::kWaves * context.target().waveSize;
-  if (context.target().has(BulkCopy) && hasAsyncLoop && threads <= Target::kMaxThreads &&
-      !containsOp<tile::PrintOp>(kernel) && !containsOp<tile::AssertOp>(kernel))
+  if (context.target().has(BulkCopy) && hasAsyncLoop && context.stageLimit > 1 &&
+      threads <= Target::kMaxThreads && !containsOp<tile::PrintOp>(kernel) &&
+      !containsOp<tile::AssertOp>(kernel))
     Specializer(kernel, context).run();
 }
 

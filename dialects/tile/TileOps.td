@@ -294,8 +294,8 @@ def Tile_AssertOp : Tile_Op<"assert", [MemoryEffects<[MemWrite]>]> {
 def Tile_ViewOp : Tile_Op<"view", [Pure, AttrSizedOperandSegments]> {
   let summary = "The pointers of a strided box: `base + sum(strides[d] * i[d])`";
   let description = [{
-    Only the first `counts[d]` positions along each dimension are inside the box; a count may be
-    negative or exceed the side. A load or store through a view treats the rest as masked off.
+    Only the first `counts[d]` positions along each dimension are inside the box; a count is from
+    0 to the side. A load or store through a view treats the rest as masked off.
     Strides count elements.
   }];
   let arguments = (ins Tile_PointerType:$base, Variadic<I64>:$strides, Variadic<I32>:$counts);

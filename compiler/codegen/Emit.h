@@ -1,0 +1,15 @@
+// From the wave dialect to per-thread LLVM IR, in one walk.
+#pragma once
+
+#include "compiler/transforms/Context.h"
+
+#include <llvm/IR/Module.h>
+
+namespace nereid::codegen {
+
+/// Adds the kernel's entry point to `module`, and the texts that it may log to `messages`. A
+/// failure has been reported on an op.
+mlir::LogicalResult emitKernel(tile::KernelOp kernel, const KernelContext &context,
+                               llvm::Module &module, std::vector<DeviceMessage> &messages);
+
+} // namespace nereid::codegen

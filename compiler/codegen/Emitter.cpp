@@ -1,0 +1,303 @@
+#include "compiler/codegen/Emitter.h"
+
+#include "compiler/codegen/Emit.h"
+#include "compiler/codegen/nvidia/NvidiaIsa.h"
+#include "compiler/codegen/scalar/Elementwise.h"
+#include "compiler/codegen/scalar/Packing.h"
+#include "compiler/transforms/Rewriting.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+namespace nereid::codegen {
+namespace {
+
+bool isFree(mlir::Value value) {
+  return tile::isTile(value) && !wave::layoutAttrOf(value.getType());
+}
+
+} // namespace
+
+mlir::LogicalResult emitKernel(tile::KernelOp kernel, const KernelContext &context,
+                               llvm::Module &module, std::vector<DeviceMessage> &messages) {
+  return Emitter(kernel, context, module, messages).run();
+}
+
+Scalars pickRegisters(llvm::ArrayRef<llvm::Value *> source, const Layout &from, const Layout &to,
+                      const BitMap &map, uint32_t extraIndex) {
+  uint32_t fromMask = from.registerMask(), toMask = to.registerMask();
+  Scalars result(to.registers());
+  for (auto [number, element] : llvm::enumerate(result))
+    element =
+        source[extractBits(mapIndex(map, depositBits(number, toMask)) | extraIndex, fromMask)];
+  return result;
+}
+
+Emitter::Emitter(tile::KernelOp kernel, const KernelContext &context, llvm::Module &module,
+                 std::vector<DeviceMessage> &messages)
+    : context(context), target(context.target()),
+      builder(module.getContext(), llvm::InstSimplifyFolder(module.getDataLayout())),
+      isa(target.isNvidia() ? std::make_unique<NvidiaIsa>(builder, target)
+                            : makeAmdIsa(builder, target)),
+      kernel(kernel), messages(messages), module(module) {}
+
+NvidiaIsa &Emitter::nvidia() { return static_cast<NvidiaIsa &>(*isa); }
+
+/// The parameters are those that runtime/KernelImage.h lists.
+void Emitter::declare() {
+  llvm::LLVMContext &llvm = module.getContext();
+  const LaunchPlan &plan = context.plan.current();
+  llvm::SmallVector<llvm::Type *> types;
+  for (mlir::Type type : kernel.getBody()->getArgumentTypes())
+    types.push_back(type.isInteger(1) ? builder.getInt8Ty() : registerType(type, llvm));
+  types.append(plan.extraArguments.size(), builder.getInt32Ty());
+  bool logs = containsOp<tile::PrintOp>(kernel) || containsOp<tile::AssertOp>(kernel);
+  types.append(logs ? 1 : 0, builder.getPtrTy(kGlobalSpace));
+  size_t firstMap = types.size();
+  types.append(plan.tensorMaps.size(), builder.getPtrTy());
+
+  function = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false),
+                                    llvm::Function::ExternalLinkage, kernel.getSymbol(), module);
+  isa->markKernel(*function, context.threads(), context.resources.launchRegisters);
+  lines.emplace(*function, kernel.getLoc());
+  builder.SetInsertPoint(newBlock());
+  builder.SetCurrentDebugLocation(lines->translate(kernel.getLoc()));
+  for (auto [argument, parameter] : llvm::zip(kernel.getBody()->getArguments(), function->args()))
+    set(argument,
+        {argument.getType().isInteger(1) ? builder.CreateIsNotNull(&parameter) : &parameter});
+  log = logs ? function->getArg(firstMap - 1) : nullptr;
+  for (llvm::Argument &parameter : llvm::drop_begin(function->args(), firstMap)) {
+    NvidiaIsa::markTensorMap(parameter);
+    tensorMaps.push_back(nvidia().tensorMapAddress(parameter));
+  }
+}
+
+mlir::LogicalResult Emitter::run() {
+  declare();
+  thread = isa->threadId();
+  if (context.resources.sharedBytes > 0)
+    shared = isa->sharedMemory(context.resources.sharedBytes);
+  emitBlock(*kernel.getBody());
+  builder.CreateRetVoid();
+  if (lines)
+    lines->finish();
+  return mlir::failure(hasFailed);
+}
+
+Bundle Emitter::emitBlock(mlir::Block &block) {
+  computed.emplace_back();
+  Bundle results;
+  llvm::DebugLoc outer = builder.getCurrentDebugLocation();
+  for (mlir::Operation &op : block) {
+    if (op.hasTrait<mlir::OpTrait::IsTerminator>())
+      results = llvm::map_to_vector<2>(op.getOperands(), [&](mlir::Value v) { return get(v); });
+    else
+      emit(&op);
+  }
+  builder.SetCurrentDebugLocation(outer);
+  computed.pop_back();
+  return results;
+}
+
+void Emitter::emit(mlir::Operation *op) {
+  if (op->getNumResults() > 0 && isFree(op->getResult(0)))
+    return;
+  if (lines)
+    builder.SetCurrentDebugLocation(lines->translate(op->getLoc()));
+  auto define = [&](llvm::Value *value) { set(op->getResult(0), {value}); };
+  llvm::TypeSwitch<mlir::Operation *>(op)
+      .Case<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, tile::LoadOp, tile::StoreOp,
+            tile::AtomicOp, tile::CompareSwapOp, tile::PrintOp, tile::AssertOp, tile::GatherOp,
+            tile::ReduceOp, tile::ScanOp, wave::CopyAsyncOp, wave::ConvertOp, wave::WriteOp,
+            wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::RolesOp,
+            wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp, wave::StoreBulkOp>(
+          [&](auto known) { emitOp(*this, known); })
+      .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
+          [&](auto) { emitRelabelling(op); })
+      .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })
+      .Case([&](tile::BarrierOp) { barrier(/*global=*/true); })
+      .Case([&](wave::BarrierOp) { barrier(); })
+      .Case([&](wave::BlockIdOp) { define(isa->blockId(0)); })
+      .Case([&](wave::PlanArgumentOp argument) {
+        define(function->getArg(kernel.getBody()->getNumArguments() + argument.getIndex()));
+      })
+      .Case([&](wave::AllocOp) { define(memoryOf(op)); })
+      .Case([&](wave::ReinterpretOp view) { define(scalar(view.getSource())); })
+      .Case([&](wave::SlotOp slot) {
+        define(offsetBy(
+            scalar(slot.getBuffer()),
+            builder.CreateMul(scalar(slot.getIndex()), builder.getInt32(slot.getType().bytes()))));
+      })
+      .Case([&](wave::FenceProxyOp) { nvidia().fenceAsyncProxy(); })
+      .Case([&](wave::CommitCopiesOp) { nvidia().commitCopies(); })
+      .Case([&](wave::WaitCopiesOp wait) { nvidia().waitCopies(wait.getPending()); })
+      .Default([&](mlir::Operation *) { emitInlineTiles(op); });
+}
+
+void Emitter::emitInlineTiles(mlir::Operation *op) {
+  size_t count = op->getNumResults() > 0 ? layoutOf(op->getResult(0).getType()).registers() : 1;
+  Bundle operands =
+      llvm::map_to_vector<2>(op->getOperands(), [&](mlir::Value v) { return get(v); });
+  for (auto [result, elements] : llvm::zip(op->getResults(), emitElements(op, operands, count)))
+    set(result, elements);
+}
+
+Bundle Emitter::emitElements(mlir::Operation *op, llvm::ArrayRef<Scalars> operands, size_t count) {
+  Bundle widened(operands);
+  for (Scalars &operand : widened)
+    if (operand.size() < count)
+      operand.assign(count, operand.front());
+  mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitted = mlir::failure();
+  if (!hasFailed)
+    emitted = emitElementwise(builder, target, op, widened);
+  Bundle results;
+  if (mlir::succeeded(emitted)) {
+    llvm::append_range(results, *emitted);
+    return results;
+  }
+  hasFailed = true;
+  for (mlir::Type type : op->getResultTypes())
+    results.emplace_back(count, llvm::PoisonValue::get(registerType(type, builder.getContext())));
+  return results;
+}
+
+void Emitter::emitRelabelling(mlir::Operation *op) {
+  Layout from = layoutOf(op->getOperand(0).getType());
+  Layout to = layoutOf(op->getResult(0).getType());
+  Scalars source = get(op->getOperand(0));
+  if (llvm::isa<tile::SplitOp>(op)) {
+    for (unsigned half : {0, 1})
+      set(op->getResult(half),
+          pickRegisters(source, from, to, invert(dropping(from.bits, 1), to.bits), half));
+  } else if (auto join = llvm::dyn_cast<tile::JoinOp>(op)) {
+    Scalars joined;
+    for (auto [lhs, rhs] : llvm::zip(source, get(join.getRhs())))
+      joined.append({lhs, rhs});
+    set(join, joined);
+  } else {
+    set(op->getResult(0), pickRegisters(source, from, to, sourceBits(op)));
+  }
+}
+
+Scalars Emitter::get(mlir::Value value, const Layout &layout) {
+  if (!isFree(value))
+    return get(value);
+  std::pair<mlir::Value, mlir::Attribute> key{value, layout.attribute(value.getContext())};
+  for (const auto &scope : computed)
+    if (auto found = scope.find(key); found != scope.end())
+      return found->second;
+  Scalars elements = materialize(value, layout);
+  return computed.back()[key] = elements;
+}
+
+Scalars Emitter::materialize(mlir::Value value, const Layout &layout) {
+  mlir::Operation *op = value.getDefiningOp();
+  if (llvm::isa<tile::SplatOp>(op))
+    return Scalars(layout.registers(), scalar(op->getOperand(0)));
+  if (llvm::isa<tile::IotaOp>(op)) {
+    llvm::Value *own = combineThreadBits(layout.threads());
+    Scalars elements;
+    for (unsigned number = 0; number < layout.registers(); ++number)
+      elements.push_back(builder.CreateAdd(
+          own, builder.getInt32(depositBits(number, layout.registerMask())), "", true, true));
+    return elements;
+  }
+  if (llvm::isa<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp>(op)) {
+    BitMap map = sourceBits(op);
+    Layout from = layout.map(map, indexBits(op->getOperand(0).getType()));
+    return pickRegisters(get(op->getOperand(0), from), from, layout, map);
+  }
+  Bundle operands =
+      llvm::map_to_vector<2>(op->getOperands(), [&](mlir::Value v) { return get(v, layout); });
+  llvm::DebugLoc user = builder.getCurrentDebugLocation();
+  if (lines)
+    builder.SetCurrentDebugLocation(lines->translate(op->getLoc()));
+  Bundle results = emitElements(op, operands, layout.registers());
+  builder.SetCurrentDebugLocation(user);
+  return results[llvm::cast<mlir::OpResult>(value).getResultNumber()];
+}
+
+Layout Emitter::layoutOf(mlir::Type type) const {
+  return wave::layoutAttrOf(type) ? Layout::of(type)
+                                  : coalescedLayout(0, {}, 0, context.threadShape());
+}
+
+llvm::Value *Emitter::firstThreadOfWave() {
+  if (!waveStart) {
+    Builder::InsertPointGuard guard(builder);
+    auto *definition = llvm::cast<llvm::Instruction>(thread);
+    builder.SetInsertPoint(definition->getParent(), std::next(definition->getIterator()));
+    builder.SetCurrentDebugLocation(definition->getDebugLoc());
+    waveStart = isa->uniform(builder.CreateAnd(thread, ~(target.waveSize - 1)));
+  }
+  return waveStart;
+}
+
+llvm::Value *Emitter::combineThreadBits(llvm::ArrayRef<uint32_t> entries, llvm::Value *number) {
+  // Bits that move by the same distance share one mask and one shift.
+  std::map<int, uint32_t> moves;
+  for (auto [bit, entry] : llvm::enumerate(entries))
+    for (int32_t place : bitsOf(entry))
+      moves[place - static_cast<int>(bit)] |= 1U << bit;
+  llvm::Value *result = builder.getInt32(0);
+  for (auto [distance, mask] : moves) {
+    llvm::Value *part = builder.CreateAnd(number ? number : thread, mask);
+    result = builder.CreateXor(result, distance >= 0 ? builder.CreateShl(part, distance)
+                                                     : builder.CreateLShr(part, -distance));
+  }
+  return result;
+}
+
+llvm::Value *Emitter::threadBit(unsigned bit) {
+  return builder.CreateIsNotNull(builder.CreateAnd(thread, 1U << bit));
+}
+
+llvm::Value *Emitter::isOwner(const Layout &layout) {
+  uint32_t copies = layout.copyMask();
+  return copies == 0 ? nullptr : builder.CreateIsNull(builder.CreateAnd(thread, copies));
+}
+
+llvm::Value *Emitter::both(llvm::Value *lhs, llvm::Value *rhs) {
+  llvm::Value *result = lhs && rhs ? builder.CreateAnd(lhs, rhs) : lhs ? lhs : rhs;
+  return result == builder.getTrue() ? nullptr : result;
+}
+
+llvm::BasicBlock *Emitter::newBlock() {
+  return llvm::BasicBlock::Create(module.getContext(), "", function);
+}
+
+void Emitter::when(llvm::Value *condition, llvm::function_ref<void()> body) {
+  if (!condition) {
+    body();
+    return;
+  }
+  llvm::BasicBlock *inside = newBlock(), *after = newBlock();
+  builder.CreateCondBr(condition, inside, after);
+  builder.SetInsertPoint(inside);
+  computed.emplace_back();
+  body();
+  computed.pop_back();
+  builder.CreateBr(after);
+  after->moveAfter(builder.GetInsertBlock());
+  builder.SetInsertPoint(after);
+}
+
+void Emitter::barrier(bool global) {
+  if (context.options.numWarps == 1 && !global)
+    isa->syncWave();
+  else
+    isa->barrier(context.resources.extraWaves > 0 ? context.computeThreads() : 0, global);
+}
+
+llvm::Value *Emitter::memoryOf(mlir::Operation *op) {
+  return offsetBy(shared, op->getAttrOfType<mlir::IntegerAttr>(wave::kOffsetAttr).getInt());
+}
+
+llvm::Value *Emitter::offsetBy(llvm::Value *pointer, llvm::Value *bytes) {
+  return builder.CreateInBoundsPtrAdd(pointer, bytes);
+}
+
+llvm::Value *Emitter::offsetBy(llvm::Value *pointer, uint32_t bytes) {
+  return offsetBy(pointer, builder.getInt32(bytes));
+}
+
+} // namespace nereid::codegen

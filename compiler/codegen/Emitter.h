@@ -1,0 +1,135 @@
+// The emitter's state. A tile is the list of its elements that one thread holds, so the IR needs
+// no aggregates, and every index calculation that does not depend on the thread folds here.
+#pragma once
+
+#include "compiler/codegen/Isa.h"
+#include "compiler/codegen/LineTable.h"
+#include "compiler/layout/SharedLayout.h"
+#include "compiler/transforms/Context.h"
+
+namespace nereid::codegen {
+
+class NvidiaIsa;
+
+/// Tiles that move together, in one layout: the inputs of a reduction or a scan.
+using Bundle = llvm::SmallVector<Scalars, 2>;
+
+class Emitter {
+public:
+  Emitter(tile::KernelOp kernel, const KernelContext &context, llvm::Module &module,
+          std::vector<DeviceMessage> &messages);
+  mlir::LogicalResult run();
+
+  /// Emits all but the terminator, and gives the terminator's operands.
+  Bundle emitBlock(mlir::Block &block);
+  void emit(mlir::Operation *op);
+  /// For an op that treats elements alone; on failure it notes that and gives poison.
+  Bundle emitElements(mlir::Operation *op, llvm::ArrayRef<Scalars> operands, size_t count);
+
+  /// The elements of a placed tile, a scalar, or the address of a buffer.
+  Scalars get(mlir::Value value) const { return values.lookup(value); }
+  llvm::Value *scalar(mlir::Value value) const { return values.find(value)->second.front(); }
+  /// The same for a value that may be free, in which case it is computed in this layout.
+  Scalars get(mlir::Value value, const Layout &layout);
+  void set(mlir::Value value, Scalars elements) { values[value] = std::move(elements); }
+  /// A scalar has a layout too: every thread holds a copy.
+  Layout layoutOf(mlir::Type type) const;
+
+  llvm::Value *threadId() const { return thread; }
+  /// The thread's number with its lane cleared, in a form that the back end knows to be uniform.
+  llvm::Value *firstThreadOfWave();
+  /// The XOR of `entries[i]` over the set bits `i` of a thread's number, by default this one's.
+  llvm::Value *combineThreadBits(llvm::ArrayRef<uint32_t> entries, llvm::Value *number = nullptr);
+  llvm::Value *threadBit(unsigned bit);
+  /// True in one of the threads that hold each element; null if only one does.
+  llvm::Value *isOwner(const Layout &layout);
+
+  /// Conjunction, where null stands for true.
+  llvm::Value *both(llvm::Value *lhs, llvm::Value *rhs);
+  /// Runs `body` where the condition holds. It must define nothing that is used afterwards.
+  void when(llvm::Value *condition, llvm::function_ref<void()> body);
+  llvm::BasicBlock *newBlock();
+  void barrier(bool global = false);
+  /// The shared memory that `allocateShared` gave to an op.
+  llvm::Value *memoryOf(mlir::Operation *op);
+  llvm::Value *offsetBy(llvm::Value *pointer, llvm::Value *bytes);
+  llvm::Value *offsetBy(llvm::Value *pointer, uint32_t bytes);
+
+  NvidiaIsa &nvidia();
+
+  const KernelContext &context;
+  const Target &target;
+  Builder builder;
+  std::unique_ptr<Isa> isa;
+  tile::KernelOp kernel;
+  std::vector<DeviceMessage> &messages;
+  llvm::Value *log = nullptr;
+  llvm::SmallVector<llvm::Value *> tensorMaps;
+
+  /// Where one role stands in a ring, as variables.
+  struct Cursor {
+    llvm::Value *slot, *phase;
+  };
+  struct Ring {
+    Cursor put, get, release;
+  };
+  llvm::DenseMap<mlir::Value, Ring> rings;
+
+private:
+  void declare();
+  Scalars materialize(mlir::Value value, const Layout &layout);
+  void emitRelabelling(mlir::Operation *op);
+  void emitInlineTiles(mlir::Operation *op);
+
+  llvm::Module &module;
+  llvm::Function *function = nullptr;
+  std::optional<LineTable> lines;
+  llvm::Value *thread = nullptr;
+  llvm::Value *waveStart = nullptr;
+  llvm::Value *shared = nullptr;
+  bool hasFailed = false;
+  llvm::DenseMap<mlir::Value, Scalars> values;
+  /// Free tiles that have been computed, for each region that is open.
+  llvm::SmallVector<llvm::DenseMap<std::pair<mlir::Value, mlir::Attribute>, Scalars>, 0> computed;
+};
+
+/// The elements of a tile in layout `to`, taken from the registers of a tile whose index is
+/// `map` of theirs.
+Scalars pickRegisters(llvm::ArrayRef<llvm::Value *> source, const Layout &from, const Layout &to,
+                      const BitMap &map, uint32_t extraIndex = 0);
+
+// The families of ops, one file each.
+
+void emitOp(Emitter &emitter, mlir::scf::ForOp op);
+void emitOp(Emitter &emitter, mlir::scf::IfOp op);
+void emitOp(Emitter &emitter, mlir::scf::WhileOp op);
+
+void emitOp(Emitter &emitter, tile::LoadOp op);
+void emitOp(Emitter &emitter, tile::StoreOp op);
+void emitOp(Emitter &emitter, tile::AtomicOp op);
+void emitOp(Emitter &emitter, tile::CompareSwapOp op);
+void emitOp(Emitter &emitter, wave::CopyAsyncOp op);
+
+void emitOp(Emitter &emitter, tile::PrintOp op);
+void emitOp(Emitter &emitter, tile::AssertOp op);
+
+void emitOp(Emitter &emitter, wave::ConvertOp op);
+void emitOp(Emitter &emitter, wave::WriteOp op);
+void emitOp(Emitter &emitter, wave::ReadOp op);
+void emitOp(Emitter &emitter, tile::GatherOp op);
+
+void emitOp(Emitter &emitter, tile::ReduceOp op);
+void emitOp(Emitter &emitter, tile::ScanOp op);
+void emitOp(Emitter &emitter, wave::PartialSumOp op);
+
+void emitOp(Emitter &emitter, wave::MmaOp op);
+void emitOp(Emitter &emitter, wave::AwaitOp op);
+
+void emitOp(Emitter &emitter, wave::RolesOp op);
+void emitOp(Emitter &emitter, wave::ChannelOp op);
+void emitOp(Emitter &emitter, wave::PutOp op);
+void emitOp(Emitter &emitter, wave::GetOp op);
+void emitOp(Emitter &emitter, wave::ReleaseOp op);
+void emitOp(Emitter &emitter, wave::StoreBulkOp op);
+
+} // namespace nereid::codegen

@@ -1,0 +1,1 @@
+nereid_component(pipeline LINKS nereid_frontend nereid_transforms nereid_codegen nereid_backend)

@@ -1,0 +1,146 @@
+#include "compiler/pipeline/Compile.h"
+
+#include "compiler/backend/Backend.h"
+#include "compiler/codegen/Emit.h"
+#include "compiler/frontend/Lower.h"
+#include "compiler/transforms/Pipeline.h"
+
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/FormatVariadic.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+#include <mlir/IR/Verifier.h>
+
+namespace nereid {
+namespace {
+
+/// Collects the errors that passes report on ops, worded like the front end's.
+class ErrorCollector {
+public:
+  ErrorCollector(mlir::MLIRContext &context, const frontend::SourceModule &source)
+      : source(source), handler(&context, [this](mlir::Diagnostic &diagnostic) {
+          add(diagnostic, frontend::Severity::Error);
+          for (mlir::Diagnostic &note : diagnostic.getNotes())
+            add(note, frontend::Severity::Note);
+        }) {}
+
+  Error take(Error::Kind kind) {
+    std::string prefix = kind == Error::Kind::Internal ? "internal compiler error\n" : "";
+    return Error(prefix + std::exchange(text, {}), kind);
+  }
+
+private:
+  void add(mlir::Diagnostic &diagnostic, frontend::Severity severity) {
+    mlir::FileLineColLoc place = sourceLocation(diagnostic.getLocation());
+    text += text.empty() ? "" : "\n";
+    text += place ? source.render(place.getFilename().strref(), place.getLine(), place.getColumn(),
+                                  severity, diagnostic.str())
+                  : "error: " + diagnostic.str();
+  }
+
+  const frontend::SourceModule &source;
+  std::string text;
+  mlir::ScopedDiagnosticHandler handler;
+};
+
+std::string print(mlir::Operation *op) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope().assumeVerified());
+  return text + "\n";
+}
+
+mlir::LogicalResult checkWaveCount(tile::KernelOp kernel, const CompileOptions &options) {
+  const Target &target = *options.target;
+  unsigned most = Target::kMaxThreads / target.waveSize;
+  if (llvm::isPowerOf2_32(options.numWarps) && options.numWarps <= most)
+    return mlir::success();
+  return mlir::emitError(kernel.getLoc())
+         << llvm::formatv(
+                "num_warps is {0}, but must be a power of two up to {1}: {2} runs at most "
+                "{3} threads in a program, in waves of {4} lanes",
+                options.numWarps, most, target.name, Target::kMaxThreads, target.waveSize)
+                .str();
+}
+
+Status generateCode(llvm::Module &module, const CompileOptions &options, Compilation &result) {
+  const Target &target = *options.target;
+  std::string faults;
+  llvm::raw_string_ostream stream(faults);
+  if (llvm::verifyModule(module, &stream))
+    return Error("internal compiler error\n" + faults, Error::Kind::Internal);
+  if (Status status = backend::optimize(module, target); !status)
+    return status;
+  if (options.keepBitcode) {
+    llvm::raw_string_ostream bitcode(result.bitcode);
+    llvm::WriteBitcodeToFile(module, bitcode);
+  }
+  if (options.keepText) {
+    llvm::raw_string_ostream(result.llvm) << module;
+    if (!target.isNvidia()) {
+      Result<std::string> assembly = backend::emitAssembly(*llvm::CloneModule(module), target);
+      if (!assembly)
+        return assembly.error();
+      result.assembly = std::move(*assembly);
+    }
+  }
+  Result<std::string> code = backend::emitCode(module, target);
+  if (!code)
+    return code.error();
+  result.image.code = std::move(*code);
+  if (options.keepText && target.isNvidia())
+    result.assembly = result.image.code;
+  return {};
+}
+
+} // namespace
+
+Result<Compilation> compile(const frontend::SourceModule &source, std::string_view name,
+                            const frontend::Signature &signature, const CompileOptions &options) {
+  const Target &target = *options.target;
+  mlir::MLIRContext tiles(mlir::MLIRContext::Threading::DISABLED);
+  tiles.printOpOnDiagnostic(false);
+  tiles.loadDialect<wave::WaveDialect>();
+  Result<frontend::Lowered> lowered = frontend::lower(tiles, source, name, signature, target);
+  if (!lowered)
+    return lowered.error();
+  auto kernel = llvm::cast<tile::KernelOp>(lowered->module->getBody()->front());
+  ErrorCollector errors(tiles, source);
+  if (mlir::failed(checkWaveCount(kernel, options)))
+    return errors.take(Error::Kind::Resources);
+
+  Compilation result;
+  KernelContext context(options);
+  context.remarks = std::move(lowered->remarks);
+  optimizeTiles(kernel, context);
+  if (options.keepText)
+    result.tile = print(kernel);
+  if (mlir::failed(placeOnWaves(kernel, context)))
+    return errors.take(Error::Kind::Resources);
+  if (mlir::failed(mlir::verify(kernel)))
+    return errors.take(Error::Kind::Internal);
+  if (options.keepText)
+    result.wave = print(kernel);
+
+  llvm::LLVMContext threads;
+  threads.setDiscardValueNames(true);
+  Result<std::unique_ptr<llvm::Module>> module = backend::createModule(threads, target);
+  if (!module)
+    return module.error();
+  KernelImage &image = result.image;
+  if (mlir::failed(codegen::emitKernel(kernel, context, **module, image.messages)))
+    return errors.take(Error::Kind::Input);
+  if (Status status = generateCode(**module, options, result); !status)
+    return status.error();
+
+  image.name = kernel.getSymbol();
+  image.target = target.name;
+  image.threads = context.threads();
+  image.sharedBytes = context.resources.sharedBytes;
+  image.arguments = std::move(lowered->arguments);
+  image.plan = context.plan.finish();
+  result.remarks = std::move(context.remarks);
+  return result;
+}
+
+} // namespace nereid

@@ -1,0 +1,1 @@
+nereid_add_subdirectories()

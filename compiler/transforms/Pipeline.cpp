@@ -1,0 +1,61 @@
+#include "compiler/transforms/Pipeline.h"
+
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
+
+using namespace mlir;
+
+namespace nereid {
+namespace {
+
+/// Tries the deepest schedule first, and gives up one stage at a time until it fits.
+LogicalResult scheduleWithinSharedMemory(tile::KernelOp kernel, KernelContext &context) {
+  OwningOpRef<tile::KernelOp> original = kernel.clone();
+  const KernelContext start = context;
+  unsigned asked = 1;
+  for (scf::ForOp loop : loopsOf(kernel))
+    asked = std::max(asked, context.stagesOf(loop));
+
+  for (unsigned stages = asked; stages > 0; --stages) {
+    if (stages < asked) {
+      context = start;
+      OwningOpRef<tile::KernelOp> fresh = original->clone();
+      kernel.getBodyRegion().takeBody(fresh->getBodyRegion());
+      context.remark(Remark::Kind::Warning, kernel,
+                     Twine(asked) + " stages do not fit shared memory; using " + Twine(stages));
+    }
+    context.stageLimit = stages;
+    specializeWaves(kernel, context);
+    pipelineLoads(kernel, context);
+    scheduleProducts(kernel, context);
+    allocateShared(kernel, context);
+    if (context.resources.sharedBytes <= context.target().sharedBytes)
+      return success();
+  }
+  reportSharedOverflow(kernel, context);
+  return failure();
+}
+
+} // namespace
+
+void optimizeTiles(tile::KernelOp kernel, KernelContext &context) {
+  simplify(kernel, context);
+  carryOffsets(kernel, context);
+  narrowIndices(kernel, context);
+  foldSoftmaxScale(kernel, context);
+  skipWholeMasks(kernel, context);
+  recoverViews(kernel, context);
+}
+
+LogicalResult placeOnWaves(tile::KernelOp kernel, KernelContext &context) {
+  assignLayouts(kernel, context);
+  sinkSums(kernel, context);
+  if (failed(scheduleWithinSharedMemory(kernel, context)))
+    return failure();
+  placeBarriers(kernel, context);
+  budgetRegisters(kernel, context);
+  passGridSizes(kernel, context);
+  return success();
+}
+
+} // namespace nereid
