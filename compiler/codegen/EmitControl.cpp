@@ -5,23 +5,50 @@
 namespace nereid::codegen {
 namespace {
 
+/// The numbers of a tile's registers, so ordered that elements which came from one word are
+/// neighbours. That is the natural order unless the tile was loaded along another dimension.
+llvm::SmallVector<unsigned> wordOrder(const Scalars &elements) {
+  BitList bits;
+  auto *first = llvm::dyn_cast<llvm::ExtractElementInst>(elements[0]);
+  for (unsigned place : {1, 2}) {
+    for (int32_t bit = 0; first && 1U << bit < elements.size(); ++bit) {
+      auto *other = llvm::dyn_cast<llvm::ExtractElementInst>(elements[1U << bit]);
+      if (other && other->getVectorOperand() == first->getVectorOperand() &&
+          llvm::cast<llvm::ConstantInt>(other->getIndexOperand())->equalsInt(place))
+        bits.push_back(bit);
+    }
+  }
+  llvm::append_range(bits, bitsOf((elements.size() - 1) & ~maskOf(bits)));
+  return llvm::map_to_vector(llvm::seq<unsigned>(elements.size()),
+                             [&](unsigned number) { return spreadBits(number, bits); });
+}
+
 /// The phis of a block. Narrow elements travel packed into words, as loads and products have them.
 class Merge {
 public:
   Merge(Emitter &emitter, llvm::BasicBlock *block, mlir::TypeRange types)
-      : emitter(emitter), block(block), types(types.begin(), types.end()) {}
+      : emitter(emitter), block(block), types(types.begin(), types.end()), phis(types.size()),
+        orders(types.size()) {}
 
   /// Makes the current block a predecessor. The caller then adds the branch.
   void receive(llvm::ArrayRef<Scalars> values) {
     Builder &builder = emitter.builder;
-    phis.resize(types.size());
-    for (auto [type, elements, merged] : llvm::zip(types, values, phis)) {
-      Scalars words = isPacked(type) ? packWords(builder, elements) : elements;
+    for (auto [type, elements, merged, order] : llvm::zip(types, values, phis, orders)) {
+      Scalars words = elements;
+      if (isPacked(type)) {
+        if (order.empty())
+          order = wordOrder(elements);
+        words =
+            packWords(builder, llvm::map_to_vector(order, [&](unsigned i) { return words[i]; }));
+      }
       for (auto [index, word] : llvm::enumerate(words)) {
         if (index == merged.size())
           merged.push_back(
               llvm::PHINode::Create(word->getType(), 2, "", block->getFirstNonPHIIt()));
-        llvm::cast<llvm::PHINode>(merged[index])->addIncoming(word, builder.GetInsertBlock());
+        auto *phi = llvm::cast<llvm::PHINode>(merged[index]);
+        if (isOpen)
+          phi->removeIncomingValue(1, /*DeletePHIIfEmpty=*/false);
+        phi->addIncoming(word, builder.GetInsertBlock());
       }
     }
   }
@@ -31,11 +58,33 @@ public:
     Builder &builder = emitter.builder;
     block->moveAfter(builder.GetInsertBlock());
     builder.SetInsertPoint(block);
-    for (auto [value, type, merged] : llvm::zip(values, types, phis))
-      emitter.set(value, isPacked(type) ? unpackWords(builder, merged,
-                                                      registerType(type, builder.getContext()),
-                                                      emitter.layoutOf(type).registers())
-                                        : merged);
+    for (auto [value, type, merged, order] : llvm::zip(values, types, phis, orders)) {
+      Scalars elements = merged;
+      if (isPacked(type)) {
+        elements.resize(order.size());
+        for (auto [i, element] :
+             llvm::zip(order, unpackWords(builder, merged, registerType(type, builder.getContext()),
+                                          order.size())))
+          elements[i] = element;
+      }
+      emitter.set(value, elements);
+    }
+  }
+
+  /// The same for the head of a loop. Until the back edge is received, each phi has an unknown
+  /// value in its place; otherwise the builder would fold the phi as if it kept its first value.
+  void enterLoop(mlir::ValueRange values) {
+    isOpen = true;
+    llvm::SmallDenseMap<llvm::Type *, llvm::Value *> unknowns;
+    for (const Scalars &merged : phis) {
+      for (llvm::Value *phi : merged) {
+        llvm::Value *&unknown = unknowns[phi->getType()];
+        if (!unknown)
+          unknown = new llvm::FreezeInst(llvm::PoisonValue::get(phi->getType()), "", block);
+        llvm::cast<llvm::PHINode>(phi)->addIncoming(unknown, block);
+      }
+    }
+    enter(values);
   }
 
 private:
@@ -48,6 +97,8 @@ private:
   llvm::BasicBlock *block;
   llvm::SmallVector<mlir::Type> types;
   Bundle phis;
+  llvm::SmallVector<llvm::SmallVector<unsigned>> orders;
+  bool isOpen = false;
 };
 
 Bundle getAll(const Emitter &emitter, mlir::ValueRange values) {
@@ -72,7 +123,7 @@ void emitOp(Emitter &emitter, mlir::scf::ForOp op) {
   };
 
   branch(start, builder.CreateICmpSLT(start, end), getAll(emitter, op.getInitArgs()));
-  body.enter(op.getBody()->getArguments());
+  body.enterLoop(op.getBody()->getArguments());
   Bundle carried = emitter.emitBlock(*op.getBody());
   // The distance to the end is compared, since the counter may overflow on its last step.
   llvm::Value *counter = emitter.scalar(op.getInductionVar());
@@ -104,7 +155,7 @@ void emitOp(Emitter &emitter, mlir::scf::WhileOp op) {
   head.receive(getAll(emitter, op.getInits()));
   builder.CreateBr(headBlock);
 
-  head.enter(op.getBeforeArguments());
+  head.enterLoop(op.getBeforeArguments());
   Bundle passed = emitter.emitBlock(*op.getBeforeBody());
   builder.CreateCondBr(passed[0][0], bodyBlock, exitBlock);
   for (auto [argument, result, elements] :
