@@ -81,7 +81,7 @@ public:
         llvm::Value *&unknown = unknowns[phi->getType()];
         if (!unknown)
           unknown = new llvm::FreezeInst(llvm::PoisonValue::get(phi->getType()), "", block);
-        llvm::cast<llvm::PHINode>(phi)->addIncoming(unknown, block);
+        llvm::cast<llvm::PHINode>(phi)->addIncoming(unknown, &block->getParent()->getEntryBlock());
       }
     }
     enter(values);
