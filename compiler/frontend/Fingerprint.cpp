@@ -88,17 +88,28 @@ private:
 
 } // namespace
 
-Result<std::string> SourceModule::fingerprint(std::string_view name) const {
+Result<std::string> SourceModule::fingerprint(std::string_view name, const Target *only) const {
   HostLock lock = lockHost();
-  Evaluator evaluator(*state);
-  Object function = findJitFunction(evaluator, state->main(), name);
-  if (function)
-    Reach(evaluator).explore(function);
-  if (evaluator.hasFailed())
-    return evaluator.takeFailure().render();
+  ModuleSet reads;
+  std::optional<Failure> failure;
+  bool isFound = false;
+  for (const Target &target : only ? std::span(only, 1) : allTargets()) {
+    Evaluator evaluator(*state, &target);
+    Object function = findJitFunction(evaluator, state->main(), name);
+    if (function)
+      Reach(evaluator).explore(function);
+    if (evaluator.hasFailed())
+      failure = evaluator.takeFailure();
+    isFound |= static_cast<bool>(function);
+    reads.insert_range(evaluator.reads);
+    if (!evaluator.dependsOnTarget)
+      break;
+  }
+  if (failure && (!isFound || failure->kind == Failure::Kind::Limit))
+    return failure->render();
 
   std::vector<const SourceFile *> reached;
-  for (Module *module : evaluator.reads)
+  for (Module *module : reads)
     if (!module->isPrelude() && module->file())
       reached.push_back(module->file());
   llvm::sort(reached,

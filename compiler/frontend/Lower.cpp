@@ -94,7 +94,7 @@ Result<Lowered> lower(MLIRContext &context, const SourceModule &module, std::str
                       const Signature &signature, const Target &target) {
   context.loadDialect<tile::TileDialect>();
   Module &main = module.program().main();
-  Evaluator evaluator(module.program());
+  Evaluator evaluator(module.program(), &target);
   Object found = findJitFunction(evaluator, main, kernel);
   if (found && found.function().module->isPrelude())
     evaluator.fail("'" + Twine(kernel) + "' is a builtin, not a kernel");

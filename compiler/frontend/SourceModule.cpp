@@ -116,25 +116,39 @@ std::vector<FunctionInfo> SourceModule::functions() const {
     });
   });
 
-  std::vector<FunctionInfo> found;
-  Evaluator evaluator(*state);
-  for (StringRef candidate : candidates) {
-    Object value = evaluator.findGlobal(main, candidate);
-    evaluator.takeFailure();
-    if (value.is(Kind::Function) && value.function().mode == Mode::Kernel &&
-        value.function().module == &main)
-      found.push_back(describeFunction(evaluator, main, candidate, value.function()));
+  // A function that only some GPUs have is described as the first of them sees it.
+  llvm::StringMap<FunctionInfo> found;
+  for (const Target &target : allTargets()) {
+    Evaluator evaluator(*state, &target);
+    for (StringRef candidate : candidates) {
+      Object value = found.contains(candidate) ? Object() : evaluator.findGlobal(main, candidate);
+      evaluator.takeFailure();
+      if (value.is(Kind::Function) && value.function().mode == Mode::Kernel &&
+          value.function().module == &main)
+        found[candidate] = describeFunction(evaluator, main, candidate, value.function());
+    }
+    if (!evaluator.dependsOnTarget || found.size() == candidates.size())
+      break;
   }
-  return found;
+  std::vector<FunctionInfo> ordered;
+  for (StringRef candidate : candidates)
+    if (found.contains(candidate))
+      ordered.push_back(std::move(found[candidate]));
+  return ordered;
 }
 
 Result<FunctionInfo> SourceModule::function(std::string_view name) const {
   HostLock lock = lockHost();
-  Evaluator evaluator(*state);
-  Object value = findJitFunction(evaluator, state->main(), name);
-  if (!value)
-    return evaluator.takeFailure().render();
-  return describeFunction(evaluator, state->main(), name, value.function());
+  Failure failure;
+  for (const Target &target : allTargets()) {
+    Evaluator evaluator(*state, &target);
+    if (Object value = findJitFunction(evaluator, state->main(), name))
+      return describeFunction(evaluator, state->main(), name, value.function());
+    failure = evaluator.takeFailure();
+    if (!evaluator.dependsOnTarget)
+      break;
+  }
+  return failure.render();
 }
 
 std::vector<std::string> SourceModule::files() const {

@@ -7,6 +7,10 @@
 #include <span>
 #include <utility>
 
+namespace nereid {
+struct Target;
+} // namespace nereid
+
 namespace nereid::frontend {
 
 class Program;
@@ -83,6 +87,9 @@ struct LaunchValue {
 enum class Severity : uint8_t { Error, Warning, Remark, Note };
 
 /// All const members may be called from many threads at once.
+///
+/// Host code that asks about the GPU, such as `torch.cuda.get_device_capability()`, is answered
+/// from a `target`. Where none is given, only running Python could give what depends on it.
 class SourceModule {
 public:
   /// Reads and parses the file; a syntax error anywhere in it is reported here.
@@ -103,18 +110,20 @@ public:
   Result<FunctionInfo> function(std::string_view name) const;
 
   /// Has no configs if the kernel is not autotuned.
-  Result<Tuning> tuning(std::string_view kernel) const;
+  Result<Tuning> tuning(std::string_view kernel, const Target *target = nullptr) const;
   /// Evaluates the kernel's heuristics in order, each seeing `arguments` (a tuning config's values
   /// among them) and the earlier results. Names that `arguments` already has are left out.
-  Result<std::vector<NamedConstant>>
-  evaluateHeuristics(std::string_view kernel, std::span<const LaunchValue> arguments) const;
+  Result<std::vector<NamedConstant>> evaluateHeuristics(std::string_view kernel,
+                                                        std::span<const LaunchValue> arguments,
+                                                        const Target *target = nullptr) const;
 
   /// The paths of the files read so far, this one first unless it came from a string.
   std::vector<std::string> files() const;
   /// A hex digest of the defines and of every file that the jit function `name` can reach, through
   /// its body, defaults and decorators. It reads those files, and is the same whatever has been
-  /// compiled before. A signature's functions need their own fingerprints.
-  Result<std::string> fingerprint(std::string_view name) const;
+  /// compiled before. A signature's functions need their own fingerprints. With no `target` it
+  /// covers all of them.
+  Result<std::string> fingerprint(std::string_view name, const Target *target = nullptr) const;
 
   /// `file:line:col: error: message`, then the source line and a caret if `file` is one that this
   /// module has read. It does not end in a newline.

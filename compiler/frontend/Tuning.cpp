@@ -11,7 +11,8 @@ using Kind = Object::Kind;
 /// Reads the decorations of one kernel. Its errors point at the kernel's `def`.
 class DecorationReader {
 public:
-  DecorationReader(Program &program, StringRef name) : evaluator(program), main(program.main()) {
+  DecorationReader(Program &program, StringRef name, const Target *target)
+      : evaluator(program, target), main(program.main()) {
     kernel = findJitFunction(evaluator, main, name);
     if (kernel)
       evaluator.setSite(*kernel.function().module, kernel.function().definition->position);
@@ -137,15 +138,15 @@ private:
 
 } // namespace
 
-Result<Tuning> SourceModule::tuning(std::string_view kernel) const {
-  DecorationReader reader(*state, kernel);
+Result<Tuning> SourceModule::tuning(std::string_view kernel, const Target *target) const {
+  DecorationReader reader(*state, kernel, target);
   return reader.finish(reader.readTuning());
 }
 
 Result<std::vector<NamedConstant>>
-SourceModule::evaluateHeuristics(std::string_view kernel,
-                                 std::span<const LaunchValue> arguments) const {
-  DecorationReader reader(*state, kernel);
+SourceModule::evaluateHeuristics(std::string_view kernel, std::span<const LaunchValue> arguments,
+                                 const Target *target) const {
+  DecorationReader reader(*state, kernel, target);
   return reader.finish(reader.evaluateHeuristics(arguments));
 }
 

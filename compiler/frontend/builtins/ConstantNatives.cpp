@@ -190,6 +190,16 @@ Object shapeOf(Call &call) {
                                  : Object::ofShape(call[0].tensor().shape());
 }
 
+Object describeTarget(Call &call) {
+  const Target *target = call.evaluator.askTarget();
+  if (!target)
+    return call.evaluator.failHostOnly("this asks about the GPU, and no target is given");
+  return Object::ofTuple({Object::ofBool(target->isNvidia()),
+                          Object::ofString(std::string(target->name)),
+                          Object::ofInt(target->waveSize), Object::ofBool(target->has(DefaultTf32)),
+                          Object::ofInt(target->sharedBytes)});
+}
+
 Object warn(Call &call) {
   call.evaluator.reportWarning(call.string(0));
   return Object::none();
@@ -231,6 +241,7 @@ constexpr NamedNative kNatives[] = {
     {"shape_of", shapeOf},
     {"is_libdevice",
      [](Call &call) { return Object::ofBool(!tile::libdeviceOverloads(call.string(0)).empty()); }},
+    {"describe_target", describeTarget},
     {"warn", warn},
 };
 

@@ -243,13 +243,6 @@ Object inlineAssembly(Call &call) {
   return call[3].isSequence() ? tupleOf(outputs) : outputs[0];
 }
 
-Object describeTarget(Call &call) {
-  const Target &target = call.builder().target();
-  return Object::ofTuple({Object::ofBool(target.isNvidia()),
-                          Object::ofString(std::string(target.name)),
-                          Object::ofInt(target.waveSize), Object::ofBool(target.has(DefaultTf32))});
-}
-
 constexpr NamedNative kNatives[] = {
     {"program_id", gridValue<tile::ProgramIdOp>},
     {"num_programs", gridValue<tile::NumProgramsOp>},
@@ -295,7 +288,7 @@ constexpr NamedNative kNatives[] = {
     {"_device_print", print},
     {"_device_assert", check},
     {"inline_asm_elementwise", inlineAssembly},
-    {"describe_target", describeTarget},
+
 };
 
 } // namespace

@@ -44,6 +44,8 @@ Object Evaluator::findAttribute(const Object &object, StringRef name) {
     HostLock lock = lockHost();
     Object value = object.is(Kind::Module) ? findModuleAttribute(object.module(), name)
                                            : force(object.asClass()->attributes.lookup(name), name);
+    if (object.is(Kind::Class) && llvm::is_contained(object.asClass()->classMethods, name))
+      return Object::ofItems(Kind::Method, {value, object});
     return frame->mode == Mode::Host ? value : freeze(value);
   }
   if (const Class *type = object.instanceOf()) {
@@ -144,6 +146,10 @@ Object Evaluator::getItem(const Object &object, const Object &index) {
     return indexTensor(object.tensor(), index);
   if (const Class *type = object.instanceOf(); type && type->attributes.contains("__getitem__"))
     return call(getAttribute(object, "__getitem__"), {{index}});
+  if (object.is(Kind::Class) && object.asClass()->isEnum && index.is(Kind::String)) {
+    Object member = findAttribute(object, index.string());
+    return member ? member : fail(format(object) + " has no member " + format(index), "KeyError");
+  }
   if (object.is(Kind::Dict)) {
     std::optional<size_t> at = find(object, index);
     return at ? object[*at + 1] : fail("the dict has no key " + format(index), "KeyError");

@@ -34,6 +34,9 @@ Object Evaluator::makeFunction(const FunctionDef &definition) {
     if (failure && failure->kind != Failure::Kind::Limit && frame->mode == Mode::Host)
       value = Object::unknown(takeFailure());
     function.defaults.push_back(value);
+    // Triton hands its builder only to builtins, which a library may define for itself.
+    if (parameter.name == "_builder" || parameter.name == "_semantic")
+      function.mode = Mode::Library;
   }
   if (frame->function) {
     auto captured = std::make_shared<Variables>(frame->locals);
@@ -91,7 +94,8 @@ Evaluator::Flow Evaluator::execDef(const Stmt &stmt) {
         !!fail("a kernel cannot define a function; move it out and mark it '@triton.jit'"));
   Object function = makeFunction(*stmt.function);
   for (const Expr *decorator : llvm::reverse(stmt.decorators)) {
-    if (!function.is(Kind::Function) || mentions(decorator, {"property", "staticmethod"}))
+    if (!function.is(Kind::Function) ||
+        mentions(decorator, {"property", "staticmethod", "classmethod"}))
       continue;
     if (!frame->module->isPrelude() || lastNameOf(*decorator) != "native") {
       function = decorate(function, *decorator);
@@ -125,11 +129,14 @@ Evaluator::Flow Evaluator::execClass(const Stmt &stmt) {
                    (stmt.extras.empty() && mentions(stmt.decorators, {"dataclass"}))) &&
                   !type.attributes.contains("__post_init__") &&
                   !type.attributes.contains("__init__");
+  type.isEnum = mentions(stmt.extras, {"Enum", "IntEnum", "StrEnum"});
   for (const Stmt *member : stmt.body) {
     if (type.isRecord && member->kind == Stmt::Kind::Declare)
       type.fields.push_back(member->targets[0]->text);
     if (mentions(member->decorators, {"property"}))
       type.properties.push_back(member->name);
+    if (mentions(member->decorators, {"classmethod"}))
+      type.classMethods.push_back(member->name);
   }
   setVariable(stmt.name, Object::ofClass(std::move(type)));
   return Flow::Next;

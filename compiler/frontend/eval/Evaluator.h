@@ -49,11 +49,17 @@ struct Arguments {
 /// a null object returns one.
 class Evaluator final : public Reporter {
 public:
-  explicit Evaluator(Program &program) : root{.module = &program.main()}, program(program) {}
+  Evaluator(Program &program, const Target *target)
+      : root{.module = &program.main()}, program(program), target(target) {}
 
   /// Without a builder only constants can be evaluated.
   void setBuilder(TensorBuilder *tensors) { builder = tensors; }
   TensorBuilder *tensors() const { return builder; }
+  /// Null if there is none. What is being evaluated now depends on it.
+  const Target *askTarget() {
+    dependsOnTarget = true;
+    return target;
+  }
   /// The program of the innermost user code.
   Program &currentProgram();
   /// Places what follows, outside any function, at a position in `module`.
@@ -124,6 +130,7 @@ public:
 
   std::vector<Remark> remarks;
   ModuleSet reads; ///< The modules whose globals have been looked up.
+  bool dependsOnTarget = false;
 
 private:
   enum class Flow : uint8_t { Next, Break, Continue, Return, Failed };
@@ -162,6 +169,7 @@ private:
   Object resolveStarImport(const Object &imports, llvm::StringRef name);
   Object evaluateDefine(Module &module, const std::string &text);
   const Outcome *runTopLevel(Module &module, unsigned index);
+  Variables execTopLevel(Module &module, unsigned index);
   Object forceImport(Import &import);
   Flow execImport(const Stmt &stmt);
 
@@ -207,6 +215,7 @@ private:
   Flow exec(const Stmt &stmt);
   Flow dispatch(const Stmt &stmt);
   Flow recover(const Stmt &stmt);
+  Flow execExpression(const Expr &expr);
   Flow execAssign(const Stmt &stmt);
   Flow execUpdate(const Stmt &stmt);
   Flow execReturn(Object value);
@@ -245,6 +254,7 @@ private:
   Frame root;
   Frame *frame = &root;
   Program &program;
+  const Target *target;
   TensorBuilder *builder = nullptr;
   std::optional<Failure> failure;
   unsigned depth = 0;

@@ -23,6 +23,16 @@ std::optional<unsigned> lastWriter(const Module &module, StringRef name, unsigne
   return next == entry->second.begin() ? std::nullopt : std::optional(next[-1]);
 }
 
+/// Modules that have no model in the prelude, but whose import never fails.
+bool isAlwaysInstalled(StringRef name) {
+  constexpr StringRef kNames =
+      " __future__ abc argparse builtins collections contextlib copy ctypes dataclasses enum "
+      "hashlib inspect io json logging numbers numpy pathlib platform random re shutil subprocess "
+      "sys "
+      "tempfile threading time traceback types warnings weakref ";
+  return kNames.contains(" " + name.str() + " ");
+}
+
 bool isPlainData(const Object &value) {
   return !value.isConstexpr && (value.isNumber() || value.is(Kind::String) ||
                                 (value.isSequence() && !value.instanceOf()));
@@ -134,35 +144,46 @@ Object Evaluator::resolveStarImport(const Object &imports, StringRef name) {
 }
 
 const Outcome *Evaluator::runTopLevel(Module &module, unsigned index) {
+  if (failure)
+    return nullptr;
   // One that is still running is part of an import cycle, and has written nothing yet.
-  std::unique_ptr<Outcome> &outcome = module.outcomes[index];
-  if (!outcome) {
+  std::list<Outcome> &known = module.outcomes[index];
+  auto outcome = llvm::find_if(known, [&](const Outcome &earlier) {
+    return !earlier.dependsOnTarget || earlier.target == target;
+  });
+  if (outcome == known.end()) {
     Deeper deeper(*this);
     if (!deeper)
       return nullptr;
-    outcome = std::make_unique<Outcome>();
-    const Stmt &stmt = *module.tree->body[index];
-    Frame top{.module = &module, .position = stmt.position, .statement = index};
-    SaveAndRestore inFrame(frame, &top);
-    SaveAndRestore isRunning(module.running, &top);
-    SaveAndRestore<TensorBuilder *> noTensors(builder, nullptr);
+    outcome = known.insert(known.end(), {target});
     std::swap(reads, outcome->reads);
-    // Earlier statements keep their own lists and dicts, whatever this one does to them.
-    forEachWrittenName(&stmt, [&](StringRef name, bool inPlace) {
-      Object earlier = inPlace && !failure ? resolve(module, name, index) : Object();
-      if ((earlier.is(Kind::List) || earlier.is(Kind::Dict)) && charge(earlier.items().size()))
-        top.locals[name] = earlier.withItems(earlier.items());
-    });
-    exec(stmt);
+    SaveAndRestore asksAfresh(dependsOnTarget, false);
+    outcome->bindings = execTopLevel(module, index);
+    outcome->dependsOnTarget = dependsOnTarget;
     std::swap(reads, outcome->reads);
-    if (failure) {
-      outcome.reset();
-      return nullptr;
-    }
-    outcome->bindings = std::move(top.locals);
   }
   reads.insert_range(outcome->reads);
-  return outcome.get();
+  dependsOnTarget |= outcome->dependsOnTarget;
+  if (!failure)
+    return &*outcome;
+  known.erase(outcome);
+  return nullptr;
+}
+
+Variables Evaluator::execTopLevel(Module &module, unsigned index) {
+  const Stmt &stmt = *module.tree->body[index];
+  Frame top{.module = &module, .position = stmt.position, .statement = index};
+  SaveAndRestore inFrame(frame, &top);
+  SaveAndRestore isRunning(module.running, &top);
+  SaveAndRestore<TensorBuilder *> noTensors(builder, nullptr);
+  // Earlier statements keep their own lists and dicts, whatever this one does to them.
+  forEachWrittenName(&stmt, [&](StringRef name, bool inPlace) {
+    Object earlier = inPlace && !failure ? resolve(module, name, index) : Object();
+    if ((earlier.is(Kind::List) || earlier.is(Kind::Dict)) && charge(earlier.items().size()))
+      top.locals[name] = earlier.withItems(earlier.items());
+  });
+  exec(stmt);
+  return std::move(top.locals);
 }
 
 Object Evaluator::evaluateIn(Module &module, const Expr &expr) {
@@ -212,6 +233,8 @@ Object Evaluator::importModule(Module &importer, StringRef path) {
       failure->exception = "ImportError";
     return value.is(Kind::Module) ? value : fail("'" + path + "' is not a module", "ImportError");
   }
+  if (isAlwaysInstalled(top))
+    return failHostOnly("cannot evaluate the module '" + path + "' without running Python");
   return raise(Failure::Kind::HostOnly,
                "cannot find the module '" + path +
                    "'; if it is Python source, add its root with -I",

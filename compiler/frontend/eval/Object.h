@@ -152,6 +152,8 @@ struct Class {
   bool isRecord = false;
   std::vector<llvm::StringRef> fields;
   std::vector<llvm::StringRef> properties;
+  std::vector<llvm::StringRef> classMethods;
+  bool isEnum = false; ///< Its members are their plain values.
 };
 
 /// `from path import attribute`, or `import path` if there is no attribute.

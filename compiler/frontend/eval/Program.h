@@ -6,6 +6,7 @@
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringMap.h>
 
+#include <list>
 #include <mutex>
 
 namespace nereid::frontend {
@@ -19,9 +20,12 @@ using ModuleSet = llvm::SmallSetVector<Module *, 4>;
 using HostLock = std::unique_lock<std::recursive_mutex>;
 HostLock lockHost();
 
-/// What one top-level statement leaves behind. It runs at most once.
+/// What one top-level statement leaves behind. It runs once, or once for each target if it asks
+/// about the GPU.
 struct Outcome {
-  Variables bindings;
+  const Target *target = nullptr;
+  bool dependsOnTarget = false;
+  Variables bindings{0};
   ModuleSet reads; ///< The modules that it looked into, at any remove.
 };
 
@@ -39,7 +43,7 @@ struct Module {
   std::unique_ptr<SyntaxTree> tree; ///< Null for a package with no `__init__.py`.
   /// The top-level statements that may write each name, in order.
   llvm::StringMap<llvm::SmallVector<unsigned, 1>> writers;
-  std::vector<std::unique_ptr<Outcome>> outcomes;
+  std::vector<std::list<Outcome>> outcomes;
   Frame *running = nullptr; ///< The innermost top-level statement in progress.
 };
 

@@ -21,6 +21,9 @@ bool mayLeave(const Stmt &stmt) {
   return leaves;
 }
 
+/// A handler that only raises again chooses nothing, so its `try` is taken to succeed.
+bool goesOn(const Stmt *handler) { return handler->body.back()->kind != Stmt::Kind::Raise; }
+
 bool catches(const Expr *types, StringRef exception) {
   if (types && types->kind == Expr::Kind::Tuple)
     return llvm::any_of(types->operands,
@@ -74,7 +77,7 @@ Evaluator::Flow Evaluator::recover(const Stmt &stmt) {
 Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
   switch (stmt.kind) {
   case Stmt::Kind::Expression:
-    return flowOf(stmt.value->kind == Expr::Kind::String || eval(*stmt.value));
+    return execExpression(*stmt.value);
   case Stmt::Kind::Assign:
   case Stmt::Kind::Declare:
     return execAssign(stmt);
@@ -170,6 +173,18 @@ bool Evaluator::unpack(const Expr &target, const Object &value) {
   return !failure;
 }
 
+Evaluator::Flow Evaluator::execExpression(const Expr &expr) {
+  Tensor result = expr.kind == Expr::Kind::String ? Tensor() : eval(expr).tensor();
+  // `tl.multiple_of(x, 16)` on a line of its own is a promise about `x` from there on.
+  auto hint = result ? result.value.getDefiningOp<tile::HintOp>() : nullptr;
+  if (hint && expr.kind == Expr::Kind::Call && expr.operands.size() > 1 &&
+      expr[1].kind == Expr::Kind::Name &&
+      frame->locals.lookup(expr[1].text).tensor().value == hint.getSource() &&
+      frame->regionDepth == 0)
+    setVariable(expr[1].text, result);
+  return flowOf();
+}
+
 Evaluator::Flow Evaluator::execAssign(const Stmt &stmt) {
   if (!stmt.value)
     return Flow::Next;
@@ -261,9 +276,7 @@ Evaluator::Flow Evaluator::execFor(const Stmt &stmt) {
     llvm::SaveAndRestore inLoop(frame->loopDepth, std::optional(frame->regionDepth));
     for (const Object &item : *items) {
       Flow flow = assign(*stmt.targets[0], item) ? execSuite(stmt.body) : Flow::Failed;
-      frame->position = stmt.position;
-      if (frame->returnedIf)
-        return flowOf(!!fail("cannot return from inside a loop under a run-time condition"));
+
       if (flow != Flow::Next && flow != Flow::Continue)
         return flow == Flow::Break ? Flow::Next : flow;
     }
@@ -294,7 +307,7 @@ Evaluator::Flow Evaluator::execTry(const Stmt &stmt) {
 
   Flow flow = Flow::Next;
   {
-    bool mayCatch = !stmt.handlers.empty() || !suppressed.empty();
+    bool mayCatch = llvm::any_of(stmt.handlers, goesOn) || !suppressed.empty();
     llvm::SaveAndRestore inTry(frame->tryDepth, frame->tryDepth + (mayCatch ? 1 : 0));
     flow = execSuite(stmt.body);
   }
