@@ -22,6 +22,16 @@ std::string listConstants(const Frame &frame) {
   return text.empty() ? "" : " with " + text;
 }
 
+/// The edit distance, except that swapping two neighbours, the commonest slip, is one edit.
+unsigned countEdits(std::string name, StringRef candidate) {
+  unsigned plain = candidate.edit_distance(name);
+  size_t at = std::ranges::mismatch(name, candidate).in1 - name.begin();
+  if (at + 1 >= name.size())
+    return plain;
+  std::swap(name[at], name[at + 1]);
+  return std::min(plain, candidate.edit_distance(name) + 1);
+}
+
 mlir::Location locate(Frame &frame, mlir::MLIRContext *context) {
   if (frame.location && frame.locationOf == frame.position)
     return frame.location;
@@ -181,13 +191,13 @@ void Evaluator::remark(Remark::Kind kind, const Twine &message) {
 
 std::string suggest(StringRef name, llvm::ArrayRef<StringRef> candidates) {
   constexpr size_t kLongestName = 64;
-  unsigned least = std::max<size_t>(name.size() / 3, name.size() > 3 ? 2 : 1) + 1;
+  unsigned least = std::max<size_t>(name.size() / 3, 1) + 1;
   StringRef best;
   for (StringRef candidate : candidates) {
     if (candidate == name || candidate.size() > kLongestName || name.size() > kLongestName ||
         (candidate.starts_with("_") && !name.starts_with("_")))
       continue;
-    unsigned distance = name.edit_distance_insensitive(candidate);
+    unsigned distance = countEdits(name.lower(), candidate.lower());
     if (distance >= name.size())
       continue;
     if (distance < least || (distance == least && !best.empty() && candidate < best)) {

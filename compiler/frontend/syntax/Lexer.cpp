@@ -45,7 +45,7 @@ struct Quotes {
 
 class Lexer {
 public:
-  Lexer(const SourceFile &file, llvm::StringSaver &strings)
+  Lexer(const SourceFile &file, llvm::BumpPtrAllocator &strings)
       : file(file), strings(strings), text(file.text()) {}
 
   Result<std::vector<Token>> run() {
@@ -272,7 +272,7 @@ private:
       std::optional<std::string> resolved = unescape(piece);
       if (!resolved)
         return fail(quotes.start, "this string has a malformed escape");
-      piece = strings.save(*resolved);
+      piece = StringRef(*resolved).copy(strings);
     }
     tokens.push_back({Kind::String, quotes.start, piece});
   }
@@ -317,7 +317,7 @@ private:
   }
 
   const SourceFile &file;
-  llvm::StringSaver &strings;
+  llvm::BumpPtrAllocator &strings;
   StringRef text;
   size_t at = 0;
   Position position{1, 1};
@@ -330,7 +330,7 @@ private:
 
 } // namespace
 
-Result<std::vector<Token>> tokenize(const SourceFile &file, llvm::StringSaver &strings) {
+Result<std::vector<Token>> tokenize(const SourceFile &file, llvm::BumpPtrAllocator &strings) {
   return Lexer(file, strings).run();
 }
 

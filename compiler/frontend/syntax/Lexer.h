@@ -3,7 +3,8 @@
 
 #include "compiler/frontend/syntax/SourceFile.h"
 
-#include <llvm/Support/StringSaver.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Allocator.h>
 
 namespace nereid::frontend {
 
@@ -32,6 +33,6 @@ struct Token {
 
 /// The tokens end with `End`, and their brackets are balanced. They point into `file` and
 /// `strings`.
-Result<std::vector<Token>> tokenize(const SourceFile &file, llvm::StringSaver &strings);
+Result<std::vector<Token>> tokenize(const SourceFile &file, llvm::BumpPtrAllocator &strings);
 
 } // namespace nereid::frontend

@@ -114,8 +114,7 @@ Result<std::unique_ptr<SyntaxTree>> parse(Result<SourceFile> file) {
   if (!file)
     return file.error();
   auto tree = std::make_unique<SyntaxTree>(std::move(*file));
-  llvm::StringSaver strings(tree->arena);
-  Result<std::vector<Token>> tokens = tokenize(tree->file, strings);
+  Result<std::vector<Token>> tokens = tokenize(tree->file, tree->arena);
   if (!tokens)
     return tokens.error();
   if (Status status = Parser(*tree, std::move(*tokens)).parseFile(); !status)

@@ -1,0 +1,1 @@
+nereid_unit_test(frontend LINKS nereid_frontend)
