@@ -30,6 +30,17 @@ public:
       : emitter(emitter), block(block), types(types.begin(), types.end()), phis(types.size()),
         orders(types.size()) {}
 
+  /// Packing a value that is still on its way from memory would wait for it, so one that is loaded
+  /// an element at a time stays as it is. `values` are the last of the block's.
+  void keepNarrowLoads(mlir::ValueRange values) {
+    for (auto [index, value] : llvm::enumerate(values))
+      if (auto load = value.getDefiningOp<tile::LoadOp>(); load && tile::isTile(value))
+        if ((tile::elementBytes(value.getType())
+             << Contiguity::of(load).vectorIn(Layout::of(value.getType())).size()) <
+            sizeof(uint32_t))
+          types[types.size() - values.size() + index] = mlir::getElementTypeOrSelf(value);
+  }
+
   /// Makes the current block a predecessor. The caller then adds the branch.
   void receive(llvm::ArrayRef<Scalars> values) {
     Builder &builder = emitter.builder;
@@ -115,6 +126,8 @@ void emitOp(Emitter &emitter, mlir::scf::ForOp op) {
   llvm::BasicBlock *bodyBlock = emitter.newBlock(), *exitBlock = emitter.newBlock();
   Merge body(emitter, bodyBlock, op.getBody()->getArgumentTypes());
   Merge exit(emitter, exitBlock, op.getResultTypes());
+  body.keepNarrowLoads(op.getYieldedValues());
+  exit.keepNarrowLoads(op.getYieldedValues());
   auto branch = [&](llvm::Value *counter, llvm::Value *continues, Bundle carried) {
     exit.receive(carried);
     carried.insert(carried.begin(), Scalars{counter});

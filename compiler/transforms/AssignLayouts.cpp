@@ -63,6 +63,7 @@ void recordContiguity(tile::KernelOp kernel, KernelContext &context) {
 } // namespace
 
 void assignLayouts(tile::KernelOp kernel, KernelContext &context) {
+  transposeUnpackingProducts(kernel, context);
   widenForeignOperands(kernel, context);
   recordContiguity(kernel, context);
   repeatCheapTiles(kernel);

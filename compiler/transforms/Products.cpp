@@ -14,6 +14,36 @@ constexpr unsigned kSpareRegisters = 56;
 
 bool isFp8(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8; }
 
+Value operandOf(tile::DotOp dot, Role role) { return dot->getOperand(role == Role::Lhs ? 0 : 1); }
+
+unsigned packedBits(Value value, BitList depthBits, FreeTiles &free, unsigned height) {
+  Operation *op = value.getDefiningOp();
+  if (!op || free.contains(value) || height > 12)
+    return 0;
+  if (isa<tile::BroadcastOp, tile::JoinOp, tile::PermuteOp>(op)) {
+    BitMap map = sourceBits(op);
+    for (int32_t &bit : depthBits)
+      bit = map[bit];
+    size_t lacking = ArrayRef(depthBits).take_while([](int32_t bit) { return bit < 0; }).size();
+    if (!isa<tile::PermuteOp>(op))
+      return lacking < depthBits.size() ? lacking : 0;
+  } else if (!op->hasTrait<OpTrait::Elementwise>() && !isa<tile::ReshapeOp>(op)) {
+    return 0;
+  }
+  unsigned most = 0;
+  for (Value operand : op->getOperands())
+    most = std::max(most, packedBits(operand, depthBits, free, height + 1));
+  return most;
+}
+
+/// How many low bits of the depth an operand's packed source lacks: 3 for eight weights a word.
+unsigned packedDepthBits(tile::DotOp dot, Role role) {
+  Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
+  FreeTiles free;
+  return packedBits(operandOf(dot, role),
+                    bitsOf(product.index(role, 0, 0, 0, (1U << product.k) - 1)), free, 0);
+}
+
 /// Whether `wgmma` takes the dot. Its operands must fill whole swizzled rows.
 bool fitsGroup(tile::DotOp dot, const KernelContext &context) {
   Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
@@ -23,6 +53,9 @@ bool fitsGroup(tile::DotOp dot, const KernelContext &context) {
   };
   unsigned groups = context.options.numWarps / GroupShape::kWaves;
   unsigned rowGroups = (1U << product.m) / GroupShape::kRows;
+  // A narrow product is bound by unpacking, which is quickest when the order of K is free.
+  if ((1U << product.n) < GroupShape::kRows && packedDepthBits(dot, Role::Lhs) > 0)
+    return false;
   return context.target().matrix == MatrixFamily::Hopper && groups > 0 && rowGroups > 0 &&
          dot.getType().getRank() == 2 && isTaken(getElementTypeOrSelf(dot.getLhs())) &&
          isTaken(getElementTypeOrSelf(dot.getRhs())) &&
@@ -90,28 +123,30 @@ bool isLoaded(Value operand) {
   return lookThroughRelabelling(operand).first.getDefiningOp<tile::LoadOp>();
 }
 
-/// How many low bits of the depth an operand's packed source lacks: 3 for eight weights a word.
-unsigned packedDepthBits(Value value, uint32_t depthMask, const Placement &placement,
-                         unsigned depth = 0) {
-  Operation *op = value.getDefiningOp();
-  if (!op || placement.isFree(value) || depth > 12)
-    return 0;
-  if (isa<tile::BroadcastOp, tile::JoinOp>(op)) {
-    BitMap map = sourceBits(op);
-    BitList bits = bitsOf(depthMask);
-    size_t lacking = ArrayRef(bits).take_while([&](int32_t bit) { return map[bit] < 0; }).size();
-    return lacking < bits.size() ? lacking : 0;
-  }
-  unsigned most = 0;
-  if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ReshapeOp>(op))
-    for (Value operand : op->getOperands())
-      most = std::max(most, packedDepthBits(operand, depthMask, placement, depth + 1));
-  return most;
-}
-
-Value operandOf(tile::DotOp dot, Role role) { return dot->getOperand(role == Role::Lhs ? 0 : 1); }
-
 } // namespace
+
+void transposeUnpackingProducts(tile::KernelOp kernel, KernelContext &context) {
+  if (!context.target().has(MatrixLoad))
+    return;
+  for (tile::DotOp dot : collectOps<tile::DotOp>(kernel)) {
+    ArrayRef<int64_t> shape = dot.getType().getShape();
+    if (shape.size() != 2 || shape[0] >= GroupShape::kRows || shape[1] < shape[0] ||
+        !isLoaded(dot.getLhs()) || packedDepthBits(dot, Role::Rhs) == 0)
+      continue;
+    OpBuilder builder(dot);
+    auto transpose = [&](Value value) -> Value {
+      auto type = cast<RankedTensorType>(value.getType());
+      return tile::PermuteOp::create(builder, dot.getLoc(),
+                                     type.clone({type.getDimSize(1), type.getDimSize(0)}), value,
+                                     ArrayRef{1, 0});
+    };
+    Value lhs = transpose(dot.getRhs()), rhs = transpose(dot.getLhs());
+    Value accumulator = transpose(dot.getAccumulator());
+    dot.replaceAllUsesWith(transpose(tile::DotOp::create(
+        builder, dot.getLoc(), accumulator.getType(), lhs, rhs, accumulator, dot.getPrecision())));
+    dot.erase();
+  }
+}
 
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
   kernel.walk([&](tile::DotOp dot) {
@@ -137,7 +172,7 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
   DenseSet<Operation *> byRows;
   SmallVector<tile::DotOp> dots = collectOps<tile::DotOp>(kernel);
   for (tile::DotOp dot : dots)
-    if (wantsWholeRows(dot, byRows))
+    if (wantsWholeRows(dot, byRows) || packedDepthBits(dot, Role::Lhs) > 0)
       byRows.insert(dot);
 
   ThreadShape threads = context.threadShape();
@@ -183,8 +218,7 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
   uint32_t depth = (1U << product.k) - 1;
   for (Role role : {Role::Lhs, Role::Rhs})
     if (!choice.isGroup)
-      run = std::max(run, packedDepthBits(operandOf(choice.dot, role),
-                                          product.index(role, 0, 0, 0, depth), placement));
+      run = std::max(run, packedDepthBits(choice.dot, role));
   unsigned first = std::min<unsigned>(std::max<unsigned>(run, lanes.empty() ? 0 : lanes[0]),
                                       product.k - lanes.size());
   for (int32_t bit : lanes)

@@ -7,6 +7,10 @@
 
 namespace nereid {
 
+/// Computes a short product with packed weights as its transpose. The weights are then the wide
+/// operand, each wave unpacks its own, and the words of the other arrive in the order it needs.
+void transposeUnpackingProducts(tile::KernelOp kernel, KernelContext &context);
+
 /// Widens the fp8 operands that the chip cannot multiply.
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context);
 

@@ -81,6 +81,32 @@ SmallInteger describe(Value *x, bool isSigned, const llvm::DataLayout &layout) {
   return small;
 }
 
+/// Where a field that was cut out of a 32-bit word still lies in it.
+struct PackedField {
+  Value *word;
+  int byte;
+  unsigned position; ///< Within the byte.
+
+  /// The word is shifted, once for all its bytes, if the field would reach past bit `room`.
+  static std::optional<PackedField> find(Builder &builder, Value *field, unsigned bits,
+                                         unsigned room) {
+    using namespace llvm::PatternMatch;
+    Value *word = nullptr;
+    uint64_t shift = 0;
+    if (!field->getType()->isIntegerTy(32) || bits > room ||
+        !match(field, m_And(m_Value(word), m_SpecificInt((1U << bits) - 1))))
+      return std::nullopt;
+    if (Value *whole = nullptr; match(word, m_Shr(m_Value(whole), m_ConstantInt(shift))))
+      word = whole;
+    if (shift + bits > 32)
+      return std::nullopt;
+    PackedField found{word, static_cast<int>(shift / 8), static_cast<unsigned>(shift % 8)};
+    if (found.position + bits > room)
+      found.word = builder.CreateLShr(word, std::exchange(found.position, 0));
+    return found;
+  }
+};
+
 class Caster {
 public:
   Caster(Builder &builder, const Target &target) : builder(builder), target(target) {}
@@ -182,18 +208,54 @@ std::optional<Scalars> Caster::fromSmallPair(ArrayRef<Value *> pair, bool isSign
   if (low.addend < bias - power || low.addend > bias + power)
     return std::nullopt;
 
-  auto twice = [](uint64_t half) { return half << 16 | half; };
-  Value *word = pack(builder,
-                     {builder.CreateZExtOrTrunc(low.field, builder.getInt16Ty()),
-                      builder.CreateZExtOrTrunc(high.field, builder.getInt16Ty())},
-                     builder.getInt32Ty());
-  auto *anchor =
-      llvm::cast<llvm::ConstantFP>(llvm::ConstantFP::get(to, static_cast<double>(power + bias)));
-  word = builder.CreateXor(builder.CreateAnd(word, twice((1U << bits) - 1)),
-                           twice(anchor->getValue().bitcastToAPInt().getZExtValue()));
-  auto *floats = llvm::FixedVectorType::get(to, 2);
-  Value *excess = llvm::ConstantFP::get(floats, static_cast<double>(power + bias - low.addend));
-  return unpack(builder, builder.CreateFSub(builder.CreateBitCast(word, floats), excess), to);
+  // Fields of packed words need no shifts: one byte permutation fetches both, and a smaller power
+  // gives a field that lies higher in the mantissa the weight of one.
+  unsigned room = std::min(mantissa, 8U);
+  std::optional<PackedField> first = PackedField::find(builder, low.field, bits, room);
+  std::optional<PackedField> second = PackedField::find(builder, high.field, bits, room);
+  std::array<unsigned, 2> positions{};
+  Value *word = nullptr;
+  if (first && second && !low.isSigned) {
+    auto *bytes = llvm::FixedVectorType::get(builder.getInt8Ty(), 4);
+    positions = {first->position, second->position};
+    word = builder.CreateBitCast(
+        builder.CreateShuffleVector(builder.CreateBitCast(first->word, bytes),
+                                    builder.CreateBitCast(second->word, bytes),
+                                    {first->byte, first->byte, 4 + second->byte, 4 + second->byte}),
+        builder.getInt32Ty());
+  } else {
+    word = pack(builder,
+                {builder.CreateZExtOrTrunc(low.field, builder.getInt16Ty()),
+                 builder.CreateZExtOrTrunc(high.field, builder.getInt16Ty())},
+                builder.getInt32Ty());
+  }
+  uint64_t mask = 0, anchors = 0;
+  llvm::SmallVector<llvm::Constant *, 2> excess;
+  for (auto [half, position] : llvm::enumerate(positions)) {
+    int64_t anchor = (power >> position) + bias;
+    auto *number =
+        llvm::cast<llvm::ConstantFP>(llvm::ConstantFP::get(to, static_cast<double>(anchor)));
+    mask |= uint64_t{(1U << bits) - 1} << (position + 16 * half);
+    anchors |= number->getValue().bitcastToAPInt().getZExtValue() << (16 * half);
+    excess.push_back(llvm::ConstantFP::get(to, static_cast<double>(anchor - low.addend)));
+  }
+  if (target.isNvidia()) {
+    // Given two constants, ptxas makes two instructions unless it is asked for one.
+    Type *i32 = builder.getInt32Ty();
+    llvm::CallInst *call = builder.CreateCall(
+        llvm::InlineAsm::get(llvm::FunctionType::get(i32, {i32, i32, i32}, false),
+                             "lop3.b32 $0, $1, $2, $3, 0x6a;", "=r,r,n,n",
+                             /*hasSideEffects=*/false),
+        {word, builder.getInt32(mask), builder.getInt32(anchors)});
+    call->setDoesNotAccessMemory();
+    call->setDoesNotThrow();
+    call->addFnAttr(llvm::Attribute::WillReturn);
+    word = call;
+  } else {
+    word = builder.CreateXor(builder.CreateAnd(word, mask), anchors);
+  }
+  Value *floats = builder.CreateBitCast(word, llvm::FixedVectorType::get(to, 2));
+  return unpack(builder, builder.CreateFSub(floats, llvm::ConstantVector::get(excess)), to);
 }
 
 Scalars Caster::fromIntegers(ArrayRef<Value *> values, bool isSigned, Type *to) {
