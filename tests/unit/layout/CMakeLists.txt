@@ -1,0 +1,1 @@
+nereid_unit_test(layout LINKS nereid_layout)
