@@ -1,0 +1,171 @@
+#include <nereid/bundle_builder.h>
+
+#include "compiler/jit/Autotuner.h"
+#include "compiler/jit/Parallel.h"
+#include "compiler/jit/Ptxas.h"
+#include "compiler/jit/Signatures.h"
+#include "runtime/bundle/Launchers.h"
+
+namespace nereid {
+namespace {
+
+using namespace jit;
+
+/// One variant of the bundle: the first of the completions that compiles.
+struct Job {
+  const BundleBuilder::Entry *entry;
+  Completions completions;
+  Result<BundleVariant> variant = BundleVariant();
+};
+
+/// `passed` counts the run-time arguments so far.
+Result<BundleRequirement> toRequirement(const SignatureEntry &entry, uint32_t &passed) {
+  using Kind = SignatureEntry::Kind;
+  BundleRequirement requirement;
+  switch (entry.kind) {
+  case Kind::Scalar:
+  case Kind::Pointer:
+    requirement.argument = passed++;
+    return requirement;
+  case Kind::One:
+    requirement.kind = BundleRequirement::Kind::One;
+    requirement.type = entry.type;
+    return requirement;
+  case Kind::Tuple:
+    requirement.kind = BundleRequirement::Kind::Tuple;
+    for (const SignatureEntry &element : entry.elements) {
+      Result<BundleRequirement> inner = toRequirement(element, passed);
+      if (!inner)
+        return inner;
+      requirement.elements.push_back(std::move(*inner));
+    }
+    return requirement;
+  case Kind::Descriptor:
+    // The base, the extents, and each stride but the last.
+    requirement.kind = BundleRequirement::Kind::Tuple;
+    requirement.elements.resize(2 * entry.shape.size());
+    for (BundleRequirement &part : requirement.elements)
+      part.argument = passed++;
+    return requirement;
+  default:
+    Result<Constant> constant =
+        Constant::of(entry.kind == Kind::Function ? SignatureEntry::ofFunction(entry.text) : entry);
+    if (!constant)
+      return constant.error();
+    requirement.kind = BundleRequirement::Kind::Constant;
+    requirement.constant = BundleConstant::of(constant->get());
+    return requirement;
+  }
+}
+
+Result<std::shared_ptr<const KernelImage>> compileImage(const BundleBuilder::Entry &entry,
+                                                        const Request &request) {
+  auto code = entry.kernel.dispatcher()->unit.compile(
+      request, {CompileEvent::Cause::Request, "it goes into a bundle"});
+  if (!code)
+    return code.error();
+  auto image = std::make_shared<KernelImage>(*(*code)->image);
+  if (entry.assemble && request.options.target->isNvidia() && findPtxas()) {
+    Result<Assembled> assembled = runPtxas(*image);
+    if (!assembled)
+      return assembled.error();
+    image->cubin = std::move(assembled->cubin);
+  }
+  return std::shared_ptr<const KernelImage>(std::move(image));
+}
+
+Result<BundleVariant> compileVariant(const BundleBuilder::Entry &entry,
+                                     const Completion &completion) {
+  Dispatcher &kernel = *entry.kernel.dispatcher();
+  Request request = completion.request;
+  BundleVariant variant{request.signature.str(), request.options.numWarps,
+                        request.options.numStages};
+  auto image = compileImage(entry, request);
+  if (!image)
+    return image.error();
+  variant.image = *image;
+  if (!variant.image->plan.guards.empty()) {
+    request.options.speculate = false;
+    if (image = compileImage(entry, request); !image)
+      return image.error();
+    variant.plain = *image;
+  }
+
+  std::vector<Parameter> parameters = entry.kernel.parameters();
+  uint32_t passed = 0;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const frontend::ParameterInfo &parameter = kernel.function.parameters[i];
+    if (i >= request.signature.entries.size())
+      return kernel.unit.errorAt(parameter.location, "a bundle cannot hold the default of '" +
+                                                         parameter.name + "'; give a value");
+    Result<BundleRequirement> requirement = toRequirement(request.signature.entries[i], passed);
+    if (!requirement)
+      return kernel.unit.errorAt(parameter.location, requirement.error().message());
+    requirement->isTuned = i >= completion.firstCompleted && parameters[i].isComputed &&
+                           requirement->kind == BundleRequirement::Kind::Constant;
+    variant.requirements.push_back(std::move(*requirement));
+  }
+  for (auto [parameter, value] : completion.tunedFor)
+    variant.tunedFor.push_back({static_cast<uint32_t>(parameter), value});
+  return variant;
+}
+
+} // namespace
+
+BundleBuilder::BundleBuilder() : contents(std::make_unique<BundleContents>()) {
+  contents->producer = "nereid " + std::string(version());
+}
+
+BundleBuilder::~BundleBuilder() = default;
+
+Status BundleBuilder::add(std::span<const Entry> entries) {
+  std::vector<Job> jobs;
+  for (const Entry &entry : entries) {
+    for (const std::string &target : entry.targets) {
+      Result<Completions> completions =
+          completeSignature(*entry.kernel.dispatcher(), entry.signature, target, entry.options);
+      if (!completions)
+        return completions.error();
+      if (!completions->areChoices)
+        jobs.push_back({&entry, std::move(*completions)});
+      else
+        for (const Completion &choice : completions->all)
+          jobs.push_back({&entry, {{choice}}});
+    }
+  }
+  parallelFor(jobs.size(), [&](size_t i) {
+    jobs[i].variant = firstThatWorks(jobs[i].completions, [&](const Completion &completion) {
+      return compileVariant(*jobs[i].entry, completion);
+    });
+  });
+
+  BundleContents grown = *contents;
+  for (Job &job : jobs) {
+    if (!job.variant)
+      return job.variant.error();
+    BundleKernel kernel{job.entry->kernel.name(), {}, {std::move(*job.variant)}};
+    for (const Parameter &parameter : job.entry->kernel.parameters())
+      kernel.parameters.push_back(parameter.name);
+    if (Status status = mergeBundle(grown, {grown.producer, {std::move(kernel)}}); !status)
+      return status;
+  }
+  *contents = std::move(grown);
+  return {};
+}
+
+Status BundleBuilder::merge(std::string_view bundle) {
+  Result<BundleContents> more = readBundle(bundle);
+  return more ? mergeBundle(*contents, std::move(*more)) : more.error();
+}
+
+Result<std::string> BundleBuilder::bytes() const { return writeBundle(*contents); }
+
+Result<BundleBuilder::Launchers> BundleBuilder::launchers(std::string_view name) const {
+  Result<std::string> bundle = bytes();
+  Result<LauncherSource> made = bundle ? generateLaunchers(name, *bundle) : bundle.error();
+  if (!made)
+    return made.error();
+  return Launchers{std::move(made->header), std::move(made->source)};
+}
+
+} // namespace nereid

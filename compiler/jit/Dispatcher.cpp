@@ -1,0 +1,264 @@
+#include "compiler/jit/Dispatcher.h"
+
+#include "compiler/jit/Autotuner.h"
+#include "compiler/jit/Signatures.h"
+#include "runtime/HostDevice.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace nereid::jit {
+namespace {
+
+using Cause = CompileEvent::Cause;
+
+/// Heuristics are remembered by the exact values that they saw, of which a server has endless ones.
+constexpr size_t kMaxRememberedHeuristics = 4096;
+
+frontend::FunctionInfo renamed(frontend::FunctionInfo info, std::string name) {
+  info.name = std::move(name);
+  return info;
+}
+
+} // namespace
+
+void Frame::fill(const Assignments &assignments) {
+  for (const auto &[parameter, constant] : assignments)
+    if (isUnspecified(values[parameter]))
+      values[parameter] = constant.get();
+}
+
+std::span<std::byte> extentOf(const Argument &pointer, const TensorInfo &tensor) {
+  auto *origin = static_cast<std::byte *>(pointer.address());
+  int64_t lowest = 0, highest = 0, size = sizeOf(pointer.type());
+  for (auto [count, stride] : llvm::zip(tensor.shape, tensor.strides)) {
+    if (count <= 0)
+      return {origin, 0};
+    (stride < 0 ? lowest : highest) += (count - 1) * stride;
+  }
+  return {origin + lowest * size, static_cast<size_t>((highest - lowest + 1) * size)};
+}
+
+Dispatcher::Dispatcher(Unit &unit, std::string name, frontend::FunctionInfo info)
+    : unit(unit), function(renamed(std::move(info), std::move(name))),
+      qualifiedName(qualifyFunction(function.name, unit.source)), variants(unit, function),
+      tuner(nullptr) {
+  for (const auto &[index, parameter] : llvm::enumerate(function.parameters)) {
+    names.push_back(parameter.name);
+    if (llvm::is_contained(function.heuristics, parameter.name))
+      heuristicParameters.push_back(index);
+    else if (parameter.defaultValue)
+      if (Result<Constant> value = Constant::of(*parameter.defaultValue))
+        defaults.emplace_back(index, std::move(*value));
+  }
+}
+
+Dispatcher::~Dispatcher() = default;
+
+std::optional<size_t> Dispatcher::findParameter(std::string_view name, size_t guess) const {
+  for (size_t i = guess; i < names.size(); ++i)
+    if (names[i] == name)
+      return i;
+  for (size_t i = 0; i < std::min(guess, names.size()); ++i)
+    if (names[i] == name)
+      return i;
+  return std::nullopt;
+}
+
+Status Dispatcher::bind(const Call &call, Frame &frame) const {
+  if (call.positional.size() > names.size())
+    return unit.errorAt(function.location, "'" + function.name + "' takes " +
+                                               std::to_string(names.size()) + " arguments, but " +
+                                               std::to_string(call.positional.size()) +
+                                               " were given");
+  frame.options = call.options;
+  frame.values.assign(call.positional.begin(), call.positional.end());
+  frame.values.resize(names.size(), Argument::unspecified());
+  size_t next = call.positional.size();
+  for (const auto &[name, value] : call.named) {
+    std::optional<size_t> index = findParameter(name, next);
+    if (!index)
+      return unit.errorAt(function.location,
+                          "'" + function.name + "' has no parameter '" + std::string(name) + "'");
+    if (!isUnspecified(frame.values[*index]))
+      return unit.errorAt(function.parameters[*index].location, "argument '" + names[*index] +
+                                                                    "' of '" + function.name +
+                                                                    "' was given twice");
+    frame.values[*index] = value;
+    next = *index + 1;
+  }
+  return {};
+}
+
+Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, const Frame &frame,
+                                                              bool withShapes) {
+  Key key;
+  std::map<size_t, TensorInfo> tensors;
+  for (const auto &[index, value] : llvm::enumerate(frame.values)) {
+    appendConstant(key, value);
+    if (!withShapes || !value.isPointer())
+      continue;
+    if (std::optional<TensorInfo> tensor = call.describe(index, value.address())) {
+      key.push_back('[');
+      for (int64_t size : llvm::concat<int64_t>(tensor->shape, tensor->strides))
+        appendBytes(key, size);
+      appendBytes(key, tensor->shape.size());
+      tensors[index] = std::move(*tensor);
+    }
+  }
+  {
+    std::shared_lock lock(derivedMutex);
+    if (auto found = derived.find(key); found != derived.end())
+      return found->second;
+  }
+
+  std::vector<frontend::LaunchValue> known;
+  for (const auto &[index, value] : llvm::enumerate(frame.values))
+    if (Result<SignatureEntry> entry = toConstant(value))
+      known.push_back({names[index], *entry, tensors[index].shape, tensors[index].strides});
+  auto computed = unit.source->evaluateHeuristics(function.name, known);
+  if (!computed)
+    return computed.error();
+  auto assignments = std::make_shared<Assignments>();
+  for (const auto &[name, entry] : *computed) {
+    Result<Constant> value = Constant::of(entry);
+    if (!value)
+      return unit.errorAt(function.location,
+                          "the heuristic for '" + name + "': " + value.error().message());
+    if (std::optional<size_t> index = findParameter(name))
+      assignments->emplace_back(*index, std::move(*value));
+  }
+  std::unique_lock lock(derivedMutex);
+  if (derived.size() >= kMaxRememberedHeuristics)
+    derived.clear();
+  return derived[key] = std::move(assignments);
+}
+
+Status Dispatcher::complete(const Call &call, Frame &frame) {
+  frame.fill(defaults);
+  auto isOpen = [&](size_t parameter) { return isUnspecified(frame.values[parameter]); };
+  auto findMissing = [&](bool heuristicsHaveRun) -> Status {
+    for (size_t i = 0; i < names.size(); ++i)
+      if (isOpen(i) && !function.parameters[i].hasDefault &&
+          (heuristicsHaveRun || !llvm::is_contained(heuristicParameters, i)))
+        return unit.errorAt(function.parameters[i].location,
+                            "argument '" + names[i] + "' of '" + function.name + "' is missing");
+    return {};
+  };
+  if (Status status = findMissing(false); !status || llvm::none_of(heuristicParameters, isOpen))
+    return status;
+
+  // Few heuristics read a shape, and asking the caller for shapes is slow.
+  bool withShapes = call.describe && heuristicsReadShapes.load(std::memory_order_relaxed);
+  auto values = derive(call, frame, withShapes);
+  if (!values && call.describe && !withShapes) {
+    values = derive(call, frame, true);
+    heuristicsReadShapes.store(static_cast<bool>(values), std::memory_order_relaxed);
+  }
+  if (!values)
+    return values.error();
+  frame.derived = std::move(*values);
+  frame.fill(*frame.derived);
+  return findMissing(true);
+}
+
+Result<Variant *> Dispatcher::resolve(Device device, const Call &call, Frame &frame, Cause cause) {
+  if (Status status = complete(call, frame); !status)
+    return status.error();
+  frame.options = withDefaults(frame.options);
+  return variants.find(device, frame.values, frame.options, cause);
+}
+
+Status Dispatcher::run(Variant &variant, const Stream &stream, GridFunction grid, const Call &call,
+                       const Frame &frame) const {
+  Result<Grid> size = grid(Bindings{names, frame.values, frame.options});
+  if (!size)
+    return size.error();
+  auto allocations = [&] {
+    std::vector<simulator::Allocation> all;
+    for (size_t i = 0; i < names.size(); ++i)
+      forEachPointer(frame.values[i], [&](const Argument &pointer) {
+        std::optional<TensorInfo> tensor =
+            call.describe ? call.describe(i, pointer.address()) : std::nullopt;
+        std::span<std::byte> memory = tensor && !tensor->storage.empty()
+                                          ? tensor->storage
+                                          : findHostAllocation(pointer.address());
+        if (!memory.data() && tensor)
+          memory = extentOf(pointer, *tensor);
+        if (memory.data())
+          all.push_back({memory.data(), memory.size(), names[i]});
+      });
+    for (std::span<std::byte> memory : call.reachable)
+      all.push_back({memory.data(), memory.size(), ""});
+    return all;
+  };
+  return variant.launch(stream, *size, frame.values, allocations);
+}
+
+const Result<std::unique_ptr<Autotuner>> &Dispatcher::autotuner() {
+  std::call_once(tunerOnce, [&] { tuner = Autotuner::create(*this); });
+  return tuner;
+}
+
+Result<Autotuner *> Dispatcher::tunerFor(const Frame &frame) {
+  if (!function.hasAutotune)
+    return nullptr;
+  const Result<std::unique_ptr<Autotuner>> &made = autotuner();
+  if (made)
+    return made->get();
+  // Configurations that cannot be read are no obstacle to a caller who gives every value.
+  for (size_t i = 0; i < names.size(); ++i)
+    if (isUnspecified(frame.values[i]) && !function.parameters[i].hasDefault &&
+        !llvm::is_contained(heuristicParameters, i))
+      return made.error();
+  return nullptr;
+}
+
+Status Dispatcher::launch(const Stream &stream, GridFunction grid, const Call &call) {
+  Frame frame;
+  if (Status status = bind(call, frame); !status)
+    return status;
+  Result<Autotuner *> tuning = tunerFor(frame);
+  if (!tuning)
+    return tuning.error();
+  if (*tuning)
+    if (Status status = (*tuning)->configure(stream, grid, call, frame); !status)
+      return status;
+  Result<Variant *> variant = resolve(stream.device(), call, frame, Cause::Launch);
+  if (!variant)
+    return variant.error();
+  return run(**variant, stream, grid, call, frame);
+}
+
+Status Dispatcher::prepare(Device device, const Call &call) {
+  Frame frame;
+  if (Status status = bind(call, frame); !status)
+    return status;
+  Result<Autotuner *> tuning = tunerFor(frame);
+  if (!tuning)
+    return tuning.error();
+  if (*tuning)
+    return (*tuning)->prepare(device, call, frame);
+  Result<Variant *> variant = resolve(device, call, frame, Cause::Prepare);
+  return variant ? (*variant)->prepareFallback() : variant.error();
+}
+
+Status Dispatcher::prepare(Device device, std::string_view signature, const Options &options) {
+  Result<Completions> completions =
+      completeSignature(*this, signature, device.properties().target, options);
+  if (!completions)
+    return completions.error();
+  auto attempt = [&](const Completion &completion) -> Status {
+    Result<Variant *> variant =
+        variants.obtain(device, completion.request.signature, toOptions(completion.request.options),
+                        {Cause::Prepare, "it was prepared"});
+    return variant ? (*variant)->prepareFallback() : variant.error();
+  };
+  if (!completions->areChoices)
+    return firstThatWorks(*completions, attempt);
+  for (const Completion &choice : completions->all)
+    if (Status status = attempt(choice); !status)
+      return status;
+  return {};
+}
+
+} // namespace nereid::jit

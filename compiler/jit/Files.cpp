@@ -1,0 +1,90 @@
+#include "compiler/jit/Files.h"
+
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <system_error>
+#include <unistd.h>
+
+namespace nereid::jit {
+namespace {
+
+Error failure(const char *action, const std::string &path, int code) {
+  return Error(std::string("cannot ") + action + " '" + path +
+               "': " + std::generic_category().message(code));
+}
+
+/// Closes `descriptor`, and gives 0 or an error number.
+int writeAndClose(int descriptor, std::string_view bytes) {
+  int code = 0;
+  while (!bytes.empty() && code == 0) {
+    ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written >= 0)
+      bytes.remove_prefix(written);
+    else if (errno != EINTR)
+      code = errno;
+  }
+  return ::close(descriptor) != 0 && code == 0 ? errno : code;
+}
+
+} // namespace
+
+Result<std::string> readFile(const std::string &path) {
+  int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0)
+    return failure("read", path, errno);
+  std::string bytes;
+  char chunk[1 << 14];
+  int code = 0;
+  while (ssize_t count = ::read(descriptor, chunk, sizeof chunk)) {
+    if (count > 0) {
+      bytes.append(chunk, count);
+    } else if (errno != EINTR) {
+      code = errno;
+      break;
+    }
+  }
+  ::close(descriptor);
+  if (code != 0)
+    return failure("read", path, code);
+  return bytes;
+}
+
+Status replaceFile(const std::string &path, std::string_view bytes) {
+  struct stat old{};
+  bool exists = ::stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    // Renaming would replace a pipe or a device, such as /dev/stdout.
+    int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    int code = descriptor < 0 ? errno : writeAndClose(descriptor, bytes);
+    return code == 0 ? Status() : failure("write", path, code);
+  }
+  std::string destination = path;
+  if (char *resolved = exists ? ::realpath(path.c_str(), nullptr) : nullptr) {
+    destination = resolved;
+    std::free(resolved);
+  }
+
+  static std::atomic<unsigned> counter;
+  std::string temporary;
+  int descriptor = -1;
+  do {
+    temporary = destination + "." + std::to_string(::getpid()) + "-" + std::to_string(counter++);
+    descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor < 0 && errno == EEXIST);
+  if (descriptor < 0)
+    return failure("write", path, errno);
+  if (exists)
+    ::fchmod(descriptor, old.st_mode);
+  int code = writeAndClose(descriptor, bytes);
+  if (code == 0 && std::rename(temporary.c_str(), destination.c_str()) != 0)
+    code = errno;
+  if (code == 0)
+    return {};
+  ::unlink(temporary.c_str());
+  return failure("write", path, code);
+}
+
+} // namespace nereid::jit

@@ -1,0 +1,67 @@
+#include "compiler/jit/Inspection.h"
+
+#include "compiler/jit/Dispatcher.h"
+#include "compiler/jit/Ptxas.h"
+#include "compiler/jit/Resources.h"
+
+namespace nereid {
+
+Result<Compilation> jit::compileWithText(const Unit &unit, const Request &request) {
+  CompileOptions options = request.options;
+  options.keepText = true;
+  return compile(*unit.source, request.kernel, request.signature, options);
+}
+
+const std::string &CompiledKernel::name() const { return state->code->request.kernel; }
+const std::string &CompiledKernel::target() const { return state->code->image->target; }
+std::string CompiledKernel::signature() const { return state->code->request.signature.str(); }
+
+std::vector<SourceRemark> CompiledKernel::remarks() const {
+  return state->kernel->unit.render(state->code->remarks);
+}
+
+Result<std::string> CompiledKernel::text(Stage stage) const {
+  const jit::Code &code = *state->code;
+  if (stage == Stage::Assembly && code.request.options.target->isNvidia())
+    return code.image->code;
+  std::scoped_lock lock(state->mutex);
+  if (!state->texts) {
+    Result<Compilation> made = jit::compileWithText(state->kernel->unit, code.request);
+    if (!made)
+      return made.error();
+    state->texts = std::move(*made);
+  }
+  const Compilation &texts = *state->texts;
+  return stage == Stage::Tile   ? texts.tile
+         : stage == Stage::Wave ? texts.wave
+         : stage == Stage::Llvm ? texts.llvm
+                                : texts.assembly;
+}
+
+Result<std::string> CompiledKernel::binary() const {
+  const jit::Code &code = *state->code;
+  if (!code.request.options.target->isNvidia())
+    return code.image->code;
+  Result<jit::Assembled> assembled = jit::runPtxas(*code.image);
+  if (!assembled)
+    return assembled.error();
+  return std::move(assembled->cubin);
+}
+
+Result<KernelResources> CompiledKernel::resources() const {
+  const jit::Code &code = *state->code;
+  Result<std::string> assembly = text(Stage::Assembly);
+  if (!assembly)
+    return assembly.error();
+  const Target &target = *code.request.options.target;
+  std::string log;
+  if (target.isNvidia() && jit::findPtxas()) {
+    Result<jit::Assembled> assembled = jit::runPtxas(*code.image);
+    if (!assembled)
+      return assembled.error();
+    log = std::move(assembled->log);
+  }
+  return jit::measureResources(*code.image, target, *assembly, log);
+}
+
+} // namespace nereid

@@ -1,0 +1,153 @@
+// The public handles, which forward to `Unit` and `Dispatcher`.
+#include "compiler/jit/Autotuner.h"
+#include "compiler/jit/Inspection.h"
+#include "compiler/jit/Signatures.h"
+#include "compiler/jit/Timer.h"
+#include "runtime/HostDevice.h"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace nereid {
+namespace {
+
+frontend::SourceOptions sourceOptions(const ModuleOptions &options) {
+  return {options.includeDirs, options.defines};
+}
+
+} // namespace
+
+std::string_view version() { return NEREID_VERSION; }
+
+std::vector<std::string> targetNames() {
+  std::vector<std::string> names;
+  for (const Target &target : allTargets())
+    names.emplace_back(target.name);
+  return names;
+}
+
+Result<Device> simulatedDevice(std::string_view target) {
+  Result<const Target *> chip = findTarget(target);
+  if (!chip)
+    return chip.error();
+  return hostDevice(**chip);
+}
+
+Device defaultDevice() {
+  if (Result<Device> device = Device::current(); device && !device->properties().target.empty())
+    return *device;
+  return hostDevice(allTargets().front());
+}
+
+Result<double> measure(const Stream &stream, FunctionRef<Status()> work,
+                       double budgetMilliseconds) {
+  Result<jit::Timer> timer = jit::Timer::create(stream);
+  if (!timer)
+    return timer.error();
+  return timer->median({}, work, budgetMilliseconds);
+}
+
+Result<Module> Module::load(const std::string &path, ModuleOptions options) {
+  auto source = frontend::SourceModule::loadFile(path, sourceOptions(options));
+  if (!source)
+    return source.error();
+  return Module(std::make_shared<jit::Unit>(std::move(*source), std::move(options)));
+}
+
+Result<Module> Module::parse(std::string source, std::string name, ModuleOptions options) {
+  auto parsed = frontend::SourceModule::loadString(std::move(source), std::move(name),
+                                                   sourceOptions(options));
+  if (!parsed)
+    return parsed.error();
+  return Module(std::make_shared<jit::Unit>(std::move(*parsed), std::move(options)));
+}
+
+Result<Kernel> Module::kernel(std::string_view name) const {
+  Result<jit::Dispatcher *> dispatcher = state->kernel(name);
+  if (!dispatcher)
+    return dispatcher.error();
+  return Kernel(std::shared_ptr<jit::Dispatcher>(state, *dispatcher));
+}
+
+std::vector<std::string> Module::functionNames() const {
+  std::vector<std::string> names;
+  for (const frontend::FunctionInfo &function : state->source->functions())
+    names.push_back(function.name);
+  return names;
+}
+
+std::vector<std::string> Module::files() const { return state->source->files(); }
+
+Status Module::freeze() const { return state->freeze(); }
+
+const std::string &Kernel::name() const { return state->function.name; }
+bool Kernel::isLaunchable() const { return state->function.isKernel; }
+bool Kernel::isAutotuned() const { return state->function.hasAutotune; }
+Kernel::operator Argument() const { return Argument::function(state->qualifiedName); }
+
+std::vector<Parameter> Kernel::parameters() const {
+  const jit::Autotuner *tuner =
+      isAutotuned() && state->autotuner() ? state->autotuner()->get() : nullptr;
+  std::vector<Parameter> result;
+  for (const auto &[index, info] : llvm::enumerate(state->function.parameters)) {
+    Parameter &parameter = result.emplace_back(Parameter{info.name, info.isConstexpr});
+    parameter.isComputed =
+        llvm::is_contained(state->function.heuristics, info.name) || (tuner && tuner->sets(index));
+    if (info.annotatedType)
+      parameter.annotation = nameOf(*info.annotatedType);
+    if (info.hasDefault)
+      parameter.defaultValue = info.defaultValue ? info.defaultValue->str() : "...";
+  }
+  return result;
+}
+
+Status Kernel::dispatch(const Stream &stream, GridFunction grid, const Call &call) const {
+  return state->launch(stream, grid, call);
+}
+
+Status Kernel::prepare(Device device, std::string_view signature, const Options &options) const {
+  return state->prepare(device, signature, options);
+}
+
+Status Kernel::prepare(Device device, const Call &call) const {
+  return state->prepare(device, call);
+}
+
+std::future<Status> Kernel::prepareInBackground(Device device, std::string signature,
+                                                const Options &options) const {
+  return std::async(std::launch::async,
+                    [kernel = *this, device, signature = std::move(signature), options] {
+                      return kernel.prepare(device, signature, options);
+                    });
+}
+
+Result<CompiledKernel> Kernel::compile(std::string_view signature, std::string_view target,
+                                       const Options &options) const {
+  Result<jit::Completions> ways = jit::completeSignature(*state, signature, target, options);
+  if (!ways)
+    return ways.error();
+  auto code = jit::firstThatWorks(*ways, [&](const jit::Completion &way) {
+    return state->unit.compile(way.request, {CompileEvent::Cause::Request, "it was asked for"});
+  });
+  if (!code)
+    return code.error();
+  return CompiledKernel(std::make_shared<jit::Inspection>(state, std::move(*code)));
+}
+
+Result<CompiledKernel> Kernel::inspect(std::string_view signature, std::string_view target,
+                                       const Options &options) const {
+  Result<jit::Completions> ways = jit::completeSignature(*state, signature, target, options);
+  if (!ways)
+    return ways.error();
+  return jit::firstThatWorks(*ways, [&](const jit::Completion &way) -> Result<CompiledKernel> {
+    Result<Compilation> made = jit::compileWithText(state->unit, way.request);
+    if (!made)
+      return made.error();
+    auto code = std::make_shared<jit::Code>(jit::Code{
+        way.request, std::make_shared<KernelImage>(std::move(made->image)), made->remarks});
+    auto inspection = std::make_shared<jit::Inspection>(state, std::move(code));
+    inspection->texts = std::move(*made);
+    return CompiledKernel(std::move(inspection));
+  });
+}
+
+} // namespace nereid

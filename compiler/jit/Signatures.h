@@ -1,0 +1,38 @@
+// Completes a written signature from a kernel's tuning, heuristics and defaults.
+#pragma once
+
+#include "compiler/jit/Dispatcher.h"
+
+namespace nereid::jit {
+
+/// One way to complete a signature.
+struct Completion {
+  Request request;
+  /// Parameters from this one on took their values from a tuning configuration, if it sets them.
+  size_t firstCompleted = 0;
+  /// The integer key values that this configuration was the best for, if it is a saved choice.
+  std::vector<std::pair<size_t, int64_t>> tunedFor;
+};
+
+struct Completions {
+  std::vector<Completion> all; ///< Never empty.
+  /// All are saved choices for the target. Otherwise any one that compiles will do.
+  bool areChoices = false;
+};
+
+/// Saved choices count only if they come from a tuning file, so that the disk cache cannot change
+/// what an ahead-of-time build gives.
+Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signature,
+                                      std::string_view target, const Options &options);
+
+/// What `attempt` gives for the first completion that it succeeds on, or else its first error.
+template <class F>
+auto firstThatWorks(const Completions &completions, const F &attempt) {
+  auto first = attempt(completions.all.front());
+  for (size_t i = 1; !first && i < completions.all.size(); ++i)
+    if (auto other = attempt(completions.all[i]))
+      return other;
+  return first;
+}
+
+} // namespace nereid::jit

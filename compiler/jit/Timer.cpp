@@ -1,0 +1,78 @@
+#include "compiler/jit/Timer.h"
+
+#include "runtime/driver/GpuDriver.h"
+
+namespace nereid::jit {
+namespace {
+
+constexpr size_t kMinScrubBytes = size_t{32} << 20;
+constexpr double kMinRuns = 3;
+constexpr double kMaxRuns = 500;
+/// Roughly what a run costs besides its work, which keeps short kernels within the budget.
+constexpr double kOverheadMilliseconds = 0.1;
+
+} // namespace
+
+bool isBeingCaptured(const Stream &stream) {
+  if (stream.device().isSimulated())
+    return false;
+  auto &driver = static_cast<GpuDriver &>(stream.device().driver());
+  int capture = vendor::kNotCapturing;
+  return !driver.call(driver.api.captureStatus, stream.native(), &capture) ||
+         capture != vendor::kNotCapturing;
+}
+
+Result<Timer> Timer::create(const Stream &stream) {
+  Device device = stream.device();
+  if (device.isSimulated())
+    return Error("the simulator says nothing about speed; timing needs a GPU", Error::Kind::Device);
+  Timer timer(stream);
+  size_t bytes = std::max(kMinScrubBytes, size_t{2} * device.properties().cacheBytes);
+  // On a full device, warm timings are better than none.
+  if (Result<Memory> memory = Memory::allocate(device, bytes))
+    timer.scrub = std::move(*memory);
+  return timer;
+}
+
+Result<double> Timer::medianOf(size_t runs, FunctionRef<Status()> setup,
+                               FunctionRef<Status()> work) {
+  while (events.size() < 2 * runs) {
+    Result<Event> event = Event::create(stream->device());
+    if (!event)
+      return event.error();
+    events.push_back(std::move(*event));
+  }
+  for (size_t run = 0; run < runs; ++run) {
+    Status status = setup ? setup() : Status();
+    if (status && scrub)
+      status = stream->fill(scrub->data(), 0, scrub->size());
+    if (status)
+      status = events[2 * run].record(*stream);
+    if (status)
+      status = work();
+    if (status)
+      status = events[2 * run + 1].record(*stream);
+    if (!status)
+      return status.error();
+  }
+  std::vector<double> times;
+  for (size_t run = 0; run < runs; ++run) {
+    Result<float> time = events[2 * run + 1].millisecondsSince(events[2 * run]);
+    if (!time)
+      return time.error();
+    times.push_back(*time);
+  }
+  std::ranges::sort(times);
+  return times[(runs - 1) / 2];
+}
+
+Result<double> Timer::median(FunctionRef<Status()> setup, FunctionRef<Status()> work,
+                             double budget) {
+  Result<double> estimate = medianOf(2, setup, work);
+  if (!estimate)
+    return estimate;
+  double runs = std::clamp(budget / (*estimate + kOverheadMilliseconds), kMinRuns, kMaxRuns);
+  return medianOf(static_cast<size_t>(runs), setup, work);
+}
+
+} // namespace nereid::jit

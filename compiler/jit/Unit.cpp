@@ -1,0 +1,119 @@
+#include "compiler/jit/Unit.h"
+
+#include "compiler/jit/Dispatcher.h"
+
+#include <chrono>
+
+namespace nereid::jit {
+
+Unit::Unit(std::shared_ptr<const frontend::SourceModule> source, ModuleOptions options)
+    : source(std::move(source)), options(std::move(options)),
+      cache(DiskCache::configure(this->options.cacheDir)) {}
+
+Unit::~Unit() = default;
+
+Result<Dispatcher *> Unit::kernel(std::string_view name) {
+  std::scoped_lock lock(mutex);
+  if (auto found = kernels.find(name); found != kernels.end())
+    return found->second.get();
+  Result<frontend::FunctionInfo> info = source->function(name);
+  if (!info)
+    return info.error();
+  auto dispatcher = std::make_unique<Dispatcher>(*this, std::string(name), std::move(*info));
+  return kernels.emplace(name, std::move(dispatcher)).first->second.get();
+}
+
+std::shared_ptr<Unit::Slot> Unit::slotFor(const Request &request) {
+  std::scoped_lock lock(mutex);
+  std::erase_if(slots, [](const auto &entry) {
+    Slot &slot = *entry.second;
+    if (entry.second.use_count() > 1)
+      return false;
+    std::unique_lock idle(slot.mutex, std::try_to_lock);
+    return idle && slot.code.expired();
+  });
+  std::shared_ptr<Slot> &slot = slots[localKey(request)];
+  if (!slot)
+    slot = std::make_shared<Slot>();
+  return slot;
+}
+
+Result<Code> Unit::produce(const Request &request, bool &fromCache) const {
+  std::optional<std::string> key;
+  if (cache.isEnabled())
+    if (Result<std::string> made = cacheKey(*source, request))
+      key = std::move(*made);
+  if (std::optional<std::string> bytes = key ? cache.read(*key) : std::nullopt) {
+    if (std::optional<Code> code = deserialize(request, *bytes)) {
+      fromCache = true;
+      return std::move(*code);
+    }
+  }
+  Result<Compilation> made =
+      nereid::compile(*source, request.kernel, request.signature, request.options);
+  if (!made)
+    return made.error();
+  Code code{request, std::make_shared<KernelImage>(std::move(made->image)),
+            std::move(made->remarks), std::move(made->bitcode)};
+  if (key)
+    cache.write(*key, serialize(code));
+  return code;
+}
+
+Result<std::shared_ptr<const Code>> Unit::compile(const Request &request, const Motive &motive) {
+  std::shared_ptr<Slot> slot = slotFor(request);
+  std::unique_lock lock(slot->mutex);
+  if (std::shared_ptr<const Code> code = slot->code.lock())
+    return code;
+  auto start = std::chrono::steady_clock::now();
+  bool fromCache = false;
+  Result<Code> made = produce(request, fromCache);
+  if (!made)
+    return made.error();
+  std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  auto code = std::make_shared<const Code>(std::move(*made));
+  slot->code = code;
+  lock.unlock();
+
+  const CompileOptions &used = request.options;
+  if (options.onCompile)
+    options.onCompile({motive.cause, motive.reason, request.kernel, request.signature.str(),
+                       std::string(used.target->name), toOptions(used), fromCache, elapsed.count(),
+                       render(code->remarks)});
+  return code;
+}
+
+Status Unit::freeze() {
+  std::vector<Dispatcher *> all;
+  {
+    std::scoped_lock lock(mutex);
+    for (const auto &[name, dispatcher] : kernels)
+      all.push_back(dispatcher.get());
+  }
+  frozen.store(true, std::memory_order_release);
+  for (Dispatcher *dispatcher : all)
+    if (Status status = dispatcher->variants.prepareFallbacks(); !status)
+      return status;
+  return {};
+}
+
+std::vector<SourceRemark> Unit::render(std::span<const Remark> remarks) const {
+  using frontend::Severity;
+  std::vector<SourceRemark> result;
+  for (const auto &[kind, file, line, column, message] : remarks) {
+    SourceRemark::Kind shown = kind == Remark::Kind::Warning  ? SourceRemark::Kind::Warning
+                               : kind == Remark::Kind::Missed ? SourceRemark::Kind::Missed
+                                                              : SourceRemark::Kind::Applied;
+    Severity severity = kind == Remark::Kind::Warning ? Severity::Warning : Severity::Remark;
+    result.push_back({shown, file, line, column, message,
+                      source->render(file, line, column, severity, message)});
+  }
+  return result;
+}
+
+Error Unit::errorAt(const frontend::SourceLocation &location, std::string_view message) const {
+  return Error(source->render(location.file, location.line, location.column,
+                              frontend::Severity::Error, message));
+}
+
+} // namespace nereid::jit

@@ -1,0 +1,58 @@
+// A loaded file: its source, its kernels, and the one place where they are compiled.
+#pragma once
+
+#include "compiler/jit/Code.h"
+#include "compiler/jit/DiskCache.h"
+
+#include <nereid/nereid.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+
+namespace nereid::jit {
+
+/// Why a compile was asked for.
+struct Motive {
+  CompileEvent::Cause cause;
+  std::string reason;
+};
+
+class Unit {
+public:
+  Unit(std::shared_ptr<const frontend::SourceModule> source, ModuleOptions options);
+  ~Unit();
+
+  /// Lives as long as this unit.
+  Result<Dispatcher *> kernel(std::string_view name);
+
+  /// Takes the code from memory, from the disk cache or from the compiler. Threads that ask for the
+  /// same code share one compile, and others do not wait for it. The unit keeps no code alive.
+  Result<std::shared_ptr<const Code>> compile(const Request &request, const Motive &motive);
+
+  Status freeze();
+  bool isFrozen() const { return frozen.load(std::memory_order_acquire); }
+
+  std::vector<SourceRemark> render(std::span<const Remark> remarks) const;
+  Error errorAt(const frontend::SourceLocation &location, std::string_view message) const;
+
+  const std::shared_ptr<const frontend::SourceModule> source;
+  const ModuleOptions options;
+  const DiskCache cache;
+
+private:
+  struct Slot {
+    std::mutex mutex;
+    std::weak_ptr<const Code> code;
+  };
+
+  std::shared_ptr<Slot> slotFor(const Request &request);
+  Result<Code> produce(const Request &request, bool &fromCache) const;
+
+  std::mutex mutex;
+  std::map<std::string, std::unique_ptr<Dispatcher>, std::less<>> kernels;
+  std::map<std::string, std::shared_ptr<Slot>> slots;
+  std::atomic<bool> frozen = false;
+};
+
+} // namespace nereid::jit

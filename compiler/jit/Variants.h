@@ -1,0 +1,82 @@
+// The specialisations of one kernel that are loaded on devices.
+#pragma once
+
+#include "compiler/jit/Executable.h"
+#include "compiler/jit/Unit.h"
+#include "compiler/jit/Values.h"
+
+#include <llvm/ADT/StringMap.h>
+
+#include <shared_mutex>
+
+namespace nereid::jit {
+
+/// One signature with one set of options on one device.
+class Variant {
+public:
+  Variant(Unit &unit, Device device, Options options, std::unique_ptr<Executable> executable)
+      : device(device), options(options), unit(unit), speculative(std::move(executable)) {}
+
+  const Signature &signature() const { return speculative->code->request.signature; }
+
+  /// `values` has a value for each entry of the signature. If a guard fails, the launch goes to the
+  /// fallback, which is compiled without speculation on first need.
+  Status launch(const Stream &stream, Grid grid, std::span<const Argument> values,
+                AllocationSource allocations);
+  Status prepareFallback();
+
+  const Device device;
+  const Options options;
+
+private:
+  Result<const Executable *> fallback(CompileEvent::Cause cause, const PlanGuard *failed);
+
+  Unit &unit;
+  std::unique_ptr<Executable> speculative;
+  std::mutex mutex;
+  std::unique_ptr<Executable> plain;
+};
+
+/// Variants live as long as the table, and stay where they are.
+class VariantTable {
+public:
+  VariantTable(Unit &unit, const frontend::FunctionInfo &function)
+      : unit(unit), function(function) {}
+
+  /// The variant for these values, one for each parameter. Trailing parameters that are left to
+  /// their defaults may be unspecified. `options` has its defaults filled in.
+  Result<Variant *> find(Device device, std::span<const Argument> values, const Options &options,
+                         CompileEvent::Cause cause);
+  /// The variant with exactly this signature, compiled and loaded if it is new.
+  Result<Variant *> obtain(Device device, Signature signature, const Options &options,
+                           const Motive &motive);
+  Status prepareFallbacks();
+
+private:
+  struct Slot {
+    std::mutex mutex;
+    std::unique_ptr<Variant> variant;
+  };
+  struct Match {
+    Variant *variant;
+    /// If not, a frozen module settled for it, and other values with the same key may not suit it.
+    bool isExact;
+  };
+  /// The variant that comes closest to a launch, and the first thing that keeps it from suiting.
+  struct Nearest {
+    Variant *variant = nullptr;
+    std::string obstacle;
+  };
+
+  Result<Signature> specializeAll(std::span<const Argument> values) const;
+  Nearest findNearest(Device device, std::span<const Argument> values, const Options &options);
+
+  Unit &unit;
+  const frontend::FunctionInfo &function;
+  std::shared_mutex mutex;
+  llvm::StringMap<Match> byLaunch;
+  std::map<std::pair<const Driver *, std::string>, Slot> bySignature;
+  std::vector<Variant *> loaded;
+};
+
+} // namespace nereid::jit

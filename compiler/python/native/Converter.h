@@ -1,0 +1,58 @@
+// Turns the Python values of one launch into arguments, and finds where they live.
+#pragma once
+
+#include "compiler/python/native/Object.h"
+
+#include <forward_list>
+
+namespace nereid::python {
+
+/// Numbers, text, tuples and PyTorch's GPU tensors are read here. The rest goes through
+/// `nereid._values.convert`. A member that fails has set an exception.
+class Converter {
+public:
+  explicit Converter(const KernelHandle &handle) : handle(handle) { pointers.reserve(16); }
+
+  /// `value` must outlive the converter.
+  std::optional<Argument> convert(size_t parameter, PyObject *value, unsigned depth = 0);
+  /// The stream to launch on. `target` and `stream` are the caller's keywords, or null.
+  std::optional<Stream> findStream(PyObject *target, PyObject *stream) const;
+  /// Lets a simulated kernel reach each array of a sequence.
+  bool addReachable(PyObject *arrays);
+  /// For `Call::describe`. It takes the interpreter lock itself.
+  std::optional<TensorInfo> describe(size_t parameter, const void *address) const;
+  /// Runs the checks that conversions left for after the launch.
+  bool finish() const;
+
+  std::vector<std::span<std::byte>> reachable;
+
+private:
+  /// As `nereid._values.Place`.
+  enum class Place : uint8_t { Cuda, Hip, SomeGpu, Host, HostTensor, Anywhere };
+
+  struct Pointer {
+    size_t parameter;
+    const void *address;
+    Place place;
+    int ordinal;
+    PyObject *value;
+    PyObject *record; ///< A `nereid._values.Pointer`; null if the tensor was read here.
+  };
+
+  std::optional<Argument> convertTensor(size_t parameter, PyObject *tensor);
+  std::optional<Argument> convertOther(size_t parameter, PyObject *value, unsigned depth);
+  std::optional<Device> findDevice(const Pointer &pointer) const;
+  std::nullopt_t refuse(size_t parameter, const std::string &why) const;
+
+  const KernelHandle &handle;
+  std::vector<Pointer> pointers;
+  std::forward_list<std::vector<Argument>> tuples;
+  std::forward_list<TensorDescriptor> descriptors;
+  std::vector<Object> kept;
+};
+
+/// Reads a sequence of integers.
+std::optional<std::vector<int64_t>> toIntegers(PyObject *sequence);
+std::optional<std::string_view> toText(PyObject *text);
+
+} // namespace nereid::python

@@ -1,0 +1,47 @@
+"""Reads the tensor in a DLPack capsule, which keeps owning it."""
+
+import ctypes
+
+CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
+
+_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_TYPES = {
+    6: "bool",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+}
+
+
+class Tensor(ctypes.Structure):
+    """DLTensor, with its device and type written out."""
+
+    _fields_ = [
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    ]
+
+
+_open = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def read(capsule: object) -> Tensor:
+    return Tensor.from_address(_open(capsule, b"dltensor"))
+
+
+def type_name(tensor: Tensor) -> str:
+    """As NumPy spells it."""
+    kind = _KINDS.get(tensor.code, f"code {tensor.code}, width ")
+    name = _TYPES.get(tensor.code, f"{kind}{tensor.bits}")
+    return name if tensor.lanes == 1 else f"{name}x{tensor.lanes}"

@@ -1,0 +1,311 @@
+#include "compiler/tools/nereid/CommandLine.h"
+
+#include "compiler/tools/nereid/Text.h"
+
+namespace nereid::cli {
+namespace {
+
+enum Commands : uint8_t {
+  Compile = 1 << 0,
+  Run = 1 << 1,
+  Check = 1 << 2,
+  Bench = 1 << 3,
+  Report = 1 << 4,
+  List = 1 << 5,
+  Devices = 1 << 6,
+  Bundle = 1 << 7,
+  Launching = Run | Check | Bench,
+  Compiling = Compile | Report | Launching,
+};
+
+struct Command {
+  std::string_view name;
+  Commands bit;
+  std::string_view synopsis;
+  std::string_view summary;
+};
+
+constexpr Command kCommands[] = {
+    {"compile", Compile, "FILE -n KERNEL -s SIGNATURE --target T[,T...]",
+     "compile a kernel; needs no GPU"},
+    {"run", Run, "FILE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
+     "run a kernel on the first GPU, or in the simulator"},
+    {"check", Check, "FILE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
+     "simulate a kernel on every target and compare the results"},
+    {"bench", Bench, "FILE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
+     "time a kernel on a GPU, tuning it if it asks to be"},
+    {"report", Report, "FILE -n KERNEL -s SIGNATURE --target T[,T...]",
+     "show resources, occupancy, and what was or was not optimised"},
+    {"list", List, "FILE", "list a file's kernels and their parameters"},
+    {"bundle", Bundle, "BUNDLE...", "list or merge bundles, and generate their launchers"},
+    {"devices", Devices, "", "list the GPUs of both vendors"},
+};
+
+/// Options before the first `-n` or `-s` hold for every selection; those after a `-n` hold for its
+/// signatures, and those after a `-s` for that signature alone.
+struct Parser {
+  CommandLine line;
+  Options everywhere, forKernel;
+
+  Selection &last() { return line.selections.back(); }
+
+  bool name(const std::string &kernel) {
+    if (!last().kernel.empty())
+      line.selections.push_back({"", std::nullopt, forKernel = everywhere});
+    for (Selection &selection : line.selections)
+      if (selection.kernel.empty())
+        selection.kernel = kernel;
+    return !kernel.empty();
+  }
+
+  bool signature(const std::string &text) {
+    if (last().signature)
+      line.selections.push_back({last().kernel, std::nullopt, forKernel});
+    last().signature = text;
+    return true;
+  }
+
+  template <class T>
+  bool option(T Options::*field, T value) {
+    last().options.*field = value;
+    if (!last().signature)
+      forKernel.*field = value;
+    if (!last().signature && last().kernel.empty())
+      everywhere.*field = value;
+    return true;
+  }
+
+  bool count(unsigned Options::*field, const std::string &text) {
+    std::optional<unsigned> number = parseNumber<unsigned>(text);
+    return number && *number > 0 && option(field, *number);
+  }
+};
+
+bool addPair(std::vector<Pair> &pairs, const std::string &text) {
+  size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos)
+    return false;
+  pairs.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+  return true;
+}
+
+template <auto Field>
+bool setText(Parser &parser, const std::string &value) {
+  parser.line.*Field = value;
+  return !value.empty();
+}
+
+template <auto Field>
+bool setFlag(Parser &parser, const std::string &) {
+  return parser.line.*Field = true;
+}
+
+template <auto Field, class T>
+bool setNumber(Parser &parser, const std::string &value) {
+  std::optional<T> number = parseNumber<T>(value);
+  parser.line.*Field = number.value_or(0);
+  return number && *number >= 0;
+}
+
+struct Flag {
+  std::string_view shortName, longName;
+  std::string_view value; ///< Empty if it takes none.
+  unsigned commands;
+  std::string_view help;
+  bool (*apply)(Parser &, const std::string &);
+};
+
+using Text = const std::string &;
+using Line = CommandLine;
+
+// clang-format off
+constexpr Flag kFlags[] = {
+  {"-n", "--kernel", "KERNEL", Compiling, "the jit function; a bundle may have several",
+   [](Parser &p, Text v) { return p.name(v); }},
+  {"-s", "--signature", "SIGNATURE", Compile | Report, "such as '*fp16:16, i32, 128'; a bundle may have several",
+   [](Parser &p, Text v) { return p.signature(v); }},
+  {"-t", "--target", "T[,T...]", Compile | Report | Run | Check, "such as sm_90a or gfx942, or 'all'",
+   [](Parser &p, Text v) {
+     for (const std::string &name : v == "all" ? targetNames() : splitList(v))
+       p.line.targets.push_back(name);
+     return !v.empty();
+   }},
+  {"-w", "--num-warps", "N", Compiling, "waves in a program (4)",
+   [](Parser &p, Text v) { return p.count(&Options::numWarps, v); }},
+  {"", "--num-stages", "N", Compiling, "depth of the load pipeline",
+   [](Parser &p, Text v) { return p.count(&Options::numStages, v == "0" ? "1" : v); }},
+  {"", "--max-registers", "N", Compiling, "the most registers for a thread",
+   [](Parser &p, Text v) { return p.count(&Options::maxRegisters, v); }},
+  {"", "--no-reassociate", "", Compiling, "make no rewrite that changes how floats round",
+   [](Parser &p, Text) { return p.option(&Options::reassociate, false); }},
+  {"-I", "--include", "DIR", Compiling | List, "a folder to search for imports",
+   [](Parser &p, Text v) { p.line.module.includeDirs.push_back(v); return true; }},
+  {"-D", "--define", "NAME=VALUE", Compiling | List, "a global that only running Python could give",
+   [](Parser &p, Text v) { return addPair(p.line.module.defines, v); }},
+  {"", "--tuning", "FILE", Compiling, "where the autotuner's choices are kept",
+   [](Parser &p, Text v) { p.line.module.tuningFile = v; return !v.empty(); }},
+  {"", "--emit", "tile|wave|llvm|asm|binary|bundle", Compile, "what to write (asm)",
+   [](Parser &p, Text v) {
+     p.line.emit = v;
+     return v == "tile" || v == "wave" || v == "llvm" || v == "asm" || v == "binary" || v == "bundle";
+   }},
+  {"-o", "--output", "OUT", Compile | Report | Bundle, "the file to write", setText<&Line::output>},
+  {"", "--depfile", "FILE", Compile, "write the files that OUT depends on, for Make or Ninja", setText<&Line::depfile>},
+  {"", "--ptx-only", "", Compile, "put no cubins in a bundle, even if ptxas is there", setFlag<&Line::ptxOnly>},
+  {"", "--header", "FILE", Compile | Bundle, "write a bundle's typed C and C++ launchers", setText<&Line::header>},
+  {"", "--source", "FILE", Compile | Bundle, "write a C file that embeds the bundle", setText<&Line::source>},
+  {"", "--bundle-name", "NAME", Compile | Bundle, "the launchers' prefix (the header's name)", setText<&Line::bundleName>},
+  {"-g", "--grid", "X[,Y[,Z]]", Launching, "numbers, or expressions such as 'cdiv(n, BLOCK)'", setText<&Line::grid>},
+  {"", "--save", "NAME=OUT.npy", Launching, "write an array after the run",
+   [](Parser &p, Text v) { return addPair(p.line.saves, v); }},
+  {"", "--seed", "N", Launching, "for randn and rand (0)", setNumber<&Line::seed, unsigned>},
+  {"", "--rtol", "X", Check, "relative tolerance (by the array's type)", setNumber<&Line::relativeTolerance, double>},
+  {"", "--atol", "X", Check, "absolute tolerance (rtol times the array's RMS)", setNumber<&Line::absoluteTolerance, double>},
+  {"", "--strict", "", Check, "fail on a warning too", setFlag<&Line::strict>},
+  {"", "--json", "", Report | Bench, "write JSON", setFlag<&Line::json>},
+  {"", "--svg", "FILE", Report, "draw which lane holds which element of a tile", setText<&Line::svg>},
+  {"", "--line", "N", Report, "the source line of the tile to draw (the largest tile)", setNumber<&Line::layoutLine, unsigned>},
+  {"-h", "--help", "", ~0U, "show this", setFlag<&Line::wantsHelp>},
+};
+// clang-format on
+
+const Command *findCommand(std::string_view name) {
+  const auto *found = std::ranges::find(kCommands, name, &Command::name);
+  return found == std::end(kCommands) ? nullptr : found;
+}
+
+/// Reads the flag at `words[index]`, and leaves `index` on the last word that it used.
+Status readFlag(Parser &parser, const Command &command, std::span<const std::string> words,
+                size_t &index) {
+  const std::string &word = words[index];
+  bool isLong = word.starts_with("--");
+  std::string name = word.substr(0, isLong ? word.find('=') : 2);
+  const auto *flag = std::ranges::find(kFlags, name, isLong ? &Flag::longName : &Flag::shortName);
+  if (flag == std::end(kFlags) || (flag->commands & command.bit) == 0)
+    return Error("'" + std::string(command.name) + "' has no option '" + name + "'");
+  std::string value;
+  if (name.size() < word.size()) {
+    if (flag->value.empty())
+      return Error("'" + name + "' takes no value");
+    value = word.substr(name.size() + isLong);
+  } else if (!flag->value.empty()) {
+    if (++index == words.size())
+      return Error("'" + name + "' needs a value: " + std::string(flag->value));
+    value = words[index];
+  }
+  if (!flag->apply(parser, value))
+    return Error("'" + name + "' takes " + std::string(flag->value) + ", not '" + value + "'");
+  return {};
+}
+
+Status checkOutputs(const CommandLine &line) {
+  bool isBundle = line.emit == "bundle" || line.command == "bundle";
+  bool hasLaunchers = !line.header.empty() || !line.source.empty();
+  if (!isBundle && line.selections.size() > 1)
+    return Error("only a bundle takes several kernels or signatures");
+  if (!isBundle && hasLaunchers)
+    return Error("--header and --source need --emit bundle");
+  if (line.output.empty() && !line.depfile.empty())
+    return Error("--depfile needs -o");
+  if (line.output.empty() && (line.emit == "binary" || (line.emit == "bundle" && !hasLaunchers)))
+    return Error("--emit " + line.emit + " needs -o");
+  if (line.emit == "binary" && line.targets.size() > 1)
+    return Error("--emit binary takes one target; a bundle holds several");
+  if (line.layoutLine != 0 && line.svg.empty())
+    return Error("--line needs --svg");
+  return {};
+}
+
+Status checkComplete(const CommandLine &line, const Command &command) {
+  size_t most = command.bit == Devices ? 0 : command.bit == Bundle ? SIZE_MAX : 1;
+  if (line.files.size() > most)
+    return Error("unexpected argument '" + line.files[most] + "'");
+  if (most != 0 && line.files.empty())
+    return Error("no file was given");
+  for (const Selection &selection : line.selections) {
+    if ((command.bit & Compiling) != 0 && selection.kernel.empty())
+      return Error("no kernel was given; name one with -n");
+    if ((command.bit & (Compile | Report)) != 0 && !selection.signature)
+      return Error("no signature was given for '" + selection.kernel + "'; give one with -s");
+  }
+  if ((command.bit & (Compile | Report)) != 0 && line.targets.empty())
+    return Error("no target was given; name one with --target");
+  if ((command.bit & Launching) != 0 && line.grid.empty())
+    return Error("no grid was given; give one with --grid");
+  if (command.bit == Run && line.targets.size() > 1)
+    return Error("'run' takes one target; 'check' takes several");
+  return checkOutputs(line);
+}
+
+} // namespace
+
+std::vector<std::string> splitList(std::string_view text) {
+  std::vector<std::string> parts(1);
+  int depth = 0;
+  char quote = 0;
+  for (char c : text) {
+    if (quote != 0)
+      quote = c == quote ? '\0' : quote;
+    else if (c == '\'' || c == '"')
+      quote = c;
+    else
+      depth += (c == '(' || c == '[') - (c == ')' || c == ']');
+    if (c == ',' && depth == 0 && quote == 0)
+      parts.emplace_back();
+    else
+      parts.back() += c;
+  }
+  for (std::string &part : parts)
+    part = std::string(trim(part));
+  if (parts.back().empty())
+    parts.pop_back();
+  return parts;
+}
+
+Result<CommandLine> parseCommandLine(std::span<const std::string> words) {
+  if (words.empty())
+    return Error("no command was given");
+  const Command *command = findCommand(words[0]);
+  if (!command)
+    return Error("there is no command '" + words[0] + "'");
+  Parser parser;
+  CommandLine &line = parser.line;
+  line.command = words[0];
+  for (size_t i = 1; i < words.size(); ++i) {
+    const std::string &word = words[i];
+    if (word.size() > 1 && word[0] == '-') {
+      if (Status status = readFlag(parser, *command, words, i); !status)
+        return status.error();
+    } else if ((command->bit & Launching) == 0 || line.files.empty() ||
+               !addPair(line.values, word)) {
+      line.files.push_back(word);
+    }
+  }
+  if (Status status = checkComplete(line, *command); !status && !line.wantsHelp)
+    return status.error();
+  return std::move(line);
+}
+
+std::string usage(std::string_view name) {
+  std::vector<std::vector<std::string>> rows;
+  const Command *command = findCommand(name);
+  if (!command) {
+    for (const Command &each : kCommands)
+      rows.push_back({"  " + std::string(each.name), std::string(each.summary)});
+    return "usage: nereid COMMAND ...\n\n" + formatTable(rows) +
+           "\n'nereid COMMAND --help' lists a command's options.\n";
+  }
+  for (const Flag &flag : kFlags)
+    if ((flag.commands & command->bit) != 0)
+      rows.push_back({concat("  ", flag.shortName.empty() ? "    " : concat(flag.shortName, ", "),
+                             flag.longName, " ", flag.value),
+                      std::string(flag.help)});
+  std::string text = concat("usage: nereid ", command->name, " ", command->synopsis, "\n\n",
+                            command->summary, "\n\n", formatTable(rows));
+  if ((command->bit & Launching) != 0)
+    text += "\nA VALUE is a literal, a tuple, @file.npy, or an array such as zeros:fp32:64x64,\n"
+            "randn:bf16:4096, rand:fp16:8x8, ones:i32:16 or arange:i64:100.\n";
+  return text;
+}
+
+} // namespace nereid::cli

@@ -1,0 +1,51 @@
+// The words of a command, read and checked.
+#pragma once
+
+#include <nereid/nereid.h>
+
+namespace nereid::cli {
+
+/// One `-s`, with the `-n` and the options that belong to it.
+struct Selection {
+  std::string kernel;
+  std::optional<std::string> signature;
+  Options options;
+};
+
+using Pair = std::pair<std::string, std::string>;
+
+struct CommandLine {
+  std::string command;
+  std::vector<std::string> files;
+  std::vector<Selection> selections{1};
+  std::vector<std::string> targets;
+  ModuleOptions module;
+
+  std::string emit = "asm";
+  std::string output, depfile, header, source, bundleName;
+  bool ptxOnly = false;
+
+  std::string grid;
+  std::vector<Pair> values; ///< `NAME=VALUE`.
+  std::vector<Pair> saves;
+  unsigned seed = 0;
+  std::optional<double> relativeTolerance, absoluteTolerance;
+  bool strict = false;
+
+  bool json = false;
+  std::string svg;
+  unsigned layoutLine = 0;
+
+  bool wantsHelp = false;
+};
+
+/// A failure is wrong usage.
+Result<CommandLine> parseCommandLine(std::span<const std::string> words);
+
+/// Of one command, or of all if there is no such command.
+std::string usage(std::string_view command);
+
+/// Splits at the commas that are outside brackets and quotes, and trims each part.
+std::vector<std::string> splitList(std::string_view text);
+
+} // namespace nereid::cli

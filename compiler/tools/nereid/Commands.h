@@ -1,0 +1,27 @@
+// The commands, and what they share.
+#pragma once
+
+#include "compiler/tools/nereid/CommandLine.h"
+
+namespace nereid::cli {
+
+Status compile(const CommandLine &line);
+Status bundle(const CommandLine &line);
+Status list(const CommandLine &line);
+Status devices(const CommandLine &line);
+Status run(const CommandLine &line);
+Status bench(const CommandLine &line);
+Status check(const CommandLine &line);
+Status report(const CommandLine &line);
+
+void print(std::string_view text);
+/// One line on the standard error stream.
+void say(std::string_view text);
+/// To the standard output if `path` is empty or `-`.
+Status writeOutput(const std::string &path, std::string_view bytes);
+/// Shows each warning once, however many compiles give it.
+void showWarnings(std::span<const SourceRemark> remarks);
+/// The line's options, with warnings and what kernels print going to the terminal.
+ModuleOptions terminalOptions(const CommandLine &line);
+
+} // namespace nereid::cli

@@ -1,0 +1,149 @@
+// `nereid compile` and `nereid bundle`.
+#include "compiler/jit/Files.h"
+#include "compiler/tools/nereid/Commands.h"
+#include "compiler/tools/nereid/Text.h"
+
+#include <nereid/bundle.h>
+#include <nereid/bundle_builder.h>
+
+#include <filesystem>
+
+namespace nereid::cli {
+namespace {
+
+/// Paths and contents. Nothing is written until all of them are ready.
+using Outputs = std::vector<Pair>;
+
+Status writeAll(const Outputs &outputs) {
+  for (const auto &[path, bytes] : outputs)
+    if (Status status = writeOutput(path, bytes); !status)
+      return status;
+  return {};
+}
+
+std::string escapeForMake(std::string_view path) {
+  std::string text;
+  for (char c : path)
+    text.append(c == ' ' || c == '#' ? "\\" : c == '$' ? "$" : "").push_back(c);
+  return text;
+}
+
+std::string depfile(const CommandLine &line, const Module &module) {
+  std::vector<std::string> files = module.files();
+  std::error_code error;
+  if (std::filesystem::exists(line.module.tuningFile, error))
+    files.push_back(line.module.tuningFile);
+  std::string text = escapeForMake(line.output) + ":";
+  for (const std::string &file : files)
+    text += " \\\n  " + escapeForMake(std::filesystem::absolute(file, error).string());
+  return text + "\n";
+}
+
+Result<Outputs> bundleOutputs(const CommandLine &line, const BundleBuilder &builder) {
+  Result<std::string> bytes = builder.bytes();
+  if (!bytes)
+    return bytes.error();
+  Outputs outputs;
+  if (!line.output.empty())
+    outputs.emplace_back(line.output, std::move(*bytes));
+  if (line.header.empty() && line.source.empty())
+    return outputs;
+  std::filesystem::path named = line.header.empty() ? line.source : line.header;
+  Result<BundleBuilder::Launchers> launchers =
+      builder.launchers(line.bundleName.empty() ? named.stem().string() : line.bundleName);
+  if (!launchers)
+    return launchers.error();
+  if (!line.header.empty())
+    outputs.emplace_back(line.header, std::move(launchers->header));
+  if (!line.source.empty())
+    outputs.emplace_back(line.source, std::move(launchers->source));
+  return outputs;
+}
+
+Result<Outputs> compileBundle(const CommandLine &line, const Module &module) {
+  std::vector<BundleBuilder::Entry> entries;
+  for (const Selection &selection : line.selections) {
+    Result<Kernel> kernel = module.kernel(selection.kernel);
+    if (!kernel)
+      return kernel.error();
+    entries.push_back({*kernel, selection.signature.value_or(""), line.targets, selection.options,
+                       !line.ptxOnly});
+  }
+  BundleBuilder builder;
+  if (Status status = builder.add(entries); !status)
+    return status.error();
+  return bundleOutputs(line, builder);
+}
+
+Result<Outputs> compileCode(const CommandLine &line, const Module &module) {
+  const Selection &selection = line.selections.front();
+  Result<Kernel> kernel = module.kernel(selection.kernel);
+  if (!kernel)
+    return kernel.error();
+  Stage stage = line.emit == "tile"   ? Stage::Tile
+                : line.emit == "wave" ? Stage::Wave
+                : line.emit == "llvm" ? Stage::Llvm
+                                      : Stage::Assembly;
+  bool isBinary = line.emit == "binary";
+  std::string bytes, signature = selection.signature.value_or("");
+  for (const std::string &target : line.targets) {
+    Result<CompiledKernel> compiled = isBinary
+                                          ? kernel->compile(signature, target, selection.options)
+                                          : kernel->inspect(signature, target, selection.options);
+    if (!compiled)
+      return compiled.error();
+    showWarnings(compiled->remarks());
+    Result<std::string> code = isBinary ? compiled->binary() : compiled->text(stage);
+    if (!code)
+      return code.error();
+    if (line.targets.size() > 1)
+      bytes += concat(stage == Stage::Llvm ? ";" : "//", " ==== ", compiled->target(), " ====\n");
+    bytes += *code;
+    if (!isBinary && !bytes.ends_with('\n'))
+      bytes += '\n';
+  }
+  return Outputs{{line.output, std::move(bytes)}};
+}
+
+} // namespace
+
+Status compile(const CommandLine &line) {
+  Result<Module> module = Module::load(line.files.front(), terminalOptions(line));
+  if (!module)
+    return module.error();
+  Result<Outputs> outputs =
+      line.emit == "bundle" ? compileBundle(line, *module) : compileCode(line, *module);
+  if (!outputs)
+    return outputs.error();
+  if (!line.depfile.empty())
+    outputs->emplace_back(line.depfile, depfile(line, *module));
+  for (const auto &[path, bytes] : *outputs)
+    for (const std::string &input : module->files())
+      if (std::error_code error; std::filesystem::equivalent(path, input, error))
+        return Error("'" + path + "' is one of the sources, so it is not overwritten");
+  return writeAll(*outputs);
+}
+
+Status bundle(const CommandLine &line) {
+  BundleBuilder builder;
+  for (const std::string &path : line.files) {
+    Result<std::string> bytes = jit::readFile(path);
+    if (!bytes)
+      return bytes.error();
+    if (Status status = builder.merge(*bytes); !status)
+      return Error("in '" + path + "': " + status.error().message());
+  }
+  Result<Outputs> outputs = bundleOutputs(line, builder);
+  if (!outputs)
+    return outputs.error();
+  if (!outputs->empty())
+    return writeAll(*outputs);
+  Result<std::string> bytes = builder.bytes();
+  Result<Bundle> merged = bytes ? Bundle::parse(*bytes) : bytes.error();
+  if (!merged)
+    return merged.error();
+  print(concat(trim(merged->describe()), "\n"));
+  return {};
+}
+
+} // namespace nereid::cli

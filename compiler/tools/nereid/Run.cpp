@@ -1,0 +1,112 @@
+// `nereid run` and `nereid bench`.
+#include "compiler/tools/nereid/Commands.h"
+#include "compiler/tools/nereid/Text.h"
+#include "compiler/tools/nereid/Workload.h"
+
+namespace nereid::cli {
+namespace {
+
+constexpr size_t kShownElements = 8;
+constexpr double kBenchMilliseconds = 200;
+
+void showChanges(std::span<const NamedArray> before, std::span<const NamedArray> after) {
+  for (size_t i = 0; i < after.size(); ++i) {
+    const auto &[name, array] = after[i];
+    if (array.bytes == before[i].array.bytes)
+      continue;
+    std::vector<std::string> shown;
+    for (size_t index = 0; index < std::min(array.size(), kShownElements); ++index)
+      shown.push_back(array.format(index));
+    if (array.size() > kShownElements)
+      shown.push_back("..., " + array.format(array.size() - 1));
+    print(concat(name, ": ", array.formatType(), " = ", join(shown), "\n"));
+  }
+}
+
+void showProgress(const TuningEvent &event) {
+  std::string time = formatReal(event.milliseconds, 4) + " ms";
+  std::string step = concat("[", event.index + 1, "/", event.count, "] ", event.configuration);
+  switch (event.kind) {
+  case TuningEvent::Kind::Timed:
+    return say(step + ": " + time);
+  case TuningEvent::Kind::Dropped:
+    return say(step + ": dropped: " + event.reason.substr(0, event.reason.find('\n')));
+  case TuningEvent::Kind::Chosen:
+    return say("chose " + event.configuration + ": " + time);
+  case TuningEvent::Kind::Recalled:
+    return say("took the saved choice " + event.configuration);
+  }
+}
+
+/// Launches once, and saves what `--save` asks for.
+Result<std::vector<NamedArray>> runOnce(const Workload &workload,
+                                        const Workload::Instance &instance) {
+  if (Status status = instance.launch(); !status)
+    return status.error();
+  Result<std::vector<NamedArray>> results = instance.read();
+  if (Status status = results ? workload.save(*results) : results.error(); !status)
+    return status.error();
+  return results;
+}
+
+} // namespace
+
+Status run(const CommandLine &line) {
+  ModuleOptions options = terminalOptions(line);
+  options.onTuning = showProgress;
+  Result<Workload> workload = Workload::create(line, options);
+  if (!workload)
+    return workload.error();
+  Result<Device> device = line.targets.empty() ? defaultDevice() : simulatedDevice(line.targets[0]);
+  if (!device)
+    return device.error();
+  if (line.targets.empty() && device->isSimulated())
+    say("nereid: no usable GPU was found, so this runs in the simulator, as " +
+        device->properties().target);
+  Result<Workload::Instance> instance = Workload::Instance::create(*workload, *device);
+  if (!instance)
+    return instance.error();
+  Result<std::vector<NamedArray>> results = runOnce(*workload, *instance);
+  if (!results)
+    return results.error();
+  showChanges(workload->inputs(), *results);
+  return {};
+}
+
+Status bench(const CommandLine &line) {
+  std::string configuration;
+  ModuleOptions options = terminalOptions(line);
+  options.onTuning = [&](const TuningEvent &event) {
+    showProgress(event);
+    configuration = event.configuration;
+  };
+  Result<Workload> workload = Workload::create(line, options);
+  if (!workload)
+    return workload.error();
+  Result<Device> device = Device::current();
+  if (!device)
+    return Error("'bench' needs a GPU, since the simulator says nothing about speed, and " +
+                 device.error().message());
+  Result<Workload::Instance> instance = Workload::Instance::create(*workload, *device);
+  if (!instance)
+    return instance.error();
+  if (auto results = runOnce(*workload, *instance); !results)
+    return results.error();
+  Result<double> time = measure(*device, [&] { return instance->launch(); }, kBenchMilliseconds);
+  if (!time)
+    return time.error();
+
+  const std::string &kernel = line.selections.front().kernel, &gpu = device->properties().name;
+  if (line.json)
+    print(jsonObject({{"kernel", quoteJson(kernel)},
+                      {"device", quoteJson(gpu)},
+                      {"configuration", quoteJson(configuration)},
+                      {"milliseconds", formatReal(*time)}}));
+  else
+    print(concat(kernel, " on ", gpu, ": ", formatReal(*time, 4), " ms",
+                 configuration.empty() ? "" : " with ", configuration));
+  print("\n");
+  return {};
+}
+
+} // namespace nereid::cli

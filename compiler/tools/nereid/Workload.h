@@ -1,0 +1,65 @@
+// A kernel with the values that the command line gives it.
+#pragma once
+
+#include "compiler/tools/nereid/Array.h"
+#include "compiler/tools/nereid/CommandLine.h"
+
+#include <deque>
+#include <variant>
+
+namespace nereid::cli {
+
+struct NamedArray {
+  std::string name; ///< `extra.0` for an element of a tuple.
+  Array array;
+};
+
+class Workload {
+public:
+  /// `line` must outlive the workload.
+  static Result<Workload> create(const CommandLine &line, const ModuleOptions &options);
+
+  /// The arrays as they were given.
+  const std::vector<NamedArray> &inputs() const { return arrays; }
+  /// Writes the arrays that `--save` names.
+  Status save(std::span<const NamedArray> results) const;
+
+  /// A copy of the arrays on one device. The workload must outlive it.
+  class Instance {
+  public:
+    static Result<Instance> create(const Workload &workload, Device device);
+    Status launch() const;
+    /// Waits for the launches.
+    Result<std::vector<NamedArray>> read() const;
+
+  private:
+    Instance(const Workload &workload, Device device) : workload(&workload), device(device) {}
+
+    const Workload *workload;
+    Device device;
+    std::vector<Memory> memory;
+    std::deque<std::vector<Argument>> tuples;
+    std::vector<Named> named;
+  };
+
+private:
+  struct ArrayIndex {
+    size_t index;
+  };
+  /// A number, None or dtype; text; a jit function; an array; a tuple.
+  struct Value : std::variant<Argument, std::string, Kernel, ArrayIndex, std::vector<Value>> {
+    using variant::variant;
+  };
+
+  Workload(const CommandLine &line, Module module, Kernel kernel)
+      : line(&line), module(std::move(module)), kernel(std::move(kernel)) {}
+  Result<Value> parse(const std::string &name, std::string_view text);
+
+  const CommandLine *line;
+  Module module;
+  Kernel kernel;
+  std::vector<Value> values; ///< One for each of `line->values`.
+  std::vector<NamedArray> arrays;
+};
+
+} // namespace nereid::cli
