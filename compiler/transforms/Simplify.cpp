@@ -152,7 +152,7 @@ LogicalResult dropTrueMask(Access op, PatternRewriter &rewriter) {
 }
 
 LogicalResult dropZeroFill(tile::LoadOp op, PatternRewriter &rewriter) {
-  if (!op.getOther() || (op.getMask() && !isZeroFill(op.getOther())))
+  if (!op.getOther() || !isZeroFill(op.getOther()))
     return failure();
   rewriter.modifyOpInPlace(op, [&] { op.getOtherMutable().clear(); });
   return success();
