@@ -1,7 +1,6 @@
-# Finds LLVM, MLIR and LLD, and sets the flags that all of Nereid's own code shares.
+# Finds LLVM, MLIR and LLD, and sets the flags that building with them needs.
 
 set(NEREID_LLVM_ROOT /usr/lib/llvm-22 CACHE PATH "Where LLVM, MLIR and LLD 22 are installed")
-find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(NEREID_ZSTD zstd REQUIRED)
 find_program(NEREID_TABLEGEN mlir-tblgen HINTS ${NEREID_LLVM_ROOT}/bin REQUIRED)
@@ -17,8 +16,6 @@ target_include_directories(nereid_llvm SYSTEM INTERFACE ${NEREID_LLVM_ROOT}/incl
 target_link_libraries(nereid_llvm INTERFACE ${archives} ZLIB::ZLIB ${NEREID_ZSTD} Threads::Threads
                       ${CMAKE_DL_LIBS})
 
-add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-                    -Wno-sign-compare -ffunction-sections -fdata-sections)
 add_link_options(-fuse-ld=lld -B${NEREID_LLVM_ROOT}/bin -Wl,--gc-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Lets ccache reuse objects that were built with a precompiled header.

@@ -169,7 +169,8 @@ State &state() {
     std::string list = chosen ? chosen : kDefaultDevices;
     for (size_t start = 0, end = 0; start < list.size(); start = end + 1) {
       end = std::min(list.find(',', start), list.size());
-      made->chips.push_back(describeChip(list.substr(start, end - start)));
+      if (list.compare(start, 3, kDefaultDevices, 3) == 0)
+        made->chips.push_back(describeChip(list.substr(start, end - start)));
     }
     return made;
   }();

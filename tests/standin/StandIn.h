@@ -2,7 +2,7 @@
 // real PTX, cubins and code objects, and give memory from the host. They run no kernel.
 //
 // From outside a process:
-//   NEREID_STANDIN_DEVICES  the chips, such as `sm_90,sm_86` or `gfx942:sramecc+:xnack-`
+//   NEREID_STANDIN_DEVICES  the chips, such as `sm_90,gfx942:xnack-`; each library takes its own
 //   NEREID_STANDIN_TRACE    a file to which each launch adds a line
 #pragma once
 
