@@ -18,11 +18,8 @@ cmake_dependent_option(NEREID_BUILD_TESTS "Build the tests and examples" ${PROJE
                        NEREID_BUILD_COMPILER OFF)
 option(NEREID_INSTALL "Define the install rules and packages" ${PROJECT_IS_TOP_LEVEL})
 
-if(PROJECT_IS_TOP_LEVEL)
-  if(NOT CMAKE_BUILD_TYPE)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
-  endif()
-  string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
