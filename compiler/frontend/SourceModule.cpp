@@ -20,6 +20,14 @@ Result<std::shared_ptr<SourceModule>> load(Result<SourceFile> file, bool isOnDis
       std::make_unique<Program>(std::move(*tree), isOnDisk, std::move(options)));
 }
 
+/// No target at all comes first. The rest find a function that is defined only for some GPUs.
+std::vector<const Target *> targetsToTry() {
+  std::vector<const Target *> targets{nullptr};
+  for (const Target &target : allTargets())
+    targets.push_back(&target);
+  return targets;
+}
+
 /// Whether an option of `triton.jit` lists the parameter, by name or by position.
 bool isListed(const Object &list, StringRef name, size_t index) {
   return llvm::any_of(list.items(), [&](const Object &item) {
@@ -49,7 +57,7 @@ std::optional<ScalarType> annotatedType(Evaluator &evaluator, Module &module,
 }
 
 FunctionInfo describeFunction(Evaluator &evaluator, Module &main, StringRef name,
-                              const Function &function) {
+                              const Function &function, const Target *target) {
   auto locate = [&](Position position) {
     return SourceLocation{function.module->file()->name(), position.line, position.column};
   };
@@ -66,10 +74,13 @@ FunctionInfo describeFunction(Evaluator &evaluator, Module &main, StringRef name
   }
   for (auto [index, parameter, fallback] :
        llvm::enumerate(function.definition->parameters, function.defaults)) {
+    // A default that one target computed may be wrong for another.
+    bool isPortable = !target || (fallback && parameter.defaultValue->operands.empty() &&
+                                  parameter.defaultValue->kind != Expr::Kind::Name);
     info.parameters.push_back(
         {parameter.name.str(), parameter.isConstexpr,
          annotatedType(evaluator, *function.module, parameter), static_cast<bool>(fallback),
-         entryOfValue(evaluator, main, fallback),
+         isPortable ? entryOfValue(evaluator, main, fallback) : std::nullopt,
          isListed(options.lookup("do_not_specialize"), parameter.name, index),
          isListed(options.lookup("do_not_specialize_on_alignment"), parameter.name, index),
          locate(parameter.position)});
@@ -116,16 +127,15 @@ std::vector<FunctionInfo> SourceModule::functions() const {
     });
   });
 
-  // A function that only some GPUs have is described as the first of them sees it.
   llvm::StringMap<FunctionInfo> found;
-  for (const Target &target : allTargets()) {
-    Evaluator evaluator(*state, &target);
+  for (const Target *target : targetsToTry()) {
+    Evaluator evaluator(*state, target);
     for (StringRef candidate : candidates) {
       Object value = found.contains(candidate) ? Object() : evaluator.findGlobal(main, candidate);
       evaluator.takeFailure();
       if (value.is(Kind::Function) && value.function().mode == Mode::Kernel &&
           value.function().module == &main)
-        found[candidate] = describeFunction(evaluator, main, candidate, value.function());
+        found[candidate] = describeFunction(evaluator, main, candidate, value.function(), target);
     }
     if (!evaluator.dependsOnTarget || found.size() == candidates.size())
       break;
@@ -140,10 +150,10 @@ std::vector<FunctionInfo> SourceModule::functions() const {
 Result<FunctionInfo> SourceModule::function(std::string_view name) const {
   HostLock lock = lockHost();
   Failure failure;
-  for (const Target &target : allTargets()) {
-    Evaluator evaluator(*state, &target);
+  for (const Target *target : targetsToTry()) {
+    Evaluator evaluator(*state, target);
     if (Object value = findJitFunction(evaluator, state->main(), name))
-      return describeFunction(evaluator, state->main(), name, value.function());
+      return describeFunction(evaluator, state->main(), name, value.function(), target);
     failure = evaluator.takeFailure();
     if (!evaluator.dependsOnTarget)
       break;

@@ -124,9 +124,9 @@ Autotuner::Autotuner(Dispatcher &kernel) : kernel(kernel), file(kernel.unit.opti
     file = named;
 }
 
-Result<std::unique_ptr<Autotuner>> Autotuner::create(Dispatcher &kernel) {
+Result<std::unique_ptr<Autotuner>> Autotuner::create(Dispatcher &kernel, const Target *target) {
   const frontend::FunctionInfo &function = kernel.function;
-  Result<frontend::Tuning> tuning = kernel.unit.source->tuning(function.name);
+  Result<frontend::Tuning> tuning = kernel.unit.source->tuning(function.name, target);
   if (!tuning)
     return tuning.error();
   if (tuning->configs.empty())

@@ -20,7 +20,7 @@ public:
     bool isRecordedIn(const TuningChoice &choice) const;
   };
 
-  static Result<std::unique_ptr<Autotuner>> create(Dispatcher &kernel);
+  static Result<std::unique_ptr<Autotuner>> create(Dispatcher &kernel, const Target *target);
 
   /// Puts the best configuration's values into `frame`. The first launch with each key looks for a
   /// saved choice, or else times every configuration. Where nothing can be timed (in the simulator,

@@ -19,6 +19,13 @@ frontend::FunctionInfo renamed(frontend::FunctionInfo info, std::string name) {
   return info;
 }
 
+const Target *targetNamed(std::string_view name) {
+  for (const Target &target : allTargets())
+    if (target.name == name)
+      return &target;
+  return nullptr;
+}
+
 } // namespace
 
 void Frame::fill(const Assignments &assignments) {
@@ -41,7 +48,7 @@ std::span<std::byte> extentOf(const Argument &pointer, const TensorInfo &tensor)
 Dispatcher::Dispatcher(Unit &unit, std::string name, frontend::FunctionInfo info)
     : unit(unit), function(renamed(std::move(info), std::move(name))),
       qualifiedName(qualifyFunction(function.name, unit.source)), variants(unit, function),
-      tuner(nullptr) {
+      tuners(allTargets().size() + 1) {
   for (const auto &[index, parameter] : llvm::enumerate(function.parameters)) {
     names.push_back(parameter.name);
     if (llvm::is_contained(function.heuristics, parameter.name))
@@ -64,13 +71,14 @@ std::optional<size_t> Dispatcher::findParameter(std::string_view name, size_t gu
   return std::nullopt;
 }
 
-Status Dispatcher::bind(const Call &call, Frame &frame) const {
+Status Dispatcher::bind(Device device, const Call &call, Frame &frame) const {
   if (call.positional.size() > names.size())
     return unit.errorAt(function.location, "'" + function.name + "' takes " +
                                                std::to_string(names.size()) + " arguments, but " +
                                                std::to_string(call.positional.size()) +
                                                " were given");
   frame.options = call.options;
+  frame.target = device.properties().target;
   frame.values.assign(call.positional.begin(), call.positional.end());
   frame.values.resize(names.size(), Argument::unspecified());
   size_t next = call.positional.size();
@@ -92,6 +100,8 @@ Status Dispatcher::bind(const Call &call, Frame &frame) const {
 Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, const Frame &frame,
                                                               bool withShapes) {
   Key key;
+  key.append(frame.target.begin(), frame.target.end());
+  key.push_back(':');
   std::map<size_t, TensorInfo> tensors;
   for (const auto &[index, value] : llvm::enumerate(frame.values)) {
     appendConstant(key, value);
@@ -115,7 +125,7 @@ Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, 
   for (const auto &[index, value] : llvm::enumerate(frame.values))
     if (Result<SignatureEntry> entry = toConstant(value))
       known.push_back({names[index], *entry, tensors[index].shape, tensors[index].strides});
-  auto computed = unit.source->evaluateHeuristics(function.name, known);
+  auto computed = unit.source->evaluateHeuristics(function.name, known, targetNamed(frame.target));
   if (!computed)
     return computed.error();
   auto assignments = std::make_shared<Assignments>();
@@ -194,15 +204,17 @@ Status Dispatcher::run(Variant &variant, const Stream &stream, GridFunction grid
   return variant.launch(stream, *size, frame.values, allocations);
 }
 
-const Result<std::unique_ptr<Autotuner>> &Dispatcher::autotuner() {
-  std::call_once(tunerOnce, [&] { tuner = Autotuner::create(*this); });
-  return tuner;
+const Result<std::unique_ptr<Autotuner>> &Dispatcher::autotuner(std::string_view name) {
+  const Target *target = targetNamed(name);
+  TunerSlot &slot = target ? tuners[target - allTargets().data()] : tuners.back();
+  std::call_once(slot.once, [&] { slot.tuner = Autotuner::create(*this, target); });
+  return slot.tuner;
 }
 
 Result<Autotuner *> Dispatcher::tunerFor(const Frame &frame) {
   if (!function.hasAutotune)
     return nullptr;
-  const Result<std::unique_ptr<Autotuner>> &made = autotuner();
+  const Result<std::unique_ptr<Autotuner>> &made = autotuner(frame.target);
   if (made)
     return made->get();
   // Configurations that cannot be read are no obstacle to a caller who gives every value.
@@ -215,7 +227,7 @@ Result<Autotuner *> Dispatcher::tunerFor(const Frame &frame) {
 
 Status Dispatcher::launch(const Stream &stream, GridFunction grid, const Call &call) {
   Frame frame;
-  if (Status status = bind(call, frame); !status)
+  if (Status status = bind(stream.device(), call, frame); !status)
     return status;
   Result<Autotuner *> tuning = tunerFor(frame);
   if (!tuning)
@@ -231,7 +243,7 @@ Status Dispatcher::launch(const Stream &stream, GridFunction grid, const Call &c
 
 Status Dispatcher::prepare(Device device, const Call &call) {
   Frame frame;
-  if (Status status = bind(call, frame); !status)
+  if (Status status = bind(device, call, frame); !status)
     return status;
   Result<Autotuner *> tuning = tunerFor(frame);
   if (!tuning)

@@ -14,6 +14,7 @@ using Assignments = std::vector<std::pair<size_t, Constant>>;
 struct Frame {
   llvm::SmallVector<Argument, 128> values; ///< One for each parameter; unspecified until known.
   Options options;
+  std::string_view target; ///< Of the device, which host code in the source may ask about.
   std::shared_ptr<const Assignments> derived; ///< Owns what the heuristics put in `values`.
 
   /// Leaves the values that are already known.
@@ -31,7 +32,7 @@ public:
 
   std::optional<size_t> findParameter(std::string_view name, size_t guess = 0) const;
   /// Fails if the source's configurations cannot be read. The kernel must be autotuned.
-  const Result<std::unique_ptr<Autotuner>> &autotuner();
+  const Result<std::unique_ptr<Autotuner>> &autotuner(std::string_view target);
 
   /// Fills `frame` from the defaults and the heuristics.
   Status complete(const Call &call, Frame &frame);
@@ -48,7 +49,7 @@ public:
   VariantTable variants;
 
 private:
-  Status bind(const Call &call, Frame &frame) const;
+  Status bind(Device device, const Call &call, Frame &frame) const;
   /// Null if the launch is not to be tuned.
   Result<Autotuner *> tunerFor(const Frame &frame);
   Result<std::shared_ptr<const Assignments>> derive(const Call &call, const Frame &frame,
@@ -58,8 +59,11 @@ private:
   Assignments defaults; ///< Of the parameters that no heuristic computes.
   std::vector<size_t> heuristicParameters;
 
-  std::once_flag tunerOnce;
-  Result<std::unique_ptr<Autotuner>> tuner;
+  struct TunerSlot {
+    std::once_flag once;
+    Result<std::unique_ptr<Autotuner>> tuner{nullptr};
+  };
+  std::vector<TunerSlot> tuners; ///< One for each target, then one for none.
 
   std::shared_mutex derivedMutex;
   llvm::StringMap<std::shared_ptr<const Assignments>> derived;

@@ -85,8 +85,10 @@ bool Kernel::isAutotuned() const { return state->function.hasAutotune; }
 Kernel::operator Argument() const { return Argument::function(state->qualifiedName); }
 
 std::vector<Parameter> Kernel::parameters() const {
+  // Configurations may differ between targets, but they set the same parameters.
+  std::string_view target = allTargets().front().name;
   const jit::Autotuner *tuner =
-      isAutotuned() && state->autotuner() ? state->autotuner()->get() : nullptr;
+      isAutotuned() && state->autotuner(target) ? state->autotuner(target)->get() : nullptr;
   std::vector<Parameter> result;
   for (const auto &[index, info] : llvm::enumerate(state->function.parameters)) {
     Parameter &parameter = result.emplace_back(Parameter{info.name, info.isConstexpr});

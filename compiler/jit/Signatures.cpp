@@ -10,7 +10,7 @@ namespace {
 using Kind = SignatureEntry::Kind;
 
 /// A heuristic can be evaluated only if it reads nothing but constants and the pointers' types.
-Status applyHeuristics(const Dispatcher &kernel,
+Status applyHeuristics(const Dispatcher &kernel, const Target &target,
                        std::vector<std::optional<SignatureEntry>> &known) {
   const frontend::FunctionInfo &function = kernel.function;
   std::vector<frontend::LaunchValue> values;
@@ -25,7 +25,7 @@ Status applyHeuristics(const Dispatcher &kernel,
   }
   if (!isNeeded)
     return {};
-  auto computed = kernel.unit.source->evaluateHeuristics(function.name, values);
+  auto computed = kernel.unit.source->evaluateHeuristics(function.name, values, &target);
   if (!computed)
     return Error(computed.error().message() +
                  "\nnote: a signature holds no run-time values, so give this constant in it");
@@ -54,7 +54,7 @@ Result<Completion> complete(const Dispatcher &kernel, const Signature &written,
     else
       known.push_back(parameter.defaultValue);
   }
-  if (Status status = applyHeuristics(kernel, known); !status)
+  if (Status status = applyHeuristics(kernel, target, known); !status)
     return status.error();
   Completion completion{{function.name, {}, toCompileOptions(frame.options, target)},
                         written.entries.size()};
@@ -121,8 +121,8 @@ Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signa
 
   Completions completions;
   std::vector<const Autotuner::Config *> configs;
-  if (function.hasAutotune && kernel.autotuner()) {
-    const Autotuner &tuner = **kernel.autotuner();
+  if (function.hasAutotune && kernel.autotuner((*chip)->name)) {
+    const Autotuner &tuner = **kernel.autotuner((*chip)->name);
     auto isWritten = [&](size_t i) { return tuner.sets(i) && i < written->entries.size(); };
     auto isOpen = [&](size_t i) { return tuner.sets(i) && !isWritten(i); };
     auto parameters = llvm::seq(function.parameters.size());

@@ -179,3 +179,15 @@ def carry_constants(out, n):
 def checked(x, n):
     i = tl.arange(0, 8)
     tl.device_assert(tl.load(x + i) > 0, "must be positive", mask=i < n)
+
+
+WAVE = triton.runtime.driver.active.get_current_target().warp_size
+
+
+@triton.autotune([triton.Config({"TUNED": WAVE})], key=[])
+@triton.heuristics({"DERIVED": lambda args: 2 * WAVE})
+@triton.jit
+def wave_constants(out, TUNED: tl.constexpr, DERIVED: tl.constexpr, DEFAULT: tl.constexpr = 3 * WAVE):
+    tl.store(out + 0, TUNED)
+    tl.store(out + 1, DERIVED)
+    tl.store(out + 2, DEFAULT)

@@ -236,3 +236,9 @@ def test_an_assertion_fails_only_where_it_is_unmasked(run, backend):
     run("builtin_kernels:checked", x, 5)
     with pytest.raises(nereid.Error, match="must be positive"):
         run("builtin_kernels:checked", x, 6)
+
+
+def test_host_code_sees_the_gpu_that_the_kernel_runs_on(run, backend):
+    run("builtin_kernels:wave_constants", out := blank(3, i32))
+    waves = [32, 64] if backend in ("triton", "gpu") else [64 if backend.startswith("gfx9") else 32]
+    assert out.tolist() in [[wave, 2 * wave, 3 * wave] for wave in waves]

@@ -88,6 +88,18 @@ TEST(Globals, AskTheTargetAboutTheGpu) {
     EXPECT_TRUE(has(lowerModule(*module, {.target = target}), std::string("remark ") + answer));
 }
 
+TEST(Globals, ThatDependOnTheGpuAreLeftToLowering) {
+  auto module = load("import torch\nTOP = 240 if torch.version.hip else 448\n"
+                     "if torch.version.hip:\n @triton.jit\n def amd(p, A=TOP, B=2): pass\n"
+                     "@triton.jit\ndef k(p, n, MAX: tl.constexpr = TOP): tl.static_print(MAX)");
+  std::vector<FunctionInfo> functions = module->functions();
+  ASSERT_EQ(functions.size(), 2U);
+  EXPECT_FALSE(functions[0].parameters[1].defaultValue);
+  EXPECT_EQ(functions[0].parameters[2].defaultValue, SignatureEntry::ofInt(2));
+  EXPECT_FALSE(functions[1].parameters[2].defaultValue);
+  EXPECT_TRUE(has(lowerModule(*module, {.target = "gfx942"}), "remark 240"));
+}
+
 TEST(Defines, AreAskedForByNameAlongTheChain) {
   const char *globals = "import host\nFAST = host.probe()\nif FAST: SIZE = 1\nelse: SIZE = 2";
   std::string error = valueOf("SIZE", globals);
