@@ -28,6 +28,9 @@ struct Pool {
     LLVMInitializeAMDGPUAsmPrinter();
     LLVMInitializeAMDGPUAsmParser();
     setFlag("nvptx-short-ptr", true);
+    // It would drop each `readfirstlane` of a uniform value, even where a vector instruction
+    // computes that value.
+    setFlag("amdgpu-enable-uniform-intrinsic-combine", false);
   }
 
   std::mutex mutex;

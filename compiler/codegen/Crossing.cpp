@@ -110,7 +110,7 @@ Bundle convertThroughShared(Emitter &emitter, mlir::Operation *op, const Bundle 
     SharedOffsets offsets = exchangeOffsets(emitter.target, unit, from, to);
     llvm::Value *base = emitter.offsetBy(emitter.memoryOf(op), start);
     SharedTile(emitter, base, offsets, type, from).allowMatrices(MatrixStore).write(elements);
-    readers.emplace_back(emitter, base, offsets, type, to).allowMatrices(MatrixLoad);
+    readers.emplace_back(emitter, base, offsets, type, to).allowMatrices(kReadForms);
     start += llvm::alignTo(unit << from.bits, kVectorBytes);
   }
   emitter.barrier();
@@ -158,7 +158,7 @@ void emitOp(Emitter &emitter, wave::WriteOp op) {
 
 void emitOp(Emitter &emitter, wave::ReadOp op) {
   emitter.set(op, SharedTile(emitter, op.getBuffer(), Layout::of(op.getType()))
-                      .allowMatrices(MatrixLoad)
+                      .allowMatrices(kReadForms)
                       .read());
 }
 

@@ -2,17 +2,31 @@
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/codegen/SharedTile.h"
+#include "compiler/codegen/amd/AmdIsa.h"
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Effects.h"
 #include "compiler/codegen/scalar/Packing.h"
+#include "compiler/transforms/Rewriting.h"
+
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/ConstantRange.h>
 
 namespace nereid::codegen {
 namespace {
 
+/// Whether masked lanes of an access need only read zero or write nothing.
+bool mayUseLimit(mlir::Operation *op) {
+  auto load = llvm::dyn_cast<tile::LoadOp>(op);
+  return load ? !load.getIsVolatile() && isZeroFill(load.getOther())
+              : llvm::isa<tile::StoreOp, wave::CopyAsyncOp>(op);
+}
+
 /// One thread's share of an access, as a list of vectors.
 class Access {
 public:
-  Access(Emitter &emitter, mlir::Operation *op, const Layout &layout, size_t maxVectorBits = 4)
+  /// In a view, `thread` may name another thread whose share is to be taken.
+  Access(Emitter &emitter, mlir::Operation *op, const Layout &layout, size_t maxVectorBits = 4,
+         llvm::Value *thread = nullptr)
       : emitter(emitter), builder(emitter.builder), registers(layout.registerMask()),
         vector(Contiguity::of(op).vectorIn(layout)),
         view(pointerOf(op).getDefiningOp<tile::ViewOp>()) {
@@ -22,9 +36,11 @@ public:
     if (mlir::Value mask = maskOf(op))
       masks = emitter.get(mask, layout);
     if (view)
-      locateInView(layout);
+      locateInView(layout, thread);
     else
       pointers = emitter.get(pointerOf(op), layout);
+    if (isCompact && emitter.target.has(BufferAccess))
+      prepareForBuffer(op);
   }
 
   unsigned count() const { return 1U << (llvm::popcount(registers) - vector.size()); }
@@ -59,28 +75,31 @@ private:
     uint32_t mask;
     llvm::Value *stride; ///< In bytes.
     llvm::Value *room;   ///< How far past the thread's first position the count is, or null.
+    mlir::Value count;
   };
 
   unsigned registerOf(unsigned number, unsigned element) const {
     return extractBits(indexOf(number) | spreadBits(element, vector), registers);
   }
 
-  void locateInView(const Layout &layout) {
+  void locateInView(const Layout &layout, llvm::Value *thread) {
     isCompact = view->hasAttr(wave::kCompactAttr);
     llvm::Type *type = isCompact ? builder.getInt32Ty() : builder.getInt64Ty();
     offset = llvm::ConstantInt::get(type, 0);
     for (auto [number, side] : llvm::enumerate(view.getType().getShape())) {
       Dimension dimension{dimensionMask(view.getType().getShape(), number)};
-      llvm::Value *position = emitter.combineThreadBits(llvm::map_to_vector(
-          layout.threads(), [&](uint32_t entry) { return extractBits(entry, dimension.mask); }));
+      llvm::Value *position = emitter.combineThreadBits(
+          llvm::map_to_vector(layout.threads(),
+                              [&](uint32_t entry) { return extractBits(entry, dimension.mask); }),
+          thread);
       dimension.stride =
           builder.CreateMul(builder.CreateTrunc(emitter.scalar(view.getStrides()[number]), type),
                             llvm::ConstantInt::get(type, unit));
       offset = builder.CreateAdd(
           offset, builder.CreateMul(builder.CreateZExt(position, type), dimension.stride));
-      mlir::Value count = view.getCounts()[number];
-      if (constantValue(count) != side)
-        dimension.room = builder.CreateNSWSub(emitter.scalar(count), position);
+      dimension.count = view.getCounts()[number];
+      if (constantValue(dimension.count) != side)
+        dimension.room = builder.CreateNSWSub(emitter.scalar(dimension.count), position);
       dimensions.push_back(dimension);
     }
     base = emitter.scalar(view.getBase());
@@ -88,8 +107,51 @@ private:
       base = builder.CreatePtrAdd(base, offset);
   }
 
+  /// Whether one step along a dimension is known to pass all of the other dimensions.
+  bool isOutermost(const Dimension &outer) const {
+    auto *step = llvm::dyn_cast<llvm::ConstantInt>(outer.stride);
+    int64_t span = unit;
+    for (const Dimension &inner : dimensions) {
+      auto *stride = llvm::dyn_cast<llvm::ConstantInt>(inner.stride);
+      if (!stride)
+        return false;
+      span += &inner == &outer ? 0 : stride->getSExtValue() * extractBits(~0U, inner.mask);
+    }
+    return span <= step->getSExtValue();
+  }
+
+  /// Leaves to the buffer's own range check what it can do: the count of the outermost dimension,
+  /// and a mask that is the same for the whole tile. The counts that a loop changes are tested
+  /// last.
+  void prepareForBuffer(mlir::Operation *op) {
+    auto isLocal = [&](mlir::Value count) { return count.getParentBlock() == op->getBlock(); };
+    if (isLocal(dimensions.front().count))
+      std::swap(dimensions.front(), dimensions.back());
+    if (!mayUseLimit(op))
+      return;
+    for (Dimension &dimension : dimensions) {
+      if (!dimension.room || !isOutermost(dimension))
+        continue;
+      llvm::Value *count = emitter.scalar(dimension.count);
+      llvm::ConstantInt *side = builder.getInt32(1U << llvm::popcount(dimension.mask));
+      if (llvm::computeConstantRange(count, /*ForSigned=*/false)
+              .getUnsignedMax()
+              .ugt(side->getValue()))
+        count = builder.CreateBinaryIntrinsic(
+            llvm::Intrinsic::smax,
+            builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, count, side), builder.getInt32(0));
+      limit = builder.CreateMul(count, dimension.stride);
+      dimension.room = nullptr;
+    }
+    if (!masks.empty() && splatSource(maskOf(op))) {
+      limit = builder.CreateSelect(masks[0], limit ? limit : builder.getInt32(1U << 31),
+                                   builder.getInt32(0));
+      masks.clear();
+    }
+  }
+
   GlobalAddress addressInView(uint32_t index) {
-    GlobalAddress address{base};
+    GlobalAddress address{.base = base, .limit = limit};
     llvm::Value *variable = llvm::ConstantInt::get(offset->getType(), 0);
     int64_t constant = 0;
     for (const Dimension &dimension : dimensions) {
@@ -123,7 +185,7 @@ private:
 
   tile::ViewOp view;
   bool isCompact = false;
-  llvm::Value *base = nullptr, *offset = nullptr;
+  llvm::Value *base = nullptr, *offset = nullptr, *limit = nullptr;
   llvm::SmallVector<Dimension, 2> dimensions;
 };
 
@@ -155,6 +217,35 @@ void emitUpdate(Emitter &emitter, Op op, size_t maxVectorBits,
     old = scratch().read();
   }
   emitter.set(op, old);
+}
+
+/// The lanes of a direct copy land one after another, so the swizzle moves to the source: each lane
+/// fetches the vector that belongs at its place.
+void copyDirectly(Emitter &emitter, wave::CopyAsyncOp op, const Layout &layout) {
+  Builder &builder = emitter.builder;
+  unsigned unit = tile::elementBytes(op.getBuffer().getType().getTile());
+  SharedOffsets places, exchanges;
+  for (uint32_t offset : op.getBuffer().getType().getOffsets()) {
+    places.push_back(llvm::bit_floor(offset) * unit);
+    exchanges.push_back((offset * unit ^ places.back()) / kVectorBytes);
+  }
+  auto ofThreads = [&](const SharedOffsets &offsets) {
+    return llvm::map_to_vector(layout.threads(),
+                               [&](uint32_t entry) { return offsetOf(offsets, entry); });
+  };
+  llvm::Value *start =
+      emitter.offsetBy(emitter.scalar(op.getBuffer()),
+                       emitter.combineThreadBits(ofThreads(places), emitter.firstThreadOfWave()));
+  llvm::Value *partner =
+      builder.CreateXor(emitter.threadId(), emitter.combineThreadBits(ofThreads(exchanges)));
+  Access own(emitter, op, layout);
+  for (unsigned number = 0; number < own.count(); ++number) {
+    uint32_t index = own.indexOf(number);
+    Access access(emitter, op, layout, layout.bits,
+                  builder.CreateXor(partner, offsetOf(exchanges, index)));
+    emitter.amd().copyToShared(emitter.offsetBy(start, offsetOf(places, index)),
+                               access.address(number));
+  }
 }
 
 } // namespace
@@ -195,6 +286,10 @@ void emitOp(Emitter &emitter, tile::StoreOp op) {
 void emitOp(Emitter &emitter, wave::CopyAsyncOp op) {
   Layout layout = Layout::of(op.getLayout(), indexBits(op.getPointer().getType()));
   emitter.when(emitter.isOwner(layout), [&] {
+    if (emitter.target.has(DirectToShared)) {
+      copyDirectly(emitter, op, layout);
+      return;
+    }
     Access access(emitter, op, layout);
     SharedTile buffer(emitter, op.getBuffer(), layout);
     for (unsigned number = 0; number < access.count(); ++number)

@@ -21,7 +21,7 @@ public:
     if (tile::isTile(value))
       held = emitter.get(value);
     else
-      shared.emplace(emitter, value, layout).allowMatrices(MatrixLoad, slots);
+      shared.emplace(emitter, value, layout).allowMatrices(kReadForms, slots);
     if (const MatrixInstruction *instruction = product.instruction)
       for (auto [i, bit] :
            llvm::enumerate((role == Role::Lhs ? instruction->lhs : instruction->rhs).slots))

@@ -1,6 +1,7 @@
 #include "compiler/codegen/Emitter.h"
 
 #include "compiler/codegen/Emit.h"
+#include "compiler/codegen/amd/AmdIsa.h"
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Elementwise.h"
 #include "compiler/codegen/scalar/Packing.h"
@@ -42,6 +43,8 @@ Emitter::Emitter(tile::KernelOp kernel, const KernelContext &context, llvm::Modu
 
 NvidiaIsa &Emitter::nvidia() { return static_cast<NvidiaIsa &>(*isa); }
 
+AmdIsa &Emitter::amd() { return static_cast<AmdIsa &>(*isa); }
+
 /// The parameters are those that runtime/KernelImage.h lists.
 void Emitter::declare() {
   llvm::LLVMContext &llvm = module.getContext();
@@ -78,6 +81,7 @@ mlir::LogicalResult Emitter::run() {
     shared = isa->sharedMemory(context.resources.sharedBytes);
   emitBlock(*kernel.getBody());
   builder.CreateRetVoid();
+  isa->finishKernel(*function);
   if (lines)
     lines->finish();
   return mlir::failure(hasFailed);
@@ -128,8 +132,8 @@ void Emitter::emit(mlir::Operation *op) {
             builder.CreateMul(scalar(slot.getIndex()), builder.getInt32(slot.getType().bytes()))));
       })
       .Case([&](wave::FenceProxyOp) { nvidia().fenceAsyncProxy(); })
-      .Case([&](wave::CommitCopiesOp) { nvidia().commitCopies(); })
-      .Case([&](wave::WaitCopiesOp wait) { nvidia().waitCopies(wait.getPending()); })
+      .Case([&](wave::CommitCopiesOp) { isa->commitCopies(); })
+      .Case([&](wave::WaitCopiesOp wait) { isa->waitCopies(wait.getPending()); })
       .Default([&](mlir::Operation *) { emitInlineTiles(op); });
 }
 

@@ -9,6 +9,7 @@
 
 namespace nereid::codegen {
 
+class AmdIsa;
 class NvidiaIsa;
 
 /// Tiles that move together, in one layout: the inputs of a reduction or a scan.
@@ -56,6 +57,7 @@ public:
   llvm::Value *offsetBy(llvm::Value *pointer, uint32_t bytes);
 
   NvidiaIsa &nvidia();
+  AmdIsa &amd();
 
   const KernelContext &context;
   const Target &target;

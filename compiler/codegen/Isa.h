@@ -31,6 +31,9 @@ struct GlobalAddress {
   llvm::Value *predicate = nullptr; ///< Null for always.
   tile::CacheHint cache = tile::CacheHint::Normal;
   bool isVolatile = false;
+  /// Only with an offset, on a chip with `BufferAccess`: an `i32` that is the same in all lanes.
+  /// An access that many bytes or more from the base is masked off, and reads zero.
+  llvm::Value *limit = nullptr;
 };
 
 /// No method makes a basic block, so each can be used in straight-line code, except where noted.
@@ -41,6 +44,8 @@ public:
 
   /// Sets the calling convention and the attributes of an entry point. `maxRegisters` may be 0.
   virtual void markKernel(llvm::Function &kernel, unsigned threads, unsigned maxRegisters) = 0;
+  /// Called once the body is complete.
+  virtual void finishKernel(llvm::Function &kernel) {}
   /// The start of the program's shared memory, aligned to 1024 bytes.
   virtual llvm::Value *sharedMemory(unsigned bytes) = 0;
 
@@ -65,6 +70,11 @@ public:
   virtual llvm::Value *load(llvm::Type *type, const GlobalAddress &address, llvm::Value *fill) = 0;
   /// Writes a value of one of those types. May make blocks.
   virtual void store(llvm::Value *value, const GlobalAddress &address) = 0;
+
+  /// Closes a group of this thread's copies to shared memory.
+  virtual void commitCopies() = 0;
+  /// Waits until at most `pending` groups are in flight.
+  virtual void waitCopies(unsigned pending) = 0;
 
   /// One synchronous matrix instruction. Operands and result are in slot order.
   virtual Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,

@@ -1,5 +1,6 @@
 #include "compiler/codegen/SharedTile.h"
 
+#include "compiler/codegen/amd/AmdIsa.h"
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Packing.h"
 
@@ -16,15 +17,15 @@ SharedTile::SharedTile(Emitter &emitter, llvm::Value *base, llvm::ArrayRef<uint3
                        mlir::Type type, Layout layout)
     : emitter(emitter), base(base), offsets(offsets),
       elementType(registerType(type, emitter.builder.getContext())), unit(tile::elementBytes(type)),
-      layout(std::move(layout)), access(planSharedAccess(this->layout, offsets, unit, false)) {}
+      layout(std::move(layout)), access(planSharedAccess(this->layout, offsets, unit, 0)) {}
 
 SharedTile::SharedTile(Emitter &emitter, mlir::Value buffer, Layout layout)
     : SharedTile(emitter, emitter.scalar(buffer),
                  llvm::cast<wave::SharedType>(buffer.getType()).getOffsets(),
                  wave::tileOf(buffer.getType()), std::move(layout)) {}
 
-SharedTile &SharedTile::allowMatrices(Feature form, llvm::ArrayRef<int32_t> preferred) {
-  access = planSharedAccess(layout, offsets, unit, emitter.target.has(form), preferred);
+SharedTile &SharedTile::allowMatrices(uint32_t forms, llvm::ArrayRef<int32_t> preferred) {
+  access = planSharedAccess(layout, offsets, unit, emitter.target.features & forms, preferred);
   return *this;
 }
 
@@ -74,6 +75,8 @@ llvm::Value *SharedTile::element(uint32_t index) {
                   builder.CreateAlignedLoad(carrierType(count * unit, builder.getContext()),
                                             address(first), llvm::Align(uint64_t{count} * unit)),
                   elementType);
+  else if (access.kind == SharedAccess::Kind::TransposedRun)
+    part = unpack(builder, emitter.amd().readTransposed(address(first), unit), elementType);
   else
     part = unpackWords(
         builder,

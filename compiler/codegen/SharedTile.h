@@ -12,9 +12,9 @@ public:
              Layout layout);
   SharedTile(Emitter &emitter, mlir::Value buffer, Layout layout);
 
-  /// Uses `ldmatrix` or `stmatrix` if the chip has it and it is better. The whole wave must then
+  /// Uses one of these features if the chip has it and it is better. The whole wave must then
   /// take part. `preferred` is as in `planSharedAccess`.
-  SharedTile &allowMatrices(Feature form, llvm::ArrayRef<int32_t> preferred = {});
+  SharedTile &allowMatrices(uint32_t forms, llvm::ArrayRef<int32_t> preferred = {});
 
   void write(llvm::ArrayRef<llvm::Value *> elements);
   Scalars read();

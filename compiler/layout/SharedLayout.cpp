@@ -20,18 +20,6 @@ BitList chunkBits(ArrayRef<uint32_t> offsets, unsigned elementBytes) {
   return chunk;
 }
 
-/// The first `count` bits outside the chunk in which lanes that are served together differ.
-BitList phaseBits(const Layout &layout, uint32_t chunk, unsigned count, int32_t extra) {
-  BitList bits;
-  for (uint32_t entry : layout.lanes)
-    if ((entry & ~chunk) != 0)
-      bits.push_back(llvm::countr_zero(entry));
-  if (extra >= 0 && (chunk >> extra & 1) == 0)
-    bits.push_back(extra);
-  bits.truncate(std::min<size_t>(bits.size(), count));
-  return bits;
-}
-
 void appendNew(BitList &list, ArrayRef<int32_t> more, size_t limit) {
   for (int32_t bit : more)
     if (list.size() < limit && bit >= 0 && !llvm::is_contained(list, bit))
@@ -46,6 +34,33 @@ BitList laneBits(const Layout &layout) {
   return bits;
 }
 
+BitList registersInOrder(const Layout &layout, ArrayRef<int32_t> preferred) {
+  BitList registers;
+  for (int32_t bit : preferred)
+    if (bit >= 0 && layout.isRegister(bit))
+      registers.push_back(bit);
+  appendNew(registers, bitsOf(layout.registerMask()), layout.bits);
+  return registers;
+}
+
+/// For `ds_read_tr`, 16 lanes each address a run of eight bytes. The runs form rows of 16 elements,
+/// and each lane receives one column.
+std::optional<SharedAccess> planTransposedRun(const Layout &layout, ArrayRef<int32_t> chunk,
+                                              unsigned elementBytes, ArrayRef<int32_t> preferred) {
+  constexpr unsigned kRunBytes = 8, kGroupBits = 4;
+  size_t run = llvm::Log2_32(kRunBytes / elementBytes);
+  BitList rows = registersInOrder(layout, preferred);
+  if (elementBytes > 2 || chunk.size() < run || rows.size() < run ||
+      llvm::any_of(llvm::seq(run), [&](size_t i) { return layout.lanes[i] != 1U << chunk[i]; }))
+    return std::nullopt;
+  rows.truncate(run);
+  SharedAccess access{SharedAccess::Kind::TransposedRun, rows, layout.threads()};
+  for (size_t i = 0; i < kGroupBits; ++i)
+    access.addressing[i] =
+        i + run < kGroupBits ? layout.lanes[i + run] : 1U << rows[i + run - kGroupBits];
+  return access;
+}
+
 /// `ldmatrix` and `stmatrix` move up to four matrices of eight 16-byte rows. Lane `l` holds word
 /// `l % 4` of row `l / 4`; transposed, it holds half-word `l / 4` of rows `2 (l % 4)` and the next.
 std::optional<SharedAccess> planMatrixAccess(const Layout &layout, ArrayRef<int32_t> chunk,
@@ -57,11 +72,7 @@ std::optional<SharedAccess> planMatrixAccess(const Layout &layout, ArrayRef<int3
     return llvm::all_of(llvm::enumerate(bits),
                         [&](auto bit) { return lanes[first + bit.index()] == 1U << bit.value(); });
   };
-  BitList registers;
-  for (int32_t bit : preferred)
-    if (bit >= 0 && layout.isRegister(bit))
-      registers.push_back(bit);
-  appendNew(registers, bitsOf(layout.registerMask()), layout.bits);
+  BitList registers = registersInOrder(layout, preferred);
 
   SharedAccess access;
   ArrayRef<int32_t> word = chunk.drop_back(2);
@@ -80,6 +91,65 @@ std::optional<SharedAccess> planMatrixAccess(const Layout &layout, ArrayRef<int3
     access.addressing.push_back(i < access.bits.size() ? 1U << access.bits[i] : 0);
   llvm::append_range(access.addressing, layout.waves);
   return access;
+}
+
+SharedAccess planAccess(const Layout &layout, ArrayRef<int32_t> chunk, unsigned elementBytes,
+                        uint32_t forms, ArrayRef<int32_t> preferred) {
+  SharedAccess vector{
+      SharedAccess::Kind::Vector,
+      BitList(chunk.take_while([&](int32_t bit) { return layout.isRegister(bit); })),
+      layout.threads()};
+  std::optional<SharedAccess> special;
+  if ((forms & (MatrixLoad | MatrixStore)) != 0)
+    special = planMatrixAccess(layout, chunk, elementBytes, preferred);
+  else if ((forms & TransposingRead) != 0)
+    special = planTransposedRun(layout, chunk, elementBytes, preferred);
+  return special && special->bits.size() > vector.bits.size() ? *special : vector;
+}
+
+/// A basis of the lanes that one cycle of a read serves. They are neighbours, except in CDNA's
+/// `ds_read_b128`, which takes lanes 0 to 3 with 20 to 23, and with 64 banks also 12 to 15.
+SmallVector<uint32_t> readPhase(const Target &target, unsigned bytes) {
+  unsigned count = llvm::Log2_32(target.sharedBanks * kWordBytes / std::max(bytes, kWordBytes));
+  SmallVector<uint32_t> basis{1, 2, 4, 8, 16, 32};
+  if (bytes == kVectorBytes && target.has(MatrixRegisters))
+    basis = {1, 2, 20, 12};
+  basis.truncate(count);
+  return basis;
+}
+
+/// Reduces a vector over GF(2) by a basis whose members have different highest bits.
+uint32_t reduceBy(uint32_t vector, ArrayRef<uint32_t> basis) {
+  for (uint32_t member : basis)
+    vector = std::min(vector, vector ^ member);
+  return vector;
+}
+
+/// XORs bank bits onto the other index bits until the `directions`, along which the addresses of
+/// one phase differ, reach different banks.
+void spreadOverBanks(SharedOffsets &offsets, ArrayRef<uint32_t> directions, uint32_t banks) {
+  // Eliminating on the addresses leaves each direction either within the banks, or with a highest
+  // bit of its own.
+  SmallVector<uint32_t> addresses;
+  for (uint32_t direction : directions)
+    if (uint32_t address = reduceBy(offsetOf(offsets, direction) & -(banks & -banks), addresses))
+      addresses.push_back(address);
+  llvm::sort(addresses);
+  const SharedOffsets plain = offsets;
+  SmallVector<uint32_t> reached;
+  for (uint32_t address : addresses) {
+    uint32_t bank = 0;
+    for (auto [before, after] : llvm::zip(plain, offsets))
+      bank ^= (address & before) != 0 ? after & banks : 0;
+    for (uint32_t spare = banks; spare != 0 && reduceBy(bank, reached) == 0; spare &= spare - 1) {
+      uint32_t flip = spare & -spare;
+      if (reduceBy(flip, reached) == 0)
+        continue;
+      offsets[llvm::find(plain, llvm::bit_floor(address)) - plain.begin()] ^= flip;
+      bank ^= flip;
+    }
+    reached.push_back(reduceBy(bank, reached));
+  }
 }
 
 } // namespace
@@ -108,28 +178,27 @@ SharedOffsets panelOffsets(uint32_t innerMask, uint32_t outerMask, unsigned elem
 }
 
 SharedOffsets swizzledOffsets(const Target &target, unsigned elementBytes, ArrayRef<int32_t> chunk,
-                              const Layout &writer, const Layout &reader, int32_t readerPairs) {
-  unsigned bankBits = llvm::Log2_32(target.sharedBanks * kWordBytes / elementBytes) - chunk.size();
-  BitList writes = phaseBits(writer, maskOf(chunk), bankBits, -1);
-  BitList reads = phaseBits(reader, maskOf(chunk), bankBits, readerPairs);
-
-  // The writer's phase takes the bank bits. Each bit that only the reader's phase has is XORed
-  // onto a bank bit that the reader does not use.
+                              const Layout &writer, const Layout &reader,
+                              ArrayRef<int32_t> preferred) {
+  // The writer's lanes come next, so that they take the banks in turn.
   BitList order(chunk);
-  appendNew(order, writes, writer.bits);
-  appendNew(order, reads, chunk.size() + bankBits);
-  BitList spare;
-  for (int32_t bit : ArrayRef(order).drop_front(chunk.size()))
-    if (!llvm::is_contained(reads, bit))
-      spare.push_back(bit);
-  uint32_t banked = maskOf(order);
+  appendNew(order, laneBits(writer), writer.bits);
   appendNew(order, bitsOf((1U << writer.bits) - 1), writer.bits);
-
   SharedOffsets offsets(writer.bits);
   for (auto [position, bit] : llvm::enumerate(order))
     offsets[bit] = 1U << position;
-  for (auto [bit, partner] : llvm::zip(bitsOf(maskOf(reads) & ~banked), spare))
-    offsets[bit] ^= offsets[partner];
+
+  SharedAccess read =
+      planAccess(reader, chunk, elementBytes, target.features & kReadForms, preferred);
+  bool isMatrix =
+      read.kind == SharedAccess::Kind::Matrix || read.kind == SharedAccess::Kind::TransposedMatrix;
+  SmallVector<uint32_t> directions;
+  for (uint32_t lanes :
+       readPhase(target, isMatrix ? kVectorBytes : elementBytes << read.bits.size()))
+    directions.push_back(offsetOf(read.addressing, lanes) & ~maskOf(chunk));
+  uint32_t line = target.sharedBanks * kWordBytes / elementBytes;
+  uint32_t word = std::max(1U << chunk.size(), kWordBytes / elementBytes);
+  spreadOverBanks(offsets, directions, (line - 1) & ~(word - 1));
   return offsets;
 }
 
@@ -148,13 +217,12 @@ SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const
     BitList chunk;
     appendNew(chunk, first, width);
     appendNew(chunk, second, width);
-    SharedOffsets offsets = swizzledOffsets(target, elementBytes, chunk, writer, reader,
-                                            read.empty() ? -1 : read.front());
-    auto count = [&](const Layout &layout, Feature matrixForm) {
+    SharedOffsets offsets = swizzledOffsets(target, elementBytes, chunk, writer, reader);
+    auto count = [&](const Layout &layout, uint32_t forms) {
       return layout.registers() >>
-             planSharedAccess(layout, offsets, elementBytes, target.has(matrixForm)).bits.size();
+             planSharedAccess(layout, offsets, elementBytes, target.features & forms).bits.size();
     };
-    unsigned instructions = count(writer, MatrixStore) + count(reader, MatrixLoad);
+    unsigned instructions = count(writer, MatrixStore) + count(reader, kReadForms);
     if (instructions < fewest) {
       fewest = instructions;
       best = offsets;
@@ -164,18 +232,8 @@ SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const
 }
 
 SharedAccess planSharedAccess(const Layout &layout, ArrayRef<uint32_t> offsets,
-                              unsigned elementBytes, bool hasMatrixForm,
-                              ArrayRef<int32_t> preferred) {
-  BitList chunk = chunkBits(offsets, elementBytes);
-  SharedAccess vector{
-      SharedAccess::Kind::Vector,
-      BitList(ArrayRef(chunk).take_while([&](int32_t bit) { return layout.isRegister(bit); })),
-      layout.threads()};
-  if (hasMatrixForm)
-    if (auto matrix = planMatrixAccess(layout, chunk, elementBytes, preferred))
-      if (matrix->bits.size() > vector.bits.size())
-        return *matrix;
-  return vector;
+                              unsigned elementBytes, uint32_t forms, ArrayRef<int32_t> preferred) {
+  return planAccess(layout, chunkBits(offsets, elementBytes), elementBytes, forms, preferred);
 }
 
 } // namespace nereid

@@ -11,6 +11,8 @@ using SharedOffsets = llvm::SmallVector<uint32_t, 16>;
 
 /// The widest access of one lane, in global and in shared memory.
 inline constexpr unsigned kVectorBytes = 16;
+/// The features that `planSharedAccess` can use to read.
+inline constexpr uint32_t kReadForms = MatrixLoad | TransposingRead;
 /// The widest row that the copy engine and `wgmma` swizzle.
 inline constexpr unsigned kPanelBytes = 128;
 
@@ -21,10 +23,10 @@ uint32_t offsetOf(llvm::ArrayRef<uint32_t> offsets, uint32_t index);
 SharedOffsets panelOffsets(uint32_t innerMask, uint32_t outerMask, unsigned elementBytes);
 
 /// Makes `chunk` the lowest address bits, and spreads over the banks the lanes that each side
-/// serves together. `readerPairs` is the bit that a transposing read pairs up, or -1.
+/// serves together. `preferred` is as in `planSharedAccess`, for the reader.
 SharedOffsets swizzledOffsets(const Target &target, unsigned elementBytes,
                               llvm::ArrayRef<int32_t> chunk, const Layout &writer,
-                              const Layout &reader, int32_t readerPairs = -1);
+                              const Layout &reader, llvm::ArrayRef<int32_t> preferred = {});
 
 /// The swizzle under which `writer` and `reader` need the fewest instructions.
 SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const Layout &writer,
@@ -32,7 +34,7 @@ SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const
 
 /// One instruction's share of a move between registers and shared memory.
 struct SharedAccess {
-  enum class Kind : uint8_t { Vector, Matrix, TransposedMatrix };
+  enum class Kind : uint8_t { Vector, Matrix, TransposedMatrix, TransposedRun };
   Kind kind = Kind::Vector;
   /// The register bits that it moves, in the order of its data.
   BitList bits;
@@ -40,9 +42,10 @@ struct SharedAccess {
   llvm::SmallVector<uint32_t> addressing;
 };
 
+/// `forms` are the features that may be used: `MatrixLoad`, `MatrixStore` or `TransposingRead`.
 /// `preferred` lists register bits that the data's user wants side by side in one word.
 SharedAccess planSharedAccess(const Layout &layout, llvm::ArrayRef<uint32_t> offsets,
-                              unsigned elementBytes, bool hasMatrixForm,
+                              unsigned elementBytes, uint32_t forms,
                               llvm::ArrayRef<int32_t> preferred = {});
 
 } // namespace nereid

@@ -156,7 +156,7 @@ struct Ring {
 
     if (wave::WriteOp write = stagingWrite(load)) {
       BitList staged =
-          planSharedAccess(ring.layout, write.getBuffer().getType().getOffsets(), unit, false).bits;
+          planSharedAccess(ring.layout, write.getBuffer().getType().getOffsets(), unit, 0).bits;
       if (ArrayRef(staged).take_front(vector.size()) == ArrayRef(vector)) {
         ring.write = write;
         ring.type = write.getBuffer().getType();
@@ -167,14 +167,27 @@ struct Ring {
     if (load->hasOneUse() && isa<wave::ConvertOp>(*load->user_begin()))
       ring.value = load->user_begin()->getResult(0);
     Layout reader = Layout::of(ring.value.getType());
-    BitList registers = bitsOf(reader.registerMask());
+
     ring.type = wave::SharedType::get(
         load.getContext(), cast<RankedTensorType>(load.getType()).dropEncoding(),
-        swizzledOffsets(context.target(), unit, vector, ring.layout, reader,
-                        registers.empty() ? -1 : registers[0]));
+        swizzledOffsets(context.target(), unit, vector, ring.layout, reader));
     return ring;
   }
 };
+
+/// A direct copy to LDS takes a buffer address, and puts 16 bytes of each lane one after another.
+bool isDirectCopy(const Ring &ring) {
+  tile::LoadOp load = ring.load;
+  auto view = load.getPointer().getDefiningOp<tile::ViewOp>();
+  unsigned unit = tile::elementBytes(load.getType());
+  if (!view || !view->hasAttr(wave::kCompactAttr) || load.getMask() ||
+      (unit << Contiguity::of(load).vectorIn(ring.layout).size()) != kVectorBytes)
+    return false;
+  return llvm::all_of(llvm::enumerate(ring.layout.lanes), [&](auto lane) {
+    return llvm::bit_floor(offsetOf(ring.type.getOffsets(), lane.value())) * unit ==
+           kVectorBytes << lane.index();
+  });
+}
 
 SmallVector<Ring> planRings(RunAhead &ahead, KernelContext &context) {
   SmallVector<Ring> rings;
@@ -182,7 +195,8 @@ SmallVector<Ring> planRings(RunAhead &ahead, KernelContext &context) {
   // Later loads come first, so that those which compute their addresses are known as such.
   for (tile::LoadOp load : llvm::reverse(loads)) {
     std::optional<Ring> ring = Ring::plan(load, context);
-    if (!ring || ahead.computesAddresses(load))
+    if (!ring || ahead.computesAddresses(load) ||
+        (context.target().has(DirectToShared) && !isDirectCopy(*ring)))
       continue;
     if (ahead.add(load))
       rings.insert(rings.begin(), *ring);
@@ -199,7 +213,8 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
   SmallVector<Ring> rings = planRings(ahead, context);
   if (rings.empty())
     return loop;
-  unsigned stages = context.stagesOf(loop);
+  // The barrier of a direct copy waits for all of them, so more than one ahead gains nothing.
+  unsigned stages = context.target().has(DirectToShared) ? 2 : context.stagesOf(loop);
   Location where = loop.getLoc();
   OpBuilder builder(loop);
   auto number = [&](int64_t value) {
@@ -269,6 +284,21 @@ unsigned registersOf(tile::LoadOp load) {
                   layout.registers() >> Contiguity::of(load).vectorIn(layout).size());
 }
 
+/// Writes all early tiles to shared memory at the top of the loop, where they share two barriers.
+void gatherWrites(ArrayRef<tile::LoadOp> loads, Operation *top, const Target &target) {
+  unsigned bytes = 0;
+  for (tile::LoadOp load : loads)
+    bytes += stagingWrite(load) ? bytesOf(load) : 0;
+  if (target.has(AsyncCopy) || bytes > target.sharedBytes * 3 / 4)
+    return;
+  for (tile::LoadOp load : loads) {
+    if (wave::WriteOp write = stagingWrite(load)) {
+      write->moveAfter(top);
+      write.getBuffer().getDefiningOp()->moveAfter(top);
+    }
+  }
+}
+
 scf::ForOp prefetch(scf::ForOp loop, unsigned &spare, KernelContext &context) {
   RunAhead ahead(loop);
   SmallVector<tile::LoadOp> loads;
@@ -294,6 +324,7 @@ scf::ForOp prefetch(scf::ForOp loop, unsigned &spare, KernelContext &context) {
 
   builder.setInsertionPointToStart(ahead.loop.getBody());
   SmallVector<tile::LoadOp> early = ahead.step(builder, state, loads);
+  gatherWrites(loads, builder.getInsertionPoint()->getPrevNode(), context.target());
   for (auto [load, next, value] : llvm::zip(loads, early, current)) {
     // After the write to shared memory, the next tile can take the same registers.
     if (wave::WriteOp write = stagingWrite(load))
@@ -316,7 +347,8 @@ void pipelineLoads(tile::KernelOp kernel, KernelContext &context) {
       continue;
     unsigned held = 0;
     loop.walk([&](wave::MmaOp op) { held += wordsPerThread(op.getType()); });
-    if (context.target().has(AsyncCopy) && (held > 0 || loop->hasAttr(tile::kStagesAttr)))
+    if ((context.target().has(AsyncCopy) || context.target().has(DirectToShared)) &&
+        (held > 0 || loop->hasAttr(tile::kStagesAttr)))
       loop = copyThroughRings(loop, context);
     unsigned spare =
         held > context.target().registersPerThread / 2 + kEarlyRegisters ? 2 : kEarlyRegisters;

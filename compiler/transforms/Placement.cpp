@@ -181,13 +181,17 @@ void Placement::visit(Value value, const Layout &layout) {
   }
 }
 
-void Placement::decideAccess(Operation *access, const Layout &wanted) {
-  if (accessLayouts.contains(access))
-    return;
-  Layout layout = suits(access, wanted) ? wanted : coalesced(access);
-  accessLayouts[access] = layout;
+bool Placement::anchorAccess(Operation *access, const Layout &layout) {
+  if (!accessLayouts.try_emplace(access, layout).second)
+    return false;
   for (Value value : llvm::concat<Value>(access->getOperands(), access->getResults()))
     deferred.emplace_back(value, layout);
+  return true;
+}
+
+void Placement::decideAccess(Operation *access, const Layout &wanted) {
+  if (!accessLayouts.contains(access))
+    anchorAccess(access, suits(access, wanted) ? wanted : coalesced(access));
 }
 
 Layout Placement::coalesced(Operation *access) const {

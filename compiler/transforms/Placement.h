@@ -20,6 +20,8 @@ public:
   /// Gives a tile a layout if it has none yet. `spread` passes those on.
   void anchor(mlir::Value value, const Layout &layout);
   void spread();
+  /// Gives a load or store this layout, unless it has one. Says whether it did.
+  bool anchorAccess(mlir::Operation *access, const Layout &layout);
   /// Anchors what is left, the largest tiles first, and those at memory accesses before others.
   void anchorTheRest();
 

@@ -14,6 +14,14 @@ constexpr unsigned kSpareRegisters = 56;
 
 bool isFp8(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8; }
 
+/// The bits of the depth that a lane wants side by side, to read them with one instruction.
+BitList depthRun(const Product &product, Role role, const Layout &result, unsigned unit) {
+  BitList run = bitsOf(product.index(role, 0, 0, 0, (1U << product.k) - 1) &
+                       product.operandLayout(role, result).registerMask());
+  run.truncate(std::min<size_t>(run.size(), llvm::Log2_32(kVectorBytes / unit)));
+  return run;
+}
+
 Value operandOf(tile::DotOp dot, Role role) { return dot->getOperand(role == Role::Lhs ? 0 : 1); }
 
 unsigned packedBits(Value value, BitList depthBits, FreeTiles &free, unsigned height) {
@@ -246,6 +254,48 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
   }
 }
 
+/// Without a transposing read, a narrow operand whose memory runs across the depth would leave
+/// shared memory one element at a time. Instead each thread loads a small block, and turns it over
+/// in its registers as it writes.
+void ProductLowering::turnWhileStaging(const Choice &choice, Role role) {
+  Value operand = operandOf(choice.dot, role);
+  auto [source, toSource] = lookThroughRelabelling(operand);
+  auto load = source.getDefiningOp<tile::LoadOp>();
+  unsigned unit = tile::elementBytes(operand.getType());
+  if (!load || !load->hasOneUse() || !operand.hasOneUse() || !choice.product.instruction ||
+      unit >= sizeof(uint32_t) || (context.target().features & kReadForms) != 0)
+    return;
+  BitList run = depthRun(choice.product, role, choice.result, unit);
+  for (int32_t &bit : run)
+    bit = toSource[bit];
+  Contiguity memory = Contiguity::of(load);
+  ThreadShape threads = context.threadShape();
+  int bits = static_cast<int>(indexBits(source.getType()));
+  int registers = bits - static_cast<int>(threads.laneBits + threads.waveBits);
+  int word = static_cast<int>(llvm::Log2_32(sizeof(uint32_t) / unit));
+  if (memory.bits.empty() || llvm::is_contained(run, memory.bits[0]) || run.size() < word ||
+      registers < 2 * word)
+    return;
+
+  int deep = std::clamp<int>(registers - static_cast<int>(memory.vectorBits), word,
+                             static_cast<int>(run.size()));
+  int wide = std::min(static_cast<int>(memory.vectorBits), registers - deep);
+  // Eight lanes along memory fill a line; the rest of the run then completes each bank's chunk.
+  BitList order;
+  auto add = [&](ArrayRef<int32_t> more) {
+    for (int32_t bit : more)
+      if (!llvm::is_contained(order, bit))
+        order.push_back(bit);
+  };
+  add(ArrayRef(memory.bits).take_front(wide));
+  add(ArrayRef(run).take_front(deep));
+  add(ArrayRef(memory.bits).take_front(wide + 3));
+  add(run);
+  add(memory.bits);
+  if (placement.anchorAccess(load, coalescedLayout(bits, order, wide + deep, threads)))
+    turned.insert(load);
+}
+
 void ProductLowering::anchor() {
   for (const Choice &choice : choices)
     placement.anchor(choice.dot->getResult(0), choice.result);
@@ -259,6 +309,7 @@ void ProductLowering::anchor() {
       if (choice.product.instruction && !(choice.isGroup && role == Role::Rhs) &&
           !isLoaded(operand) && llvm::count(layout.waves, 0U) <= 1)
         placement.anchor(operand, layout);
+      turnWhileStaging(choice, role);
     }
     placement.spread();
   }
@@ -278,6 +329,8 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
   for (int32_t &bit : run)
     bit = toOperand[bit];
   uint32_t depth = choice.product.index(role, 0, 0, 0, (1U << choice.product.k) - 1);
+  if (turned.contains(source.getDefiningOp()))
+    run = depthRun(choice.product, role, choice.result, unit);
   if (run.empty())
     run = bitsOf(held.bits > 0 ? dimensionMask(type.getShape(), type.getRank() - 1) : 0);
 
@@ -289,10 +342,9 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
     offsets = isDepthMajor ? panelOffsets(depth, other, unit) : panelOffsets(other, depth, unit);
   } else {
     run.truncate(std::min<size_t>(run.size(), llvm::Log2_32(kVectorBytes / unit)));
-    BitList slots = choice.product.slotBits(role);
     offsets = swizzledOffsets(context.target(), unit, run, held.map(toOperand, held.bits),
                               choice.product.operandLayout(role, choice.result),
-                              slots.empty() ? -1 : slots[0]);
+                              choice.product.slotBits(role));
   }
   auto relabel = [](ArrayRef<uint32_t> from, const BitMap &map) {
     return llvm::map_to_vector<16>(map, [&](int32_t bit) { return from[bit]; });

@@ -32,6 +32,7 @@ private:
   };
 
   void chooseDepthBits(Choice &choice);
+  void turnWhileStaging(const Choice &choice, Role role);
   mlir::Value route(Choice &choice, Role role);
   mlir::Value stage(const Choice &choice, Role role, mlir::Value operand);
   bool staysInRegisters(const Choice &choice, Role role, mlir::Value buffer);
@@ -40,6 +41,8 @@ private:
   Placement &placement;
   llvm::SmallVector<Choice, 2> choices;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 1>> staged;
+  /// The loads that `turnWhileStaging` has laid out.
+  llvm::DenseSet<mlir::Operation *> turned;
   /// The registers that the products of each loop body hold.
   llvm::DenseMap<mlir::Block *, unsigned> pressure;
 };

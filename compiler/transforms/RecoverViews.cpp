@@ -210,6 +210,23 @@ private:
     auto number = [&](int64_t value) {
       return constantInt(builder, where, builder.getI64Type(), value);
     };
+    auto isNarrow = [&](const Limit &limit) {
+      return limit.dimension != dimension ||
+             (!limit.inclusive && limit.first.getType().isInteger(32) &&
+              limit.bound.getType().isInteger(32));
+    };
+    if (llvm::all_of(box.limits, isNarrow)) {
+      // The distance to a bound that is not behind always fits an unsigned word.
+      Value count = constantInt(builder, where, builder.getI32Type(), side);
+      for (const Limit &limit : box.limits) {
+        if (limit.dimension != dimension)
+          continue;
+        Value end = builder.createOrFold<arith::MaxSIOp>(where, limit.bound, limit.first);
+        count = builder.createOrFold<arith::MinUIOp>(
+            where, builder.createOrFold<arith::SubIOp>(where, end, limit.first), count);
+      }
+      return count;
+    }
     Value count = number(side);
     for (const Limit &limit : box.limits) {
       if (limit.dimension != dimension)

@@ -1,11 +1,15 @@
 // AMDGCN, through LLVM's intrinsics. Section titles are those of the CDNA3 and RDNA3 ISA manuals.
-#include "compiler/codegen/Isa.h"
+#include "compiler/codegen/amd/AmdIsa.h"
+
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/codegen/scalar/Predication.h"
 
 #include <llvm/IR/ConstantRange.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/MemoryModelRelaxationAnnotations.h>
+#include <llvm/IR/PatternMatch.h>
 
 namespace nereid::codegen {
 namespace {
@@ -17,6 +21,7 @@ constexpr unsigned kResourceSpace = 8;
 /// The size of every buffer, and so the first offset that is out of range.
 constexpr uint32_t kBufferBytes = 1U << 31;
 constexpr uint32_t kMaxImmediateOffset = 4095;
+constexpr unsigned kWidestBytes = 16;
 
 /// The controls of "Data Parallel Primitives (DPP)". A row is 16 lanes.
 enum Dpp : uint16_t {
@@ -35,39 +40,7 @@ constexpr llvm::StringLiteral kUnusedInputs[] = {
     "amdgpu-no-multigrid-sync-arg", "amdgpu-no-queue-ptr",     "amdgpu-no-workitem-id-y",
     "amdgpu-no-workitem-id-z"};
 
-class AmdIsa final : public Isa {
-public:
-  using Isa::Isa;
-
-  void markKernel(llvm::Function &kernel, unsigned threads, unsigned maxRegisters) override;
-  Value *sharedMemory(unsigned bytes) override;
-  Value *threadId() override;
-  Value *blockId(unsigned axis) override;
-  Value *uniform(Value *word) override;
-  Value *shuffleXor(Value *word, unsigned mask) override;
-  Value *shuffleFrom(Value *word, Value *lane) override;
-  void barrier(unsigned threads, bool global) override;
-  void syncWave() override;
-  Value *load(llvm::Type *type, const GlobalAddress &address, Value *fill) override;
-  void store(Value *value, const GlobalAddress &address) override;
-  Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<Value *> lhs,
-                   llvm::ArrayRef<Value *> rhs, llvm::ArrayRef<Value *> accumulator) override;
-
-private:
-  bool isRdna() const { return target.matrix >= MatrixFamily::Rdna3; }
-  Value *dpp(Value *word, unsigned control);
-  Value *xorInRow(Value *word, unsigned mask);
-  Value *swapRows(Value *word, unsigned bit);
-  void fence(llvm::AtomicOrdering ordering, llvm::StringRef scope, bool global);
-  uint32_t cacheBits(const GlobalAddress &address) const;
-  Scalars bufferOperands(const GlobalAddress &address);
-  Value *multiplyWmma(intrinsic::ID id, llvm::ArrayRef<Value *> first,
-                      llvm::ArrayRef<Value *> second, Value *sum);
-  Value *multiplyMfma(const MatrixInstruction &instruction, intrinsic::ID id,
-                      llvm::ArrayRef<Value *> first, llvm::ArrayRef<Value *> second, Value *sum);
-
-  unsigned threadCount = Target::kMaxThreads;
-};
+} // namespace
 
 void AmdIsa::markKernel(llvm::Function &kernel, unsigned threads, unsigned maxRegisters) {
   threadCount = threads;
@@ -77,10 +50,30 @@ void AmdIsa::markKernel(llvm::Function &kernel, unsigned threads, unsigned maxRe
   std::string size = std::to_string(threads);
   kernel.addFnAttr("amdgpu-flat-work-group-size", size + "," + size);
   kernel.addFnAttr("uniform-work-group-size", "true");
+  // In IEEE mode every operand of a maximum would first have to be made a quiet NaN.
+  kernel.addFnAttr("amdgpu-ieee", "false");
+  // Accumulators stay where vector code can reach them, and move to the matrix registers only
+  // when the others run out.
+  kernel.addFnAttr("amdgpu-agpr-alloc", "0");
   for (llvm::StringRef input : kUnusedInputs)
     kernel.addFnAttr(input);
   if (maxRegisters)
     kernel.addFnAttr("amdgpu-num-vgpr", std::to_string(maxRegisters));
+}
+
+/// LLVM waits for every copy in flight before an LDS read that might alias one. The kernel has its
+/// own waits, and reads one slot while the next is filled.
+void AmdIsa::finishKernel(llvm::Function &kernel) {
+  if (!copyScope)
+    return;
+  auto isShared = [](Value *operand) {
+    return operand->getType()->isPointerTy() &&
+           operand->getType()->getPointerAddressSpace() == kSharedSpace;
+  };
+  for (llvm::Instruction &access : llvm::instructions(kernel))
+    if (access.mayReadOrWriteMemory() && llvm::any_of(access.operands(), isShared) &&
+        !access.hasMetadata(llvm::LLVMContext::MD_alias_scope))
+      access.setMetadata(llvm::LLVMContext::MD_noalias, copyScope);
 }
 
 Value *AmdIsa::sharedMemory(unsigned bytes) {
@@ -211,32 +204,101 @@ uint32_t AmdIsa::cacheBits(const GlobalAddress &address) const {
   return address.cache == tile::CacheHint::EvictFirst ? nonTemporal : 0;
 }
 
+/// One select for each term of a conjunction, so that the first terms can leave a loop.
+Value *AmdIsa::maskOffset(Value *offset, Value *predicate) {
+  using namespace llvm::PatternMatch;
+  if (!predicate)
+    return offset;
+  if (Value *first = nullptr, *last = nullptr;
+      match(predicate, m_And(m_Value(first), m_Value(last))))
+    return builder.CreateSelect(last, maskOffset(offset, first), builder.getInt32(kBufferBytes));
+  return builder.CreateSelect(predicate, offset, builder.getInt32(kBufferBytes));
+}
+
 /// The resource, the lane's offset, the scalar offset and the cache bits ("Buffer Resource" and
 /// "Range Checking"). A lane that is out of range reads zero and writes nothing.
 Scalars AmdIsa::bufferOperands(const GlobalAddress &address) {
   constexpr uint32_t kCdnaFormat = 7U << 12 | 4U << 15;
   constexpr uint32_t kRdnaRawCheck = 1U << 24 | 3U << 28;
+  // A resource that LLVM finds in vector registers costs a loop over the lanes.
+  Value *size =
+      builder.CreateZExt(address.limit ? uniform(address.limit) : builder.getInt32(kBufferBytes),
+                         builder.getInt64Ty());
   Value *resource =
       builder.CreateIntrinsic(builder.getPtrTy(kResourceSpace), intrinsic::amdgcn_make_buffer_rsrc,
-                              {address.base, builder.getInt16(0), builder.getInt64(kBufferBytes),
+                              {uniform(address.base), builder.getInt16(0), size,
                                builder.getInt32(kCdnaFormat | (isRdna() ? kRdnaRawCheck : 0))});
-  Value *offset = address.offset;
-  if (address.predicate)
-    offset = builder.CreateSelect(address.predicate, offset, builder.getInt32(kBufferBytes));
+  // Whether the scalar offset counts in the range check differs between chips.
+  uint32_t scalar = address.limit ? 0 : address.constant & ~kMaxImmediateOffset;
   return {resource,
-          builder.CreateNUWAdd(offset, builder.getInt32(address.constant & kMaxImmediateOffset)),
-          builder.getInt32(address.constant & ~kMaxImmediateOffset),
-          builder.getInt32(cacheBits(address))};
+          builder.CreateNUWAdd(maskOffset(address.offset, address.predicate),
+                               builder.getInt32(address.constant - scalar)),
+          builder.getInt32(scalar), builder.getInt32(cacheBits(address))};
+}
+
+/// As many zeros as the widest access reads, in the code object.
+Value *AmdIsa::zeros() {
+  constexpr llvm::StringLiteral kName = "__nereid_zeros";
+  llvm::Module &module = *builder.GetInsertBlock()->getModule();
+  if (llvm::GlobalVariable *known = module.getNamedGlobal(kName))
+    return known;
+  llvm::Type *type = carrierType(kWidestBytes, module.getContext());
+  auto *constant = new llvm::GlobalVariable(module, type, /*isConstant=*/true,
+                                            llvm::GlobalValue::InternalLinkage,
+                                            llvm::Constant::getNullValue(type), kName, nullptr,
+                                            llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
+  constant->setAlignment(llvm::Align(kWidestBytes));
+  return constant;
 }
 
 Value *AmdIsa::load(llvm::Type *type, const GlobalAddress &address, Value *fill) {
-  if (!address.offset || address.isVolatile)
+  if (address.isVolatile || (!address.offset && isAlways(address.predicate)))
     return emitPlainLoad(builder, type, address, fill);
-  Value *value =
-      builder.CreateIntrinsic(type, intrinsic::amdgcn_raw_ptr_buffer_load, bufferOperands(address));
+  Value *value = nullptr;
+  if (address.offset) {
+    value = builder.CreateIntrinsic(type, intrinsic::amdgcn_raw_ptr_buffer_load,
+                                    bufferOperands(address));
+  } else {
+    // Masked lanes read zeros from elsewhere. A branch would keep the loads from being batched.
+    Value *wanted = builder.CreatePtrAdd(address.base, builder.getInt64(address.constant));
+    value = emitPlainLoad(
+        builder, type,
+        {.base = builder.CreateSelect(address.predicate, wanted, zeros()), .cache = address.cache},
+        nullptr);
+  }
   if (!address.predicate || !fill || fill == llvm::Constant::getNullValue(type))
     return value;
   return builder.CreateSelect(address.predicate, value, fill);
+}
+
+void AmdIsa::copyToShared(Value *shared, const GlobalAddress &source) {
+  if (!copyScope) {
+    llvm::MDBuilder metadata(builder.getContext());
+    copyScope = llvm::MDNode::get(
+        builder.getContext(),
+        metadata.createAliasScope("copies", metadata.createAliasScopeDomain("LDS")));
+  }
+  // The instruction's own offset would move the LDS address too.
+  Scalars buffer = bufferOperands(source);
+  builder
+      .CreateIntrinsic(intrinsic::amdgcn_raw_ptr_buffer_load_lds,
+                       {buffer[0], shared, builder.getInt32(kWidestBytes), buffer[1], buffer[2],
+                        builder.getInt32(0), buffer[3]})
+      ->setMetadata(llvm::LLVMContext::MD_alias_scope, copyScope);
+}
+
+void AmdIsa::waitCopies(unsigned pending) {
+  constexpr uint32_t kOnlyVectorMemory = 0x0f70; // vmcnt(0) expcnt(7) lgkmcnt(15)
+  builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyVectorMemory)});
+}
+
+Value *AmdIsa::readTransposed(Value *address, unsigned elementBytes) {
+  llvm::Type *words = carrierType(8, builder.getContext());
+  if (elementBytes == 1)
+    return builder.CreateIntrinsic(words, intrinsic::amdgcn_ds_read_tr8_b64, {address});
+  auto *halves = llvm::FixedVectorType::get(builder.getInt16Ty(), 4);
+  return builder.CreateBitCast(
+      builder.CreateIntrinsic(halves, intrinsic::amdgcn_ds_read_tr16_b64, {address}), words);
 }
 
 void AmdIsa::store(Value *value, const GlobalAddress &address) {
@@ -294,8 +356,6 @@ Scalars AmdIsa::multiply(const MatrixInstruction &instruction, llvm::ArrayRef<Va
   sum = isRdna() ? multiplyWmma(id, rhs, lhs, sum) : multiplyMfma(instruction, id, rhs, lhs, sum);
   return unpack(builder, sum, element);
 }
-
-} // namespace
 
 std::unique_ptr<Isa> makeAmdIsa(Builder &builder, const Target &target) {
   return std::make_unique<AmdIsa>(builder, target);

@@ -13,8 +13,8 @@ struct GroupMultiply {
   llvm::Value *lhsDescriptor = nullptr; ///< Null if the four words of `lhsWords` are used.
   Scalars lhsWords;
   llvm::Value *rhsDescriptor = nullptr;
-  bool lhsTransposed = false; ///< M-major in shared memory.
-  bool rhsTransposed = false; ///< N-major in shared memory.
+  bool lhsTransposed = false;         ///< M-major in shared memory.
+  bool rhsTransposed = false;         ///< N-major in shared memory.
   llvm::Value *accumulates = nullptr; ///< An `i1`; if false the old accumulator is not read.
 };
 
@@ -44,8 +44,8 @@ public:
 
   /// `cp.async` of 4, 8 or 16 bytes; where the source's predicate is false it writes zeros.
   void copyAsync(llvm::Value *shared, const GlobalAddress &source, unsigned bytes);
-  void commitCopies();
-  void waitCopies(unsigned pending);
+  void commitCopies() override;
+  void waitCopies(unsigned pending) override;
 
   /// Makes a parameter of type `ptr` a 128-byte grid constant.
   static void markTensorMap(llvm::Argument &parameter);

@@ -79,12 +79,37 @@ Scalars Batch::each(ArrayRef<Scalars> inputs, Combine combine) {
   return results;
 }
 
+Value *pastBitCast(Value *x) {
+  auto *cast = llvm::dyn_cast<llvm::BitCastInst>(x);
+  return cast ? cast->getOperand(0) : x;
+}
+
+/// Whether two floats can be given neighbouring registers without a move.
+bool areNeighbours(Value *low, Value *high) {
+  auto *first = llvm::dyn_cast<llvm::ExtractElementInst>(pastBitCast(low));
+  auto *second = llvm::dyn_cast<llvm::ExtractElementInst>(pastBitCast(high));
+  if (low == high || (!first && !second))
+    return true;
+  auto place = [](llvm::ExtractElementInst *element) {
+    return llvm::cast<llvm::ConstantInt>(element->getIndexOperand())->getZExtValue();
+  };
+  return first && second && first->getVectorOperand() == second->getVectorOperand() &&
+         place(first) % 2 == 0 && place(second) == place(first) + 1;
+}
+
 /// Gives `combine` vectors of two, or scalars where a pair would compute one value twice.
 Scalars Batch::inPairs(Combine combine) {
   if (operands[0].size() % 2 != 0)
     return each(combine);
   Scalars results;
   for (unsigned i = 0; i < operands[0].size(); i += 2) {
+    auto isApart = [&](const Scalars &x) { return !areNeighbours(x[i], x[i + 1]); };
+    if (type->isFloatTy() && llvm::any_of(operands, isApart)) {
+      for (unsigned j : {i, i + 1})
+        results.push_back(
+            combine(llvm::map_to_vector(operands, [&](const Scalars &x) { return x[j]; })));
+      continue;
+    }
     bool isSplat = llvm::all_of(operands, [&](const Scalars &x) { return x[i] == x[i + 1]; });
     Scalars inputs;
     for (ArrayRef<Value *> operand : operands)

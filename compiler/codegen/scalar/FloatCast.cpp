@@ -107,6 +107,15 @@ struct PackedField {
   }
 };
 
+/// Whether a float comes from arithmetic, which never gives a signalling NaN.
+bool isQuiet(Value *x) {
+  using namespace llvm::PatternMatch;
+  while (auto *element = llvm::dyn_cast<llvm::ExtractElementInst>(x))
+    x = element->getVectorOperand();
+  return llvm::isa<llvm::BinaryOperator, llvm::SIToFPInst, llvm::UIToFPInst>(x) ||
+         match(x, m_Intrinsic<intrinsic::amdgcn_exp2>());
+}
+
 class Caster {
 public:
   Caster(Builder &builder, const Target &target) : builder(builder), target(target) {}
@@ -126,6 +135,7 @@ private:
 
   Value *undoRoundingUp(Value *rounded, Value *exact);
   Scalars toSingles(ArrayRef<Value *> values);
+  Value *roundPairToBfloat(ArrayRef<Value *> pair);
   std::optional<Scalars> fromSmallPair(ArrayRef<Value *> pair, bool isSigned, Type *to);
   Scalars decodePair(ArrayRef<Value *> bytes, const Fp8Format &format);
   Value *encode(Value *x, const Fp8Format &format, bool towardZero);
@@ -162,6 +172,34 @@ Scalars Caster::toSingles(ArrayRef<Value *> values) {
   return singles;
 }
 
+/// Rounds two floats to bfloat16 with packed integer instructions; LLVM's own sequence is half as
+/// long again. The upper halves go up by one if the lower, with the parity ORed in, is past half.
+Value *Caster::roundPairToBfloat(ArrayRef<Value *> pair) {
+  Scalars words;
+  for (Value *x : pair) {
+    // The upper half of a signalling NaN may be that of an infinity.
+    if (!isQuiet(x))
+      x = builder.CreateSelect(builder.CreateFCmpUNO(x, x), single(NAN), x);
+    words.push_back(bitsOf(x));
+  }
+  auto *halves = llvm::FixedVectorType::get(builder.getInt16Ty(), 2);
+  auto pick = [&](uint32_t bytes) {
+    return builder.CreateIntrinsic(intrinsic::amdgcn_perm,
+                                   {words[1], words[0], builder.getInt32(bytes)});
+  };
+  auto apply = [&](intrinsic::ID id, Value *lhs, Value *rhs) {
+    return builder.CreateBinaryIntrinsic(id, builder.CreateBitCast(lhs, halves),
+                                         builder.CreateBitCast(rhs, halves));
+  };
+  Value *upper = pick(0x07060302);
+  Value *parity = builder.CreateAnd(upper, 0x00010001);
+  Value *lower = builder.CreateOr(parity, pick(0x05040100));
+  Value *carry =
+      builder.CreateLShr(apply(intrinsic::usub_sat, lower, builder.getInt32(0x00010001)), 15);
+  // Only the NaNs 0xffff and 0x7fff could overflow; the saturation and the maximum keep them.
+  return apply(intrinsic::smax, apply(intrinsic::uadd_sat, upper, carry), upper);
+}
+
 Scalars Caster::narrow(ArrayRef<Value *> values, Type *to) {
   if (llvm::all_equal(values))
     return Scalars(values.size(), builder.CreateFPTrunc(values[0], to));
@@ -170,6 +208,8 @@ Scalars Caster::narrow(ArrayRef<Value *> values, Type *to) {
       auto id = to->isHalfTy() ? intrinsic::nvvm_ff2f16x2_rn : intrinsic::nvvm_ff2bf16x2_rn;
       return unpack(builder, builder.CreateIntrinsic(id, {pair[1], pair[0]}), to);
     }
+    if (to->isBFloatTy() && !target.has(PackedBf16Cast))
+      return unpack(builder, roundPairToBfloat(pair), to);
     Value *wide = pack(builder, pair, llvm::FixedVectorType::get(builder.getFloatTy(), 2));
     return unpack(builder, builder.CreateFPTrunc(wide, llvm::FixedVectorType::get(to, 2)), to);
   });

@@ -1,9 +1,11 @@
 #include "compiler/codegen/scalar/Math.h"
 
 #include <llvm/ADT/StringSwitch.h>
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
 
 #include <numbers>
 
@@ -32,6 +34,24 @@ constexpr float kErfSeries[] = {1.12837911F,    -0.376125246F,  0.112821408F,
 /// log2(erfc(x)) for x >= 0.9.
 constexpr float kErfTail[] = {-0.00262895599F, -1.61639237F,  -0.938406348F,
                               -0.131751001F,   0.0225819051F, -0.00181979605F};
+
+/// Whether a float is a positive, normal constant plus an exponential, as in a sigmoid. It is then
+/// never subnormal.
+bool isSigmoidDivisor(Value *x) {
+  using namespace llvm::PatternMatch;
+  uint64_t lane = 0;
+  if (Value *pair = nullptr; match(x, m_ExtractElt(m_Value(pair), m_ConstantInt(lane))))
+    x = pair;
+  const llvm::APFloat *constant = nullptr;
+  Value *term = nullptr;
+  if (!match(x, m_c_FAdd(m_Value(term), m_APFloat(constant))) || constant->isNegative() ||
+      !constant->isNormal())
+    return false;
+  if (term->getType()->isVectorTy())
+    term = llvm::findScalarElement(term, lane);
+  return term && match(term, m_CombineOr(m_Intrinsic<intrinsic::amdgcn_exp2>(),
+                                         m_Intrinsic<intrinsic::nvvm_ex2_approx_ftz>()));
+}
 
 class MathEmitter {
 public:
@@ -174,11 +194,17 @@ Value *MathEmitter::divide(Value *dividend, Value *divisor) {
     if (llvm::APFloat inverse(0.0F); constant->getValue().getExactInverse(&inverse))
       return times(dividend, inverse.convertToFloat());
   }
+  // Like the exponential itself, a sigmoid then gives zero for a subnormal.
+  bool isNormal = isSigmoidDivisor(divisor);
+  if (isNormal && dividend == like(dividend, 1))
+    return reciprocal(divisor);
   if (target.isNvidia())
     return builder.CreateIntrinsic(intrinsic::nvvm_div_full, {dividend, divisor});
   // As `div.full` does, scale both so that neither the divisor nor its reciprocal is subnormal.
   Value *size = abs(divisor);
-  Value *scale = builder.CreateSelect(below(size, 0x1p-126), like(size, 0x1p24), like(size, 1));
+  Value *scale = like(size, 1);
+  if (!isNormal)
+    scale = builder.CreateSelect(below(size, 0x1p-126), like(size, 0x1p24), scale);
   scale = builder.CreateSelect(above(size, 0x1p126), like(size, 0.25), scale);
   Value *inverse = reciprocal(builder.CreateFMul(divisor, scale));
   return builder.CreateFMul(builder.CreateFMul(dividend, scale), inverse);
