@@ -280,8 +280,19 @@ SmallVector<Value> AffineAnalysis::conjuncts(Value mask) {
   return parts;
 }
 
-/// The least and the greatest element as `i64`, were the arithmetic exact.
+/// Bounds on the elements as `i64`, were the arithmetic exact.
 std::optional<std::pair<Value, Value>> AffineAnalysis::extremes(Value tile, OpBuilder &builder) {
+  Operation *op = tile.getDefiningOp();
+  if (isRelabelling(op))
+    return extremes(op->getOperand(0), builder);
+  if (isa<arith::MinSIOp, arith::MaxSIOp>(op)) {
+    // Taking in both sides keeps it visible if either wraps.
+    auto lhs = extremes(op->getOperand(0), builder), rhs = extremes(op->getOperand(1), builder);
+    if (!lhs || !rhs)
+      return std::nullopt;
+    return std::pair(builder.createOrFold<arith::MinSIOp>(op->getLoc(), lhs->first, rhs->first),
+                     builder.createOrFold<arith::MaxSIOp>(op->getLoc(), lhs->second, rhs->second));
+  }
   std::optional<Affine> form = of(tile);
   if (!form || !form->wraps.empty())
     return std::nullopt;
@@ -301,24 +312,30 @@ std::optional<std::pair<Value, Value>> AffineAnalysis::extremes(Value tile, OpBu
   return std::pair(plus(below), plus(above));
 }
 
-Value AffineAnalysis::allTrue(Value mask, OpBuilder &builder) {
+Value AffineAnalysis::allEqual(Value mask, bool truth, OpBuilder &builder) {
   if (!free.contains(mask))
     return {};
+  Location where = mask.getLoc();
   if (strides.of(mask).isUniform())
-    return first(mask);
+    return builder.createOrFold<arith::XOrIOp>(
+        where, first(mask), constantInt(builder, where, builder.getI1Type(), truth ? 0 : 1));
   Operation *op = mask.getDefiningOp();
-  Location where = op->getLoc();
   if (isRelabelling(op))
-    return allTrue(op->getOperand(0), builder);
+    return allEqual(op->getOperand(0), truth, builder);
+  if (isa<arith::XOrIOp>(op) && constantValue(op->getOperand(1)) == -1)
+    return allEqual(op->getOperand(0), !truth, builder);
   if (isa<arith::AndIOp, arith::OrIOp>(op)) {
-    Value lhs = allTrue(op->getOperand(0), builder), rhs = allTrue(op->getOperand(1), builder);
-    if (isa<arith::AndIOp>(op))
+    Value lhs = allEqual(op->getOperand(0), truth, builder);
+    Value rhs = allEqual(op->getOperand(1), truth, builder);
+    if (isa<arith::AndIOp>(op) == truth)
       return lhs && rhs ? builder.createOrFold<arith::AndIOp>(where, lhs, rhs) : Value();
     return lhs && rhs ? builder.createOrFold<arith::OrIOp>(where, lhs, rhs) : lhs ? lhs : rhs;
   }
   std::optional<Ordered> order = Ordered::of(mask);
   if (!order)
     return {};
+  if (!truth)
+    order = Ordered{order->larger, order->smaller, !order->inclusive};
   auto smaller = extremes(order->smaller, builder), larger = extremes(order->larger, builder);
   if (!smaller || !larger)
     return {};

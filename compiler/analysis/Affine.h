@@ -53,9 +53,9 @@ public:
   std::optional<Limit> limitOf(mlir::Value mask);
   /// The masks whose conjunction this is, each of the mask's own shape.
   llvm::SmallVector<mlir::Value> conjuncts(mlir::Value mask);
-  /// An `i1` that implies that every element of a free mask is true, or null if none is found.
+  /// An `i1` that implies that every element of a free mask is `truth`, or null if none is found.
   /// Index arithmetic of 32 bits is checked not to wrap within the tile.
-  mlir::Value allTrue(mlir::Value mask, mlir::OpBuilder &builder);
+  mlir::Value allEqual(mlir::Value mask, bool truth, mlir::OpBuilder &builder);
 
   FreeTiles free;
   StrideAnalysis strides{/*trustsRunHints=*/false};
