@@ -13,8 +13,8 @@ from .memory import Box, Counter, Memory
 from .model import DTYPES, Expression, Inexact, Kernel, Scope, Shape, Statement, assignment, execute, is_float, variable
 
 MAX_ELEMENTS = 4096
-NUMBERS = [name for name in DTYPES if name != "int1"] + ["float32", "float32", "float16", "bfloat16", "int32"]
-FACTORS = ["float16"] * 4 + ["bfloat16"] * 3 + ["float32", "float32", "int8", "int8", "float64"]
+NUMBERS = [name for name in DTYPES if name != "int1" and "float8" not in name] + ["float32", "float32", "float16", "bfloat16", "int32"]
+FACTORS = ["float16"] * 4 + ["bfloat16"] * 3 + ["float32", "float32", "int8", "int8", "float64", "float8e4nv", "float8e5"]
 
 
 @dataclass
@@ -28,9 +28,11 @@ class Loop:
 class Generator:
     def __init__(self, seed: int) -> None:
         self.choices = choices = random.Random(seed)
-        self.kernel = Kernel(choices.choice([1, 2, 3, 5]), {"num_warps": choices.choice([1, 2, 4, 4, 4, 8, 8, 16]),
-                                                            "num_stages": choices.choice([1, 2, 3, 4])})
-        self.memory = Memory(self.kernel, choices)
+        # Every other kernel is mostly loops of large products, which have transforms of their own.
+        self.tidy = seed % 2 == 1
+        waves = choices.choice([4, 4, 8, 8, 16] if self.tidy else [1, 2, 4, 4, 8, 16])
+        self.kernel = Kernel(choices.choice([1, 2, 3, 5, 8]), {"num_warps": waves, "num_stages": choices.choice([1, 2, 2, 3, 3, 4])})
+        self.memory = Memory(self.kernel, choices, self.tidy)
         self.program = Counter(variable("pid"), self.kernel.programs)
         self.names = count()
         self.block = self.kernel.body
@@ -68,7 +70,7 @@ class Generator:
 
     def tile(self) -> Expression:
         x = self.recent(lambda x: bool(x.shape)) or self.load(self.shape(), self.choices.choice(NUMBERS))
-        return op.cast(x, "int32") if x.dtype == "int1" else x
+        return x if x.dtype in NUMBERS else op.cast(x, "int32" if x.dtype == "int1" else "float16")
 
     def operand(self, shape: Shape, dtype: str) -> Expression:
         """A value that broadcasts to the shape."""
@@ -113,7 +115,8 @@ class Generator:
         if not shape:
             counter = self.counter()
             return self.define(self.memory.load(Box(self.memory.allocate(counter.limit, dtype, True, False), counter.value, None), dtype))
-        counters = {self.choices.randrange(len(shape)): self.program} if self.chance(0.7) else {}
+        across = self.choices.randrange(len(shape)) if along is None else 2 * len(shape) - 3 - along
+        counters = {across: self.program} if self.chance(0.7) else {}
         loop = self.loops[-1] if self.loops and self.chance(0.85) else None
         if loop:
             counters[self.choices.randrange(len(shape)) if along is None else along] = loop.counter
@@ -169,7 +172,7 @@ class Generator:
         self.define(op.cumsum(x, self.choices.randrange(len(x.shape)), self.chance(0.3)))
 
     def add_movement(self) -> None:
-        x = self.recent(lambda x: bool(x.shape)) or self.tile()
+        x = self.recent(lambda x: bool(x.shape) and "float8" not in x.dtype) or self.tile()
         rank, elements, axis = len(x.shape), math.prod(x.shape), self.choices.randrange(len(x.shape))
         kind = self.choices.choice(["permute"] * 4 + ["reshape"] * 3 + ["expand", "join", "split", "gather", "flip", "sort"])
         if kind == "permute" and rank > 1:
@@ -187,16 +190,48 @@ class Generator:
         else:
             self.define(op.reshape(x, self.shape(elements)))
 
+    def add_round_trip(self) -> None:
+        """A program reads back what it has just stored, with other threads."""
+        x = self.define(self.tile())
+        size = math.prod(x.shape)
+        scratch = self.memory.allocate(size * self.program.limit, x.dtype, True, True)
+        start, position = op.binary(self.program.value, "*", size), op.arange((size,), 0)
+        store = self.memory.store(Box(scratch, op.binary(start, "+", position), None), op.reshape(x, (size,)), False)
+        store.optional = False
+        self.emit(store)
+        self.define(Expression(f"tl.load({scratch} + {start} + {size - 1} - {position})", (size,), x.dtype,
+                               lambda scope: x(scope).ravel()[::-1]))
+
+    def add_return(self) -> None:
+        condition, body = self.condition(()), [Statement("return", lambda scope: scope.update(returned=True))]
+        self.block.append(Statement(f"if {condition}:", lambda scope: execute(body if condition(scope) else [], scope), body))
+
+    def unpacked(self, shape: Shape, dtype: str, depth_axis: int) -> Expression:
+        """Two or eight four-bit weights in each element of memory."""
+        packed, run = self.choices.choice([("int32", 8), ("uint8", 2)])
+        counter = self.counter()
+        depth = op.binary(op.binary(counter.value, "*", shape[depth_axis]), "+", op.arange(shape, depth_axis))
+        offsets = op.binary(op.binary(op.binary(depth, "//", run), "*", self.memory.scalar(shape[1 - depth_axis])), "+",
+                            op.arange(shape, 1 - depth_axis))
+        tensor = self.memory.allocate(counter.limit * math.prod(shape) // run, packed, True, False)
+        words = self.kernel.parameters[tensor]
+        words[:] = self.memory.numbers.integers(0, 2**32, words.size).astype(words.dtype)
+        words = op.cast(self.define(self.memory.load(Box(tensor, offsets, None), packed)), "int32")
+        nibbles = op.binary(op.binary(words, ">>", op.binary(op.binary(depth, "%", run), "*", 4)), "&", 15)
+        return op.cast(self.define(op.binary(nibbles, "-", 8)), dtype)
+
     def factor(self, shape: Shape, dtype: str, depth_axis: int) -> Expression:
-        if self.chance(0.3):
+        if self.chance(0.2):
             return self.whole(shape, dtype)
+        if len(shape) == 2 and self.chance(0.08):
+            return self.unpacked(shape, dtype, depth_axis)
         if len(shape) == 2 and self.chance(0.25):
             return op.permute(self.load(shape[::-1], dtype, 1 - depth_axis), [1, 0])
         return op.cast(self.load(shape, "int8" if self.chance(0.1) else dtype, depth_axis), dtype)
 
     def product(self, shape: Shape, dtype: str, accumulator: Expression | None, lhs: Expression | None = None) -> Expression:
         *batch, m, n = shape
-        k = lhs.shape[-1] if lhs else self.choices.choice([32, 64] if dtype == "int8" else [16, 32, 64])
+        k = lhs.shape[-1] if lhs else self.choices.choice([32, 64] if "8" in dtype else [16, 32, 64])
         a = op.cast(lhs, dtype) if lhs else self.factor((*batch, m, k), dtype, len(batch) + 1)
         b = self.factor((*batch, k, n), dtype, len(batch))
         # Float32 and float64 products may become one multiply-add for each term.
@@ -205,6 +240,8 @@ class Generator:
         return op.dot(a, b, accumulator, self.choices.choice(["tf32", "tf32", "ieee"]))
 
     def product_shape(self) -> Shape:
+        if self.tidy and self.chance(0.85):
+            return self.choices.choice([(64, 32), (64, 64), (64, 64), (128, 32), (128, 64), (64, 128)])
         if self.chance(0.1):
             return 2, self.choices.choice([16, 32]), self.choices.choice([16, 32])
         large = [128] if self.kernel.options["num_warps"] >= 4 else []
@@ -223,7 +260,7 @@ class Generator:
         for loop in self.loops:
             slot = Counter(op.binary(op.binary(slot.value, "*", loop.counter.limit), "+", loop.counter.value),
                            slot.limit * loop.counter.limit)
-        if self.chance(0.25):
+        if self.chance(0.25) or "float8" in x.dtype:
             x = op.cast(x, self.choices.choice(NUMBERS))
         adds = x.dtype == "int32" and self.chance(0.2)
         if x.shape:
@@ -248,18 +285,36 @@ class Generator:
             self.block, self.variables, self.scopes, self.loops = saved
             self.depth -= 1
 
+    def factor_type(self, x: Expression) -> str | None:
+        """The operands' type, if products are to be added to `x`."""
+        dtype = self.choices.choice(FACTORS)
+        fits = len(x.shape) == 2 and 8 <= min(x.shape) and max(x.shape) <= 128 and x.dtype == op.sum_type(dtype)
+        return dtype if fits else None
+
+    def advance(self, x: Expression, dtype: str | None) -> None:
+        if dtype:
+            self.accumulate(x, dtype)
+        else:
+            self.fill(self.choices.randrange(3))
+            self.update(x)
+
     def update(self, x: Expression) -> None:
         y = self.operand(x.shape, x.dtype)
+        if is_float(x.dtype) and len(x.shape) < 2 and math.prod(x.shape) <= 128 and self.chance(0.7):
+            wide = self.recent(lambda it: it.shape[:-1] == x.shape and len(it.shape) > len(x.shape)) or self.load((*x.shape, 32), x.dtype)
+            decayed = op.binary(x, "*", op.cast(self.condition(x.shape), x.dtype)) if self.chance(0.5) else x
+            self.emit(assignment(x.text, op.binary(decayed, "+", op.reduce("sum", op.cast(wide, x.dtype), len(x.shape), False))))
+            return
         value = self.choices.choice([op.binary(x, "+", y), op.binary(y, "-", x), op.extremum("maximum", x, y), op.broadcast(y, x.shape)])
         self.emit(assignment(x.text, value))
 
     def add_branch(self) -> None:
         x, condition = self.define(self.tile()), self.condition(())
+        dtype = self.factor_type(x)
         arms = []
         for _ in range(self.choices.randint(1, 2)):
             with self.nested() as body:
-                self.fill(self.choices.randrange(3))
-                self.update(x)
+                self.advance(x, dtype)
             arms.append(body)
         self.emit(Statement(f"if {condition}:", lambda scope: execute(arms[0] if condition(scope) else sum(arms[1:], []), scope),
                             arms[0], optional=len(arms) == 1))
@@ -271,39 +326,51 @@ class Generator:
         lhs = None
         if self.chance(0.4):
             scores = self.define(self.product((*x.shape[:-1], self.choices.choice([32, 64])), dtype, None))
-            lhs = self.define(op.where(self.condition(scores.shape), scores, op.full(scores.shape, 0, scores.dtype)))
-        self.fill(self.choices.choice([0, 0, 1, 2]))
+            lhs = self.define(op.binary(scores, "*", op.cast(self.define(op.full((), self.choices.choice([2, 1, 0, -1]), "int32")), scores.dtype)))
+            if self.chance(0.7):
+                lhs = self.define(op.where(self.condition(scores.shape), lhs, op.full(scores.shape, -9, scores.dtype)))
+            if self.chance(0.7):
+                lhs = op.binary(lhs, "-", op.expand(self.define(op.reduce("max", lhs, len(x.shape) - 1, False)), len(x.shape) - 1))
+            lhs = self.define(op.extremum("maximum", op.extremum("minimum", lhs, op.full((), 8, lhs.dtype)), op.full((), -8, lhs.dtype)))
+        self.fill(self.choices.choice([0, 0, 0, 1, 2]))
         if self.chance(0.2):
             self.update(x)
         fused = self.chance(0.6)
         product = self.product(x.shape, dtype, x if fused else None, lhs)
         self.emit(assignment(x.text, product if fused else op.binary(x, "+", product)))
+        if self.chance(0.15):
+            self.accumulate(x, dtype)
 
     def add_loop(self) -> None:
-        dtype = self.choices.choice(FACTORS) if self.chance(0.5) else None
+        dtype = self.choices.choice(FACTORS) if self.chance(0.9 if self.tidy else 0.3) else None
         x = self.define(op.full(self.product_shape(), 0, op.sum_type(dtype)) if dtype else self.tile())
+        if dtype and self.chance(0.3):
+            x = self.define(self.whole(x.shape, x.dtype))
+        second = self.define(op.full(self.choices.choice([x.shape, x.shape[:-1]]), 1, x.dtype)) if self.chance(0.35) else None
         limit, name = self.choices.choice([1, 2, 3, 5, 7]), f"i{next(self.names)}"
         trips = op.binary(self.program.value, "%", limit + 1) if self.chance(0.25) else self.memory.scalar(limit)
         loop = Loop(Counter(variable(name), limit), self.depth + 1)
         with self.nested(**{name: 0}) as body:
             self.loops.append(loop)
-            if dtype:
-                self.accumulate(x, dtype)
-            else:
-                self.fill(self.choices.randrange(4))
-                self.update(x)
+            self.advance(x, dtype)
+            if second:
+                self.advance(second, dtype if second.shape == x.shape else None)
         for pointer, box in loop.pointers.items():
             self.emit(Statement(f"{pointer} = {box.tensor} + {box.offsets}", lambda scope, p=pointer: scope.update({p: 0})))
             body.append(Statement(f"{pointer} += {box.step}",
                                   lambda scope, p=pointer, step=box.step: scope.update({p: scope[p] + step(scope)})))
 
+        descends = not loop.pointers and self.chance(0.2)
+
         def repeat(scope):
-            for index in range(trips(scope)):
+            for index in range(trips(scope))[::-1 if descends else 1]:
                 scope[name] = index
                 execute(body, scope)
 
         header = f"for {name} in range({trips}):"
-        if self.chance(0.15):
+        if descends:
+            header = f"for {name} in range({trips} - 1, -1, -1):"
+        elif self.chance(0.1):
             header = f"while {name} < {trips}:"
             self.emit(Statement(f"{name} = 0", lambda scope: None, optional=False))
             body.append(Statement(f"{name} += 1", lambda scope: None, optional=False))
@@ -313,7 +380,9 @@ class Generator:
         kinds = {self.add_load: 1, self.add_lookup: 1, self.add_arithmetic: 5, self.add_reduction: 3, self.add_scan: 1,
                  self.add_movement: 4, self.add_dot: 1.5, self.add_store: 1}
         if self.depth < 2:
-            kinds |= {self.add_loop: 2 - self.depth, self.add_branch: 1}
+            kinds |= {self.add_loop: 2 - self.depth, self.add_branch: 1, self.add_round_trip: 0.4}
+        if self.depth == 0:
+            kinds |= {self.add_return: 0.3, self.add_loop: 12 if self.tidy else 2}
         for add in self.choices.choices(list(kinds), list(kinds.values()), k=statements):
             self.attempt(add)
 
@@ -331,7 +400,7 @@ class Generator:
 def generate(seed: int) -> Kernel:
     generator = Generator(seed)
     while not generator.variables:
-        generator.fill(generator.choices.randint(3, 9))
+        generator.fill(generator.choices.randint(1, 3) if generator.tidy else generator.choices.randint(3, 9))
     source = generator.kernel.source()
     # What no later statement reads would otherwise be dead code.
     for x in [x for x in generator.variables if not re.search(rf"\b{x}\b", source.rpartition(f"{x} = ")[2].partition("\n")[2])]:

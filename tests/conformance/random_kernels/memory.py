@@ -34,8 +34,10 @@ class Box:
 
 
 class Memory:
-    def __init__(self, kernel: Kernel, choices: random.Random) -> None:
-        self.kernel, self.choices = kernel, choices
+    def __init__(self, kernel: Kernel, choices: random.Random, tidy: bool) -> None:
+        """Tidy tensors are mostly dense, aligned and filled with zeros, as the fastest paths need."""
+        self.kernel, self.choices, self.tidy = kernel, choices, tidy
+        self.bounds: dict[object, Expression] = {}
         self.numbers = np.random.default_rng(choices.getrandbits(32))
 
     def scalar(self, value: int) -> Expression:
@@ -59,11 +61,11 @@ class Memory:
     def box(self, shape: Shape, dtype: str, counters: dict[int, Counter], is_output: bool = False,
             carried: Counter | None = None) -> Box:
         """Counters move the tile along their axes; the `carried` one is left to a pointer."""
-        choices, aligned = self.choices, self.choices.random() < 0.7
+        choices, aligned = self.choices, self.choices.random() < (0.95 if self.tidy else 0.6)
         order = list(reversed(range(len(shape))))
-        if choices.random() < 0.3:
+        if choices.random() < 0.3 and not (self.tidy and is_output):
             choices.shuffle(order)
-        terms, conditions, step, stride, size = [], [], None, choices.choice([1] * 9 + [2]), 1
+        terms, conditions, step, stride, size = [], [], None, 1 if self.tidy else choices.choice([1] * 9 + [2]), 1
         for axis in order:
             counter, side = counters.get(axis), shape[axis]
             extent = side * (counter.limit if counter else 1)
@@ -72,9 +74,14 @@ class Memory:
             address = within if counter and counter is carried else index
             if choices.random() < 0.4:
                 cut = choices.randrange(side)
-                extent -= cut // 16 * 16 if aligned and choices.random() < 0.7 else cut
-                bound = self.scalar(extent)
-                if not is_output and address is index and choices.random() < 0.2:
+                extent -= cut // 16 * 16 if aligned and choices.random() < (0.9 if axis == order[0] else 0.3) else cut
+                # Tensors that share a size let the compiler relate their masks.
+                key = counter and (counter.value.text, counter.limit), side
+                if key not in self.bounds or choices.random() < 0.2:
+                    self.bounds[key] = self.scalar(extent)
+                bound = self.bounds[key]
+                extent = int(bound({}))
+                if not is_output and address is index and choices.random() < 0.3:
                     address = op.binary(index, "%", bound)
                 elif counter and choices.random() < 0.3:
                     conditions.append(op.binary(within, "<", op.binary(bound, "-", op.binary(counter.value, "*", side))))
@@ -91,13 +98,13 @@ class Memory:
 
     def load(self, box: Box, dtype: str, pointer: str = "") -> Expression:
         """`pointer` names a variable that holds the tile's addresses, and in a scope how far they moved."""
-        shape, other = box.offsets.shape, self.choices.choice([0, 0, 0, 1])
+        shape, other = box.offsets.shape, op.literal(int(self.choices.random() < (0.05 if self.tidy else 0.3)), dtype)
         values = self.kernel.parameters[box.tensor][self.kernel.starts[box.tensor]:]
 
         def compute(scope):
             offsets, mask = box.locate(scope, shape, scope[pointer] if pointer else 0)
             found = values[np.where(mask, offsets, 0)]
-            return np.where(mask, found.astype(np.float64) if is_float(dtype) else found, other)
+            return np.where(mask, found.astype(np.float64) if is_float(dtype) else found, other(scope))
 
         masking = f", mask={box.mask}, other={other}" if box.mask else ""
         return Expression(f"tl.load({pointer or f'{box.tensor} + {box.offsets}'}{masking})", shape, dtype, compute)

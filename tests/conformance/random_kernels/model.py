@@ -14,9 +14,10 @@ import numpy as np
 DTYPES = {
     "int1": np.bool_, "int8": np.int8, "uint8": np.uint8, "int16": np.int16, "int32": np.int32,
     "uint32": np.uint32, "int64": np.int64, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16,
-    "float32": np.float32, "float64": np.float64,
+    "float32": np.float32, "float64": np.float64, "float8e4nv": ml_dtypes.float8_e4m3fn,
+    "float8e5": ml_dtypes.float8_e5m2,
 }
-LARGEST_EXACT = {"float16": 2**11, "bfloat16": 2**8, "float32": 2**24, "float64": 2**52}
+LARGEST_EXACT = {"float16": 2**11, "bfloat16": 2**8, "float32": 2**24, "float64": 2**52, "float8e4nv": 16, "float8e5": 8}
 CANARY = 77
 
 Shape = tuple[int, ...]
@@ -83,7 +84,7 @@ def assignment(name: str, value: Expression) -> Statement:
 
 def execute(statements: list[Statement], scope: Scope) -> None:
     for statement in statements:
-        if not statement.dropped:
+        if not statement.dropped and "returned" not in scope:
             statement.execute(scope)
 
 

@@ -32,6 +32,8 @@ def arange(shape: Shape, axis: int) -> Expression:
 
 
 def cast(x: Expression, dtype: str) -> Expression:
+    if "float8" in x.dtype + dtype and "float16" not in (x.dtype, dtype) and x.dtype != dtype:
+        x = cast(x, "float16")
     return x if x.dtype == dtype else Expression(f"{x}.to(tl.{dtype})", x.shape, dtype, x)
 
 
