@@ -1,6 +1,5 @@
 import math
 import statistics
-from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -138,9 +137,10 @@ def test_atomics_follow_the_sign_of_their_type(run, dtype):
     assert_array_equal(cells[4], np.where(before[4] == x, x + 1, before[4]))
 
 
-def integrate(function, end):
-    nodes, weights = np.polynomial.legendre.leggauss(300)
-    return function((nodes + 1) * end / 2) @ weights * end / 2
+def integrate(function, end, panels=32):
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    width = end / panels
+    return (function((np.arange(panels)[:, None] + (nodes + 1) / 2) * width) * weights).sum() * width / 2
 
 
 def bessel_j(n, x):
@@ -160,7 +160,7 @@ def bessel_i(n, x):
 normal_quantile = statistics.NormalDist().inv_cdf
 signed, positive, unit = np.linspace(-30, 31, 32), np.geomspace(0.05, 40, 32), np.linspace(1e-6, 1 - 1e-6, 32)
 SPECIAL = {
-    "erfinv": (2 * unit - 1, lambda x: normal_quantile(float((1 + Fraction(x)) / 2)) / math.sqrt(2)),
+    "erfinv": (2 * unit - 1, lambda x: normal_quantile((1 + x) / 2) / math.sqrt(2)),
     "erfcinv": (np.geomspace(1e-30, 1.9, 32), lambda x: -normal_quantile(x / 2) / math.sqrt(2)),
     "normcdfinv": (unit, normal_quantile),
     "erfcx": (np.linspace(-5, 25, 32), lambda x: math.exp(x * x) * math.erfc(x)),
