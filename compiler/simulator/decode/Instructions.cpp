@@ -126,7 +126,8 @@ Value Decoder::shapeOf(llvm::Type *type) {
                                       : kF64};
   if (element->isPointerTy()) {
     shape.space = spaceOf(element->getPointerAddressSpace());
-    shape.element = {shape.space == Space::Private
+    // Private memory and constant tables lie at host addresses, however short their pointers.
+    shape.element = {shape.space != Space::Shared
                          ? 64
                          : layout.getPointerSizeInBits(element->getPointerAddressSpace())};
   } else if (element->isIntegerTy()) {
