@@ -139,9 +139,17 @@ void emitGroupProduct(Emitter &emitter, wave::MmaOp op, const Product &product, 
   Layout layout = Layout::of(op.getType());
   BitList slots = product.slotBits(Role::Result);
   unsigned columns = product.instruction->n;
-  for (; columns < std::min(1U << product.n, GroupShape::kMaxColumns) &&
-         (columns & layout.registerMask()) != 0;
-       columns *= 2)
+  // ptxas refuses an instruction whose operands do not fit the registers of the launch.
+  const Target &target = emitter.target;
+  unsigned registers = emitter.context.resources.launchRegisters;
+  if (registers == 0)
+    registers = target.registersPerUnit / emitter.context.threads();
+  auto canDouble = [&] {
+    return columns < std::min(1U << product.n, GroupShape::kMaxColumns) &&
+           (columns & layout.registerMask()) != 0 &&
+           (2U << slots.size()) + GroupShape::kSpareRegisters <= registers;
+  };
+  for (; canDouble(); columns *= 2)
     slots.push_back(llvm::countr_zero(columns));
 
   Descriptors rhs(emitter, product, Role::Rhs, op.getRhs(), layout);
@@ -200,6 +208,25 @@ void emitOp(Emitter &emitter, wave::MmaOp op) {
         return Scalars{multiplyAdd(emitter.builder, left[0], right[0], accumulator[0])};
       });
   emitter.set(op, result);
+}
+
+/// Stores the words if a pointer argument is 1, which no compiler can rule out and no launch does.
+void emitOp(Emitter &emitter, wave::KeepOp op) {
+  Builder &builder = emitter.builder;
+  auto arguments = emitter.kernel.getBody()->getArguments();
+  auto *pointer = llvm::find_if(
+      arguments, [](mlir::Value value) { return llvm::isa<tile::PointerType>(value.getType()); });
+  if (pointer == arguments.end())
+    return;
+  GlobalAddress address{emitter.scalar(*pointer)};
+  address.isVolatile = true;
+  address.predicate = builder.CreateICmpEQ(
+      builder.CreatePtrToInt(address.base, builder.getInt64Ty()), builder.getInt64(1));
+  Scalars words = packWords(builder, emitter.get(op.getValue()));
+  llvm::Type *type = carrierType(kVectorBytes, builder.getContext());
+  constexpr unsigned kWords = kVectorBytes / sizeof(uint32_t);
+  for (size_t first = 0; first < words.size(); first += kWords)
+    emitter.isa->store(pack(builder, llvm::ArrayRef(words).slice(first, kWords), type), address);
 }
 
 void emitOp(Emitter &emitter, wave::AwaitOp op) {

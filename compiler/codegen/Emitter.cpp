@@ -112,9 +112,9 @@ void Emitter::emit(mlir::Operation *op) {
       .Case<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, tile::LoadOp, tile::StoreOp,
             tile::AtomicOp, tile::CompareSwapOp, tile::PrintOp, tile::AssertOp, tile::GatherOp,
             tile::ReduceOp, tile::ScanOp, wave::CopyAsyncOp, wave::ConvertOp, wave::WriteOp,
-            wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::RolesOp,
-            wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp, wave::StoreBulkOp>(
-          [&](auto known) { emitOp(*this, known); })
+            wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp,
+            wave::RolesOp, wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp,
+            wave::StoreBulkOp>([&](auto known) { emitOp(*this, known); })
       .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
           [&](auto) { emitRelabelling(op); })
       .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })

@@ -126,6 +126,7 @@ void emitOp(Emitter &emitter, wave::PartialSumOp op);
 
 void emitOp(Emitter &emitter, wave::MmaOp op);
 void emitOp(Emitter &emitter, wave::AwaitOp op);
+void emitOp(Emitter &emitter, wave::KeepOp op);
 
 void emitOp(Emitter &emitter, wave::RolesOp op);
 void emitOp(Emitter &emitter, wave::ChannelOp op);

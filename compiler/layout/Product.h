@@ -14,6 +14,8 @@ struct GroupShape {
   static constexpr unsigned kRows = 64;
   static constexpr unsigned kMaxColumns = 256;
   static constexpr unsigned kDepthBytes = 32;
+  /// What ptxas wants beside the accumulator of one instruction.
+  static constexpr unsigned kSpareRegisters = 32;
 };
 
 /// A batch of products `[M, K] @ [K, N]` on one instruction. Sizes are counts of index bits.

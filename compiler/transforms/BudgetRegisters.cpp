@@ -1,5 +1,6 @@
 // A specialised kernel starts every thread with the same number of registers. The producer's waves
 // then give theirs up, and the consumers take them.
+#include "compiler/layout/Product.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -54,7 +55,10 @@ void budgetRegisters(tile::KernelOp kernel, KernelContext &context) {
   unsigned blocks =
       std::clamp(target.sharedBytesPerUnit / (resources.sharedBytes + kReservedShared), 1U,
                  target.wavesPerUnit / (consumers + resources.extraWaves));
-  while (blocks > 1 && share(blocks, kTightProducer) < need)
+  unsigned widest = 0;
+  kernel.walk([&](wave::MmaOp op) { widest = std::max(widest, wordsPerThread(op.getType())); });
+  while (blocks > 1 && (launch(blocks) < widest + GroupShape::kSpareRegisters ||
+                        share(blocks, kTightProducer) < need))
     --blocks;
 
   resources.launchRegisters = std::min(launch(blocks), target.registersPerThread);

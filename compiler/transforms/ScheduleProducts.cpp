@@ -177,6 +177,27 @@ void releaseAfterLastUse(wave::GetOp get) {
   wave::ReleaseOp::create(builder, get.getLoc(), get.getChannel(), Value());
 }
 
+void keepInvariantOperand(wave::MmaOp op) {
+  Value lhs = op.getLhs();
+  if (!op.isAsync() || !tile::isTile(lhs))
+    return;
+  auto convert = lhs.getDefiningOp<wave::ConvertOp>();
+  Operation *outermost = nullptr;
+  for (auto loop = op->getParentOfType<LoopLikeOpInterface>(); loop;
+       loop = loop->getParentOfType<LoopLikeOpInterface>()) {
+    // LLVM would hoist it anyway.
+    if (convert && loop->isAncestor(convert) && loop.isDefinedOutsideOfLoop(convert.getSource()))
+      convert->moveBefore(loop);
+    if (loop.isDefinedOutsideOfLoop(lhs))
+      outermost = loop;
+  }
+  if (!outermost)
+    return;
+  OpBuilder builder(op.getContext());
+  builder.setInsertionPointAfter(outermost);
+  wave::KeepOp::create(builder, op.getLoc(), lhs);
+}
+
 /// `wgmma` reads shared memory through another proxy than the one that threads write through.
 void fenceWrites(tile::KernelOp kernel) {
   DenseSet<Operation *> readAsync;
@@ -202,6 +223,8 @@ void fenceWrites(tile::KernelOp kernel) {
 } // namespace
 
 void scheduleProducts(tile::KernelOp kernel, KernelContext &context) {
+  for (wave::MmaOp op : collectOps<wave::MmaOp>(kernel))
+    keepInvariantOperand(op);
   SmallVector<Block *> blocks;
   kernel->walk([&](Block *block) {
     if (llvm::any_of(*block, [](Operation &op) { return isAsyncProduct(&op); }))

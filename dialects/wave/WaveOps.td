@@ -156,6 +156,16 @@ def Wave_AwaitOp : Wave_Op<"await", [Wave_Orders, AttrSizedOperandSegments,
   }];
 }
 
+def Wave_KeepOp : Wave_Op<"keep", [Wave_Orders]> {
+  let summary = "Keeps a tile's registers in use up to here, in a way that the assembler sees too";
+  let description = [{
+    ptxas 13.0 reuses the registers of a `wgmma` operand whose only use is in a loop, as if the
+    loop did not repeat. A use after the loop prevents that.
+  }];
+  let arguments = (ins Tile_Tile:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
 // Asynchronous copies by every thread
 
 def Wave_CopyAsyncOp : Wave_Op<"copy_async", [Wave_Orders]> {

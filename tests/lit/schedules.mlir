@@ -83,6 +83,27 @@ tile.kernel "longer_programs_start_first" divisors [16, 16, 16, 16] {
   tile.store %to, %result : !ptrs, !halves
 }
 
+// HOPPER-LABEL: "an_invariant_operand_outlives_its_loop"
+// HOPPER: %[[OPERAND:.*]] = wave.convert %{{.*}} : tensor<64x64xf16> ->
+// HOPPER: scf.for
+// HOPPER: wave.mma "wgmma" [{{.*}}] %[[OPERAND]],
+// HOPPER: wave.keep %[[OPERAND]]
+tile.kernel "an_invariant_operand_outlives_its_loop" divisors [16, 16, 1] {
+^bb0(%base: !tile.ptr<f16>, %n: i32, %h: f16):
+  %p = tile.splat %base : !tile.ptr<f16> -> !ptrs
+  %c0 = arith.constant 0 : i32
+  %zero = arith.constant 0.0 : f32
+  %zeros = tile.splat %zero : f32 -> !floats
+  %c64 = arith.constant 64 : i32
+  %lhs = tile.splat %h : f16 -> !halves
+  scf.for %k = %c0 to %n step %c64 : i32 {
+    %x = tile.load %p : !ptrs -> !halves
+    %product = tile.dot ieee %lhs, %x, %zeros : !halves, !halves -> !floats
+    %result = tile.fp_cast %product : !floats -> !halves
+    tile.store %p, %result : !ptrs, !halves
+  }
+}
+
 // HOPPER-LABEL: "a_fill_value_rules_out_copies"
 // HOPPER-NOT: wave.put
 // HOPPER-NOT: wave.copy_async
