@@ -15,6 +15,7 @@ function(nereid_instrument name original sanitizer)
                              $<TARGET_PROPERTY:${original},COMPILE_DEFINITIONS>)
   target_compile_options(${name} PRIVATE -O0 -gline-tables-only -fsanitize=${sanitizer}
                          -fno-sanitize-recover=all)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   add_dependencies(${name} ${original})
 endfunction()
 

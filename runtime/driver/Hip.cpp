@@ -45,7 +45,7 @@ public:
     return create(api.loadModule, image.code.data());
   }
   void unloadModule(void *module) override {
-    // Unlike CUDA, HIP frees the code under a kernel that is still running.
+    // HIP does not promise to wait for a kernel that is still running this code.
     (void)synchronize();
     (void)call(api.unloadModule, module);
   }

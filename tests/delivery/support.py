@@ -43,7 +43,7 @@ def stand_ins(devices=BOTH_VENDORS, hip=6):
 
 
 def build_project(source, *options):
-    """Builds with GCC, so that the public headers meet a second compiler. Gives the build folder."""
+    """Gives the build folder. GCC is the default, so that the public headers meet two compilers."""
     run("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", "-DCMAKE_C_COMPILER=gcc",
         "-DCMAKE_CXX_COMPILER=g++", *options)
     run("ninja", "-C", source / "build")
