@@ -52,6 +52,7 @@ endif()
 
 if(NEREID_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
 

@@ -65,6 +65,7 @@ Result<std::shared_ptr<const KernelImage>> compileImage(const BundleBuilder::Ent
   if (!code)
     return code.error();
   auto image = std::make_shared<KernelImage>(*(*code)->image);
+  image->cubin.clear();
   if (entry.assemble && request.options.target->isNvidia() && findPtxas()) {
     Result<Assembled> assembled = runPtxas(*image);
     if (!assembled)

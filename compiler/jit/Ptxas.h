@@ -1,4 +1,4 @@
-// NVIDIA's assembler, for ahead-of-time builds and reports. A launch never needs it.
+// NVIDIA's assembler, for ahead-of-time builds, reports and tuning. A launch never needs it.
 #pragma once
 
 #include "runtime/KernelImage.h"

@@ -2,14 +2,14 @@
 
 #include "runtime/driver/GpuDriver.h"
 
+#include <chrono>
+
 namespace nereid::jit {
 namespace {
 
 constexpr size_t kMinScrubBytes = size_t{32} << 20;
 constexpr double kMinRuns = 3;
 constexpr double kMaxRuns = 500;
-/// Roughly what a run costs besides its work, which keeps short kernels within the budget.
-constexpr double kOverheadMilliseconds = 0.1;
 
 } // namespace
 
@@ -68,10 +68,14 @@ Result<double> Timer::medianOf(size_t runs, FunctionRef<Status()> setup,
 
 Result<double> Timer::median(FunctionRef<Status()> setup, FunctionRef<Status()> work,
                              double budget) {
-  Result<double> estimate = medianOf(2, setup, work);
-  if (!estimate)
-    return estimate;
-  double runs = std::clamp(budget / (*estimate + kOverheadMilliseconds), kMinRuns, kMaxRuns);
+  if (Result<double> warmUp = medianOf(1, setup, work); !warmUp)
+    return warmUp;
+  // The host's clock also sees the setup and the scrub, which count against the budget.
+  auto start = std::chrono::steady_clock::now();
+  if (Result<double> probe = medianOf(1, setup, work); !probe)
+    return probe;
+  std::chrono::duration<double, std::milli> oneRun = std::chrono::steady_clock::now() - start;
+  double runs = std::clamp(budget / oneRun.count(), kMinRuns, kMaxRuns);
   return medianOf(static_cast<size_t>(runs), setup, work);
 }
 

@@ -1,10 +1,27 @@
 #include "compiler/jit/Unit.h"
 
 #include "compiler/jit/Dispatcher.h"
+#include "compiler/jit/Ptxas.h"
 
 #include <chrono>
 
 namespace nereid::jit {
+namespace {
+
+/// The driver assembles PTX by itself, behind a cache of its own. Running ptxas pays when the user
+/// wants machine code in our cache, and when tuning, since processes are sure to run side by side.
+///
+/// The driver's linker would give a cubin without ptxas, but it makes relocatable code, in which
+/// the assembler ignores `setmaxnreg` (C7504).
+bool isWorthAssembling(const Request &request, const Motive &motive) {
+  if (!request.options.target->isNvidia() || request.options.keepBitcode ||
+      motive.cause == CompileEvent::Cause::Request)
+    return false;
+  return (motive.cause == CompileEvent::Cause::Tuning || std::getenv("NEREID_PTXAS")) &&
+         findPtxas();
+}
+
+} // namespace
 
 Unit::Unit(std::shared_ptr<const frontend::SourceModule> source, ModuleOptions options)
     : source(std::move(source)), options(std::move(options)),
@@ -38,7 +55,7 @@ std::shared_ptr<Unit::Slot> Unit::slotFor(const Request &request) {
   return slot;
 }
 
-Result<Code> Unit::produce(const Request &request, bool &fromCache) const {
+Result<Code> Unit::produce(const Request &request, const Motive &motive, bool &fromCache) const {
   std::optional<std::string> key;
   if (cache.isEnabled())
     if (Result<std::string> made = cacheKey(*source, request))
@@ -53,6 +70,10 @@ Result<Code> Unit::produce(const Request &request, bool &fromCache) const {
       nereid::compile(*source, request.kernel, request.signature, request.options);
   if (!made)
     return made.error();
+  // If ptxas fails, the driver still gets the PTX, and words any error itself.
+  if (isWorthAssembling(request, motive))
+    if (Result<Assembled> assembled = runPtxas(made->image))
+      made->image.cubin = std::move(assembled->cubin);
   Code code{request, std::make_shared<KernelImage>(std::move(made->image)),
             std::move(made->remarks), std::move(made->bitcode)};
   if (key)
@@ -67,7 +88,7 @@ Result<std::shared_ptr<const Code>> Unit::compile(const Request &request, const 
     return code;
   auto start = std::chrono::steady_clock::now();
   bool fromCache = false;
-  Result<Code> made = produce(request, fromCache);
+  Result<Code> made = produce(request, motive, fromCache);
   if (!made)
     return made.error();
   std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;

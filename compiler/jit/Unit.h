@@ -47,7 +47,7 @@ private:
   };
 
   std::shared_ptr<Slot> slotFor(const Request &request);
-  Result<Code> produce(const Request &request, bool &fromCache) const;
+  Result<Code> produce(const Request &request, const Motive &motive, bool &fromCache) const;
 
   std::mutex mutex;
   std::map<std::string, std::unique_ptr<Dispatcher>, std::less<>> kernels;

@@ -18,3 +18,6 @@ set(frontend ${PROJECT_SOURCE_DIR}/compiler/frontend)
 file(GLOB syntax CONFIGURE_DEPENDS ${frontend}/syntax/*.cpp)
 nereid_fuzzer(source SourceFuzzer.cpp ${syntax} ${frontend}/Limits.cpp ${frontend}/Signature.cpp
               ${frontend}/typing/DType.cpp)
+
+set(cli ${PROJECT_SOURCE_DIR}/compiler/tools/nereid)
+nereid_fuzzer(npy NpyFuzzer.cpp ${cli}/Npy.cpp ${cli}/Array.cpp ${cli}/Text.cpp)

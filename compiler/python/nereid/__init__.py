@@ -1,7 +1,7 @@
 """Compiles Triton-language kernels, and runs them on a GPU or in the simulator.
 
-    module = nereid.load("gemm.py")
-    module.matmul[grid](a, b, c, M, N, K, BM=128, num_warps=8)
+module = nereid.load("gemm.py")
+module.matmul[grid](a, b, c, M, N, K, BM=128, num_warps=8)
 """
 
 import importlib

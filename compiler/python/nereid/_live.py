@@ -12,6 +12,7 @@ import textwrap
 import types
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from ._module import Grid, Kernel, Module, ModuleOptions
@@ -37,7 +38,11 @@ def is_dtype(value: object) -> bool:
 
 
 def is_jit_function(value: object) -> bool:
-    return _is_a(value, "KernelInterface") or _is_a(value, "JITCallable")
+    return (
+        isinstance(value, LiveKernel)
+        or _is_a(value, "KernelInterface")
+        or _is_a(value, "JITCallable")
+    )
 
 
 def _layers(value: Any) -> list[Any]:
@@ -220,19 +225,37 @@ class _File:
 
 
 class LiveKernel(Kernel):
-    """Runs the heuristics that come before any tuning as the Python functions that they are."""
+    """Reads its function on first use, when the globals that follow it have been defined.
 
-    heuristics: dict[str, Callable[[dict[str, Any]], object]]
+    The heuristics that come before any tuning run as the Python functions that they are.
+    """
+
+    def __init__(self, function: Any, options: ModuleOptions) -> None:
+        self.fn = function
+        self._options = options
+        self._heuristics: dict[str, Callable[[dict[str, Any]], object]] = {}
+        for layer in takewhile(lambda each: _is_a(each, "Heuristics"), _layers(function)):
+            self._heuristics |= layer.values
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_module", "_handle", "arg_names", "name"):
+            raise AttributeError(name)
+        file, options = _File(self.fn), self._options.copy()
+        options["include_dirs"] = [*options.get("include_dirs", ()), *(p or "." for p in sys.path)]
+        options["defines"] = {**file.defines, **options.get("defines", {})}
+        module = Module(file.home.__code__.co_filename, file.text(), options)
+        super().__init__(module._handle, file.home.__name__)
+        return vars(self)[name]
 
     def __getitem__(self, grid: Grid) -> Callable[..., None]:
         launch = super().__getitem__(grid)
-        return partial(self._apply_heuristics, launch) if self.heuristics else launch
+        return partial(self._apply_heuristics, launch) if self._heuristics else launch
 
     def _apply_heuristics(
         self, launch: Callable[..., None], /, *arguments: object, **keywords: object
     ) -> None:
         known = dict(zip(self.arg_names, arguments), **keywords)
-        for name, compute in self.heuristics.items():
+        for name, compute in self._heuristics.items():
             if name not in known:
                 known[name] = keywords[name] = compute(known)
         launch(*arguments, **keywords)
@@ -242,20 +265,9 @@ def jit(function: Any, **options: "Unpack[ModuleOptions]") -> Kernel:
     """Makes a kernel of a `@triton.jit` function, tuned or not, or of a plain one."""
     if isinstance(function, Kernel):
         return function
-    layers = _layers(function)
-    if not isinstance(layers[-1], types.FunctionType):
+    if not isinstance(_layers(function)[-1], types.FunctionType):
         raise Error(f"nereid.jit takes a function, not {type(function).__name__}")
-    file = _File(function)
-    options["include_dirs"] = [*options.get("include_dirs", ()), *(p or "." for p in sys.path)]
-    options["defines"] = {**file.defines, **options.get("defines", {})}
-    module = Module(file.home.__code__.co_filename, file.text(), options)
-    kernel = LiveKernel(module._handle, file.home.__name__)
-    kernel.heuristics = {}
-    for layer in layers:
-        if not _is_a(layer, "Heuristics"):
-            break
-        kernel.heuristics |= layer.values
-    return kernel
+    return LiveKernel(function, options)
 
 
 def as_argument(function: Any) -> Kernel:

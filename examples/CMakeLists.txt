@@ -1,0 +1,20 @@
+# nereid_example(NAME FOLDER) builds FOLDER/main.cpp. Each Python file there is embedded, so that
+# the program runs from anywhere: `#include "kernels.py.inc"` gives its text as a string literal.
+function(nereid_example name folder)
+  add_executable(${name} ${folder}/main.cpp)
+  target_link_libraries(${name} PRIVATE Nereid::jit)
+  set_target_properties(${name} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+  file(GLOB files RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS ${folder}/*.py)
+  foreach(file ${files})
+    file(READ ${file} text)
+    file(CONFIGURE OUTPUT ${file}.inc CONTENT "R\"python(@text@)python\"\n" @ONLY)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endforeach()
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT NEREID_CACHE_DIR=)
+endfunction()
+
+nereid_example(vector-add vector_add)
+nereid_example(nereid-demo demo)
+nereid_example(transformer-block transformer)

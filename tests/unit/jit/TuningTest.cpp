@@ -1,0 +1,130 @@
+#include "compiler/jit/TuningFile.h"
+#include "tests/unit/jit/JitTest.h"
+
+#include <thread>
+
+namespace nereid {
+namespace {
+
+using Kind = TuningEvent::Kind;
+
+class Tuning : public JitTest {
+protected:
+  void SetUp() override {
+    JitTest::SetUp();
+    options.onTuning = [this](const TuningEvent &event) { events.push_back(event); };
+    // The stand-in's events read the host's clock, so here the kernel of two waves is the fastest.
+    control->onLaunch = [](const standin::Launch &launch) {
+      for (size_t pointer : {0, 1})
+        ++*received<int32_t *>(launch, pointer);
+      if (launch.threads != 64)
+        std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    };
+  }
+
+  template <class... More>
+  Status launch(const Kernel &bump, const Stream &stream, int n, const More &...more) {
+    Buffer<int32_t> total = zeros<int32_t>(gpus[0], n), other = zeros<int32_t>(gpus[0], 1);
+    auto grid = [n](const Bindings &values) { return Grid(cdiv(n, values["BLOCK"].integer())); };
+    Status status = bump.launch(stream, grid, total, other, n, more...);
+    bumps = {total.read()->front(), other.read()->front()};
+    return status;
+  }
+
+  size_t count(Kind kind) const { return std::ranges::count(events, kind, &TuningEvent::kind); }
+
+  std::vector<TuningEvent> events;
+  std::pair<int32_t, int32_t> bumps;
+};
+
+TEST_F(Tuning, ChoosesTheFastestDropsWhatFailsAndRestoresEveryBuffer) {
+  Kernel bump = load("bump");
+  ASSERT_TRUE(succeeds(launch(bump, gpus[0], 1024)));
+  EXPECT_EQ(bumps, std::pair(1, 1));
+  EXPECT_EQ(std::pair(count(Kind::Timed), count(Kind::Dropped)), std::pair(3UL, 1UL));
+  EXPECT_EQ(events.back().configuration, "BLOCK=128, num_warps=2, num_stages=3");
+  EXPECT_EQ(std::pair(control->last.grid[0], control->last.threads), std::pair(8U, 64U));
+
+  ASSERT_TRUE(succeeds(launch(bump, gpus[0], 1024)));
+  EXPECT_EQ(count(Kind::Chosen), 1);
+  ASSERT_TRUE(succeeds(launch(bump, gpus[0], 2048)));
+  EXPECT_EQ(count(Kind::Chosen), 2);
+}
+
+TEST_F(Tuning, ExplicitValuesWin) {
+  Kernel bump = load("bump");
+  ASSERT_TRUE(succeeds(launch(bump, gpus[0], 1024, Named{"BLOCK", 256}, Named{"EVEN", false})));
+  EXPECT_EQ(compiles.at(0).signature, "*i32:16, *i32:16, i32:16, 256, False");
+  EXPECT_EQ(control->last.threads, 256);
+  EXPECT_TRUE(events.empty());
+}
+
+TEST_F(Tuning, ABufferToRestoreNeedsItsSize) {
+  Buffer<int32_t> total = zeros<int32_t>(gpus[0], 64);
+  EXPECT_TRUE(failsWith(load("bump").launch(gpus[0], 1, total.data(), total.data(), 64),
+                        "must restore 'total'"));
+  EXPECT_EQ(total.read()->front(), 0);
+}
+
+TEST_F(Tuning, LaterRunsReuseTheFileOrTheCache) {
+  for (bool inFile : {true, false}) {
+    options.tuningFile = inFile ? folder / "tuning.json" : "";
+    options.cacheDir = inFile ? "" : folder / "cache";
+    ASSERT_TRUE(succeeds(launch(load("bump"), gpus[0], 1024)));
+    events.clear();
+    compiles.clear();
+    ASSERT_TRUE(succeeds(launch(load("bump"), gpus[0], 1024)));
+    ASSERT_EQ(events.size(), 1);
+    EXPECT_EQ(events[0].kind, Kind::Recalled);
+    EXPECT_EQ(std::pair(compiles.size(), control->last.threads), std::pair(1UL, 64U));
+  }
+}
+
+TEST_F(Tuning, NothingIsTimedUnderCaptureOrOnceFrozen) {
+  Module module = load();
+  Kernel bump = *module.kernel("bump");
+  Buffer<int32_t> total = zeros<int32_t>(gpus[0], 64);
+  Stream stream = *Stream::create(gpus[0]);
+  EXPECT_TRUE(
+      succeeds(Graph::capture(stream, [&] { return bump.launch(stream, 1, total, total, 64); })));
+  ASSERT_TRUE(succeeds(module.freeze()));
+  EXPECT_TRUE(succeeds(launch(bump, stream, 4096)));
+  EXPECT_TRUE(events.empty());
+  EXPECT_EQ(compiles.size(), 1);
+}
+
+TEST_F(Tuning, AFileThatCannotBeReadIsAnErrorAndIsLeftAlone) {
+  const std::pair<std::string, const char *> cases[] = {
+      {R"({"format": "nereid-tuning", "version": 2, "choices": []})", "of version 2"},
+      {R"({"format": "nereid-tuning", "version": 1, "choices": [{"kernel": 3}]})", "choices[0]"},
+      {R"({"format": "nereid-tun)", "is not a tuning file"},
+      {std::string(100000, '['), "nests too deeply"}};
+  for (const auto &[text, complaint] : cases) {
+    options.tuningFile = write("tuning.json", text);
+    EXPECT_TRUE(failsWith(launch(load("bump"), gpus[0], 64), complaint));
+    EXPECT_EQ(read(options.tuningFile), text);
+  }
+}
+
+TEST_F(Tuning, WritersAtOnceLoseNoChoice) {
+  std::string path = folder / "tuning.json";
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int i = 0; i < 8; ++i)
+    threads.emplace_back([&, i] {
+      EXPECT_TRUE(succeeds(jit::updateTuningFile(path, {"gpu", "sm_80", std::to_string(i)})));
+    });
+  threads.clear();
+  EXPECT_EQ(jit::readTuningFile(path)->size(), 8);
+}
+
+TEST_F(Tuning, AVersionOneFileReadsAndPrintsUnchanged) {
+  std::string text = read(NEREID_SOURCE_DIR "/tests/python/data/tuning-v1.json");
+  auto choices = jit::parseTuning(text, "v1");
+  ASSERT_TRUE(succeeds(choices));
+  EXPECT_EQ(choices->at(1).values.at("BLOCK"), "256");
+  EXPECT_EQ(jit::printTuning(*choices), text);
+}
+
+} // namespace
+} // namespace nereid
