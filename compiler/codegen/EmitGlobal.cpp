@@ -6,6 +6,7 @@
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Effects.h"
 #include "compiler/codegen/scalar/Packing.h"
+#include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
 #include <llvm/Analysis/ValueTracking.h>
@@ -260,6 +261,7 @@ void emitOp(Emitter &emitter, tile::LoadOp op) {
     GlobalAddress address = access.address(number);
     address.cache = op.getCache();
     address.isVolatile = op.getIsVolatile();
+    address.overhangs = op->hasAttr(kOverhangAttr);
     llvm::Value *fill =
         other.empty() ? nullptr : pack(builder, access.gather(other, number), access.carrier());
     access.scatter(unpack(builder, emitter.isa->load(access.carrier(), address, fill),

@@ -31,6 +31,7 @@ struct GlobalAddress {
   llvm::Value *predicate = nullptr; ///< Null for always.
   tile::CacheHint cache = tile::CacheHint::Normal;
   bool isVolatile = false;
+  bool overhangs = false; ///< Tells the simulator that only part of a load need be in bounds.
   /// Only with an offset, on a chip with `BufferAccess`: an `i32` that is the same in all lanes.
   /// An access that many bytes or more from the base is masked off, and reads zero.
   llvm::Value *limit = nullptr;

@@ -20,6 +20,12 @@ void skipWholeMasks(tile::KernelOp kernel, KernelContext &context);
 /// Turns pointer tiles and their masks into `tile.view`.
 void recoverViews(tile::KernelOp kernel, KernelContext &context);
 
+/// Loads an unaligned row that is only reduced as aligned vectors.
+void widenRows(tile::KernelOp kernel, KernelContext &context);
+
+/// On a load: its aligned vectors may reach past the allocation, though each holds part of it.
+inline constexpr llvm::StringLiteral kOverhangAttr = "wave.overhangs";
+
 // From the tile dialect to the wave dialect.
 
 /// Gives each tile that is not free a layout, and each dot an instruction.

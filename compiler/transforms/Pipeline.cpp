@@ -45,6 +45,7 @@ void optimizeTiles(tile::KernelOp kernel, KernelContext &context) {
   foldSoftmaxScale(kernel, context);
   skipWholeMasks(kernel, context);
   recoverViews(kernel, context);
+  widenRows(kernel, context);
 }
 
 LogicalResult placeOnWaves(tile::KernelOp kernel, KernelContext &context) {

@@ -7,6 +7,8 @@
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
+#include <llvm/ADT/SetVector.h>
+
 using namespace mlir;
 
 namespace nereid {
@@ -177,6 +179,40 @@ void releaseAfterLastUse(wave::GetOp get) {
   wave::ReleaseOp::create(builder, get.getLoc(), get.getChannel(), Value());
 }
 
+/// Moves an op, with the pure ops that it needs, up to just after `product`, unless it needs that.
+void hoistBehind(Operation *op, Operation *product) {
+  llvm::SetVector<Operation *> needed;
+  needed.insert(op);
+  for (size_t next = 0; next < needed.size(); ++next) {
+    for (Value operand : needed[next]->getOperands()) {
+      Operation *source = operand.getDefiningOp();
+      if (!source || source->getBlock() != op->getBlock() || source->isBeforeInBlock(product))
+        continue;
+      if (source->getNumRegions() > 0 || !isMemoryEffectFree(source))
+        return;
+      needed.insert(source);
+    }
+  }
+  auto ordered = needed.takeVector();
+  llvm::sort(ordered, [](Operation *a, Operation *b) { return b->isBeforeInBlock(a); });
+  for (Operation *moved : ordered)
+    moved->moveAfter(product);
+}
+
+/// A load that follows a product starts before the wait for it, if nothing between them writes.
+void overlapLoads(Block &block) {
+  Operation *product = nullptr;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+    auto load = dyn_cast<tile::LoadOp>(op);
+    if (isAsyncProduct(op))
+      product = op;
+    else if (load && product && !load.getIsVolatile())
+      hoistBehind(load, product);
+    else if (!isMemoryEffectFree(op))
+      product = nullptr;
+  }
+}
+
 void keepInvariantOperand(wave::MmaOp op) {
   Value lhs = op.getLhs();
   if (!op.isAsync() || !tile::isTile(lhs))
@@ -231,8 +267,10 @@ void scheduleProducts(tile::KernelOp kernel, KernelContext &context) {
       blocks.push_back(block);
   });
   DenseSet<Operation *> releasedLate;
-  for (Block *block : blocks)
+  for (Block *block : blocks) {
+    overlapLoads(*block);
     BlockScheduler(*block, releasedLate).run();
+  }
   for (wave::GetOp get : collectOps<wave::GetOp>(kernel))
     if (!releasedLate.contains(get))
       releaseAfterLastUse(get);

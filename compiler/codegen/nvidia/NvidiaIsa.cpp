@@ -147,10 +147,10 @@ void NvidiaIsa::syncWave() {
 }
 
 Value *NvidiaIsa::load(llvm::Type *type, const GlobalAddress &address, Value *fill) {
-  if (isPlain(address))
+  if (isPlain(address) && !address.overhangs)
     return emitPlainLoad(builder, type, address, fill);
   Scalars initial = toRegisters(builder, fill ? fill : llvm::Constant::getNullValue(type));
-  Ptx load(builder, accessOpcode("ld", address, type));
+  Ptx load(builder, accessOpcode(address.overhangs ? "/* overhang */ ld" : "ld", address, type));
   if (isAlways(address.predicate))
     load.results(initial[0]->getType(), initial.size());
   else

@@ -82,6 +82,7 @@ int main(int argc, char **argv) {
       {"fold-softmax-scale", foldSoftmaxScale},
       {"skip-whole-masks", skipWholeMasks},
       {"recover-views", recoverViews},
+      {"widen-rows", widenRows},
       {"assign-layouts", assignLayouts},
       {"sink-sums", sinkSums},
       {"specialize-waves", specializeWaves},

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+
+def rows(n, dtype):
+    values = np.random.default_rng(n).integers(-9, 10, 17 * n + 1).astype(dtype)
+    return values[1:].reshape(17, n)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32])
+def test_a_reduction_sees_each_element_of_an_unaligned_row_at_its_position(run, dtype):
+    for n in (3, 509, 511, 513, 1531):
+        x, out = rows(n, dtype), np.zeros(17, np.int32)
+        run("row_kernels:weighted_row_sum", x, out, n, BLOCK=512, num_warps=1, grid=(17,))
+        padded = np.pad(x.astype(int), ((0, 0), (0, -n % 512)), constant_values=3)
+        assert_array_equal(out, padded @ (np.arange(padded.shape[1]) % 7))
+
+
+def test_an_unaligned_row_keeps_its_order_where_that_matters(run):
+    x, out = rows(509, np.float32), np.zeros(17, np.int32)
+    run("row_kernels:row_argmax", x, out, 509, BLOCK=512, num_warps=1, grid=(17,))
+    assert_array_equal(out, x.argmax(1))
