@@ -62,9 +62,13 @@ struct Simulation {
         return status;
     if (!fault)
       return {};
-    return Error(fault->file.empty() ? fault->text()
-                                     : source->render(fault->file, fault->line, fault->column,
-                                                      Severity::Error, fault->message),
+    if (fault->file.empty())
+      return Error(fault->text(), Error::Kind::Device);
+    // The lines after the first are notes, which follow the source line.
+    size_t notes = std::min(fault->message.find('\n'), fault->message.size());
+    return Error(source->render(fault->file, fault->line, fault->column, Severity::Error,
+                                fault->message.substr(0, notes)) +
+                     fault->message.substr(notes),
                  Error::Kind::Device);
   }
 };

@@ -47,7 +47,7 @@ scf::ForOp carryOffset(scf::ForOp loop, unsigned index, ArrayRef<Value> incremen
   loop.getRegionIterArg(index).replaceAllUsesWith(moved(builder, init, offset));
   builder.setInsertionPoint(yield);
   for (Value increment : increments)
-    offset = arith::AddIOp::create(builder, increment.getLoc(), offset,
+    offset = arith::AddIOp::create(builder, yield->getOperand(index).getLoc(), offset,
                                    isPointer ? toI64(builder, increment) : increment);
   yield->setOperand(yield->getNumOperands() - 1, offset);
   // Left unchanged and unused, the tile is dropped from the loop by `simplify`.

@@ -24,9 +24,14 @@ Rows makeResource(Builder &b, const Call &call) {
 }
 
 /// The inputs are the two halves of the resource, the lane's offset and the scalar offset.
-Rows bufferInputs(const Call &call, size_t resource, size_t offset) {
-  return {call.arguments[resource].rows[0], call.arguments[resource].rows[1], call[offset],
-          call[offset + 1]};
+Rows bufferInputs(Builder &b, const Call &call, size_t resource, size_t offset) {
+  const Value &buffer = call.arguments[resource];
+  if (buffer.exact != kNoRow) {
+    Row inRange = compare(b, Less, kU32, call[offset], extractBits(b, buffer.rows[1], 0, 32));
+    Row exact = b.select(inRange, extractBits(b, buffer.exact, 0, kBaseBits), buffer.rows[0]);
+    checkOffset(b, {buffer.rows[0], Space::Global, exact});
+  }
+  return {buffer.rows[0], buffer.rows[1], call[offset], call[offset + 1]};
 }
 
 /// "Range Checking": each dword is checked on its own, without the scalar offset. One that is out
@@ -55,25 +60,26 @@ unsigned sizeOf(Builder &b, const Value &value) {
 Rows loadBuffer(Builder &b, const Call &call) {
   const Value &result = call.results[0];
   unsigned bytes = sizeOf(b, result), unit = std::min(bytes, kDwordBytes);
-  Rows words = b.effect(bufferInputs(call, 0, 1), bytes / std::max(unit, 1U), [bytes](Instance &x) {
-    if (!checkScalarOperands(x))
-      return Step::Faulted;
-    for (unsigned lane : Lanes{x.lanes}) {
-      Dwords data{};
-      if (!moveBuffer(x, lane, bytes, data, false))
-        return Step::Faulted;
-      for (unsigned index = 0; index < x.op.results; ++index)
-        x.out(index)[lane] = data[index];
-    }
-    return Step::Next;
-  });
+  Rows words =
+      b.effect(bufferInputs(b, call, 0, 1), bytes / std::max(unit, 1U), [bytes](Instance &x) {
+        if (!checkScalarOperands(x))
+          return Step::Faulted;
+        for (unsigned lane : Lanes{x.lanes}) {
+          Dwords data{};
+          if (!moveBuffer(x, lane, bytes, data, false))
+            return Step::Faulted;
+          for (unsigned index = 0; index < x.op.results; ++index)
+            x.out(index)[lane] = data[index];
+        }
+        return Step::Next;
+      });
   return regroup(b, words, unit * 8, result.element.bits);
 }
 
 void storeBuffer(Builder &b, const Call &call) {
   const Value &value = call.arguments[0];
   unsigned bytes = sizeOf(b, value);
-  Rows inputs = bufferInputs(call, 1, 2);
+  Rows inputs = bufferInputs(b, call, 1, 2);
   unsigned first = inputs.size();
   for (Row row : regroup(b, value.rows, value.element.bits, 32))
     inputs.push_back(row);
@@ -180,7 +186,7 @@ std::optional<Rows> lowerMemory(Builder &b, const Call &call) {
   if (name == "raw.ptr.buffer.store")
     storeBuffer(b, call);
   else if (name == "raw.ptr.buffer.load.lds" && !isRdna(b.target()))
-    loadToShared(b, bufferInputs(call, 0, 3), call, call[5], true);
+    loadToShared(b, bufferInputs(b, call, 0, 3), call, call[5], true);
   else if ((name == "global.load.lds" || name == "load.to.lds") && !isRdna(b.target()))
     loadToShared(b, {call[0]}, call, call[3], false);
   else if (name == "s.waitcnt")

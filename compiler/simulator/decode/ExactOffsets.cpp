@@ -61,7 +61,7 @@ InstructionSet findAffected(llvm::Function &kernel) {
   };
   for (llvm::BasicBlock &block : kernel)
     for (Instruction &it : block)
-      if (it.mayReadOrWriteMemory())
+      if (it.mayReadOrWriteMemory() || llvm::isa<llvm::CallInst>(it))
         for (Value *operand : it.operands())
           if (isGlobalPointer(operand))
             reach(operand);

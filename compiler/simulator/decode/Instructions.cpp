@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsAMDGPU.h>
 
 namespace nereid::simulator {
 namespace {
@@ -127,9 +128,8 @@ Value Decoder::shapeOf(llvm::Type *type) {
   if (element->isPointerTy()) {
     shape.space = spaceOf(element->getPointerAddressSpace());
     // Private memory and constant tables lie at host addresses, however short their pointers.
-    shape.element = {shape.space != Space::Shared
-                         ? 64
-                         : layout.getPointerSizeInBits(element->getPointerAddressSpace())};
+    unsigned bits = layout.getPointerSizeInBits(element->getPointerAddressSpace());
+    shape.element = {shape.space == Space::Shared ? bits : std::max(bits, 64U)};
   } else if (element->isIntegerTy()) {
     shape.element = {element->getIntegerBitWidth()};
   } else if (shape.element == kF64 && !element->isDoubleTy()) {
@@ -160,6 +160,10 @@ size_t Decoder::countRows(llvm::Type *type) {
 Value Decoder::valueOf(const llvm::Value *value) {
   Value result = shapeOf(value->getType());
   result.rows = rowsOf(value);
+  // A buffer resource is as exact as its base.
+  const auto *call = llvm::dyn_cast<llvm::CallInst>(value);
+  if (call && call->getIntrinsicID() == llvm::Intrinsic::amdgcn_make_buffer_rsrc)
+    value = call->getArgOperand(0);
   if (const llvm::Value *twin =
           value->getType()->isPointerTy() ? exact.twins.lookup(value) : nullptr)
     result.exact = rowsOf(twin)[0];
