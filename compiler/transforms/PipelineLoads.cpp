@@ -303,7 +303,8 @@ scf::ForOp prefetch(scf::ForOp loop, unsigned &spare, KernelContext &context) {
   RunAhead ahead(loop);
   SmallVector<tile::LoadOp> loads;
   unsigned staged = kStagedRegisters;
-  for (tile::LoadOp load : llvm::reverse(llvm::to_vector(loop.getOps<tile::LoadOp>()))) {
+  auto candidates = llvm::to_vector(loop.getOps<tile::LoadOp>());
+  for (tile::LoadOp load : llvm::reverse(candidates)) {
     unsigned &budget = stagingWrite(load) ? staged : spare;
     if (load->hasAttr(kAheadAttr) || ahead.computesAddresses(load) || registersOf(load) > budget ||
         !ahead.add(load))

@@ -24,12 +24,15 @@ def lines(template: str, count: int) -> str:
 
 
 SOURCES: dict[str, Callable[[int], str]] = {
-    "host code": lambda n: lines("def f{i}(a, b=1): return [a.c(b, k=f'{{x}}') for x in b]", n) + KERNEL,
+    "host code": lambda n: lines("def f{i}(a, b=1): return [a.c(b, k=f'{{x}}') for x in b]", n)
+    + KERNEL,
     "straight line": lambda n: KERNEL + lines("    x{i} = x * {i} + n", n),
     "branches": lambda n: KERNEL + lines("    x{i} = x\n    if n > {i}: x{i} = x + 1", n // 2),
     "loops": lambda n: KERNEL + lines("    for i{i} in range(n): x += i{i}", n),
     "calls": lambda n: (
-        lines("@triton.jit\ndef f{i}(x): return x + {i}", n // 3) + KERNEL + lines("    x = f{i}(x)", n // 3)
+        lines("@triton.jit\ndef f{i}(x): return x + {i}", n // 3)
+        + KERNEL
+        + lines("    x = f{i}(x)", n // 3)
     ),
 }
 
@@ -40,9 +43,21 @@ def measure(program: str, source: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "kernel.py"
         path.write_text(IMPORTS + source + END)
-        command = [program, "compile", str(path), "-n", "k", "-s", "*fp32, i32", "--target", "sm_90a"]
+        command = [
+            program,
+            "compile",
+            str(path),
+            "-n",
+            "k",
+            "-s",
+            "*fp32, i32",
+            "--target",
+            "sm_90a",
+        ]
         for _ in range(3):
-            with subprocess.Popen([*command, "--emit", "tile"], stderr=subprocess.PIPE, text=True) as child:
+            with subprocess.Popen(
+                [*command, "--emit", "tile"], stderr=subprocess.PIPE, text=True
+            ) as child:
                 message = child.stderr.read() if child.stderr else ""
                 usage = os.wait4(child.pid, 0)[2]
             if "reached the end" not in message:
@@ -52,7 +67,9 @@ def measure(program: str, source: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("program")
     parser.add_argument("--lines", type=int, default=2000)
     options = parser.parse_args()

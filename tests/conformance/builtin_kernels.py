@@ -24,7 +24,9 @@ def random_streams(words, uniform, normal, seed, first, N: tl.constexpr):
 
 @triton.jit
 def philox_block(state, seed):
-    a, b, c, d = tl.philox(seed, tl.load(state), tl.load(state + 1), tl.load(state + 2), tl.load(state + 3))
+    a, b, c, d = tl.philox(
+        seed, tl.load(state), tl.load(state + 1), tl.load(state + 2), tl.load(state + 3)
+    )
     tl.store(state, a)
     tl.store(state + 1, b)
     tl.store(state + 2, c)
@@ -93,8 +95,12 @@ def block_pointer_matmul(a, b, out, M, K):
 @triton.jit
 def scaled_dot(a, a_scale, b, b_scale, out):
     product = tl.dot_scaled(
-        tl.load(tile(a, 32, 64)), tl.load(tile(a_scale, 32, 2)), "e4m3",
-        tl.load(tile(b, 32, 32)), tl.load(tile(b_scale, 32, 2)), "e2m1",
+        tl.load(tile(a, 32, 64)),
+        tl.load(tile(a_scale, 32, 2)),
+        "e4m3",
+        tl.load(tile(b, 32, 32)),
+        tl.load(tile(b_scale, 32, 2)),
+        "e2m1",
     )
     tl.store(tile(out, 32, 32), product)
 
@@ -187,7 +193,18 @@ WAVE = triton.runtime.driver.active.get_current_target().warp_size
 @triton.autotune([triton.Config({"TUNED": WAVE})], key=[])
 @triton.heuristics({"DERIVED": lambda args: 2 * WAVE})
 @triton.jit
-def wave_constants(out, TUNED: tl.constexpr, DERIVED: tl.constexpr, DEFAULT: tl.constexpr = 3 * WAVE):
+def wave_constants(
+    out, TUNED: tl.constexpr, DERIVED: tl.constexpr, DEFAULT: tl.constexpr = 3 * WAVE
+):
     tl.store(out + 0, TUNED)
     tl.store(out + 1, DERIVED)
     tl.store(out + 2, DEFAULT)
+
+
+@triton.jit
+def many_loads(x, out, n):
+    total = tl.zeros((64,), tl.float32)
+    for row in range(n):
+        for part in tl.static_range(12):
+            total += (part + 1) * tl.load(x + (row * 12 + part) * 64 + tl.arange(0, 64))
+    tl.store(out + tl.arange(0, 64), total)

@@ -22,7 +22,10 @@ def philox(counter, seed):
     """Philox4x32-10 on Python's integers."""
     (a, b, c, d), (low, high) = counter, (seed % 2**32, seed >> 32)
     for _ in range(10):
-        (carry_a, word_a), (carry_c, word_c) = divmod(a * 0xD2511F53, 2**32), divmod(c * 0xCD9E8D57, 2**32)
+        (carry_a, word_a), (carry_c, word_c) = (
+            divmod(a * 0xD2511F53, 2**32),
+            divmod(c * 0xCD9E8D57, 2**32),
+        )
         a, b, c, d = carry_c ^ b ^ low, word_c, carry_a ^ d ^ high, word_a
         low, high = (low + 0x9E3779B9) % 2**32, (high + 0xBB67AE85) % 2**32
     return a, b, c, d
@@ -39,7 +42,9 @@ def test_philox_gives_the_published_answer(run):
 def test_random_streams(run, seed, first):
     words, uniform, normal = blank((4, 64), u32), blank(64), blank(64)
     run("builtin_kernels:random_streams", words, uniform, normal, seed, first, N=64)
-    want = np.array([philox((i % 2**32, i >> 32, 0, 0), seed) for i in range(first, first + 64)], u32).T
+    want = np.array(
+        [philox((i % 2**32, i >> 32, 0, 0), seed) for i in range(first, first + 64)], u32
+    ).T
     assert_array_equal(words, want)
     signed = want.astype(i32)
     u = np.where(signed < 0, ~signed, signed).astype(f32) * f32(4.6566127342e-10)
@@ -47,7 +52,9 @@ def test_random_streams(run, seed, first):
     assert_allclose(normal, np.sqrt(-2 * np.log(u[0])) * np.cos(2 * np.pi * u[1]), atol=1e-4)
 
 
-@pytest.mark.parametrize("dtype, rows, cols, k", [(f32, 4, 64, 8), (f16, 2, 16, 16), (u32, 8, 8, 2)])
+@pytest.mark.parametrize(
+    "dtype, rows, cols, k", [(f32, 4, 64, 8), (f16, 2, 16, 16), (u32, 8, 8, 2)]
+)
 def test_sort_flip_and_topk(run, dtype, rows, cols, k):
     x = integers(-20, 20, (rows, cols), dtype)
     ascending, flipped, best = blank(x.shape, dtype), blank(x.shape, dtype), blank((rows, k), dtype)
@@ -112,9 +119,19 @@ def test_dot_scaled_decodes_microscaling_formats(run):
     codes = integers(0, 16, (64, 32), np.uint8)
     a_scale, b_scale = integers(125, 129, (32, 2), np.uint8), integers(126, 130, (32, 2), np.uint8)
     packed = codes[0::2] | codes[1::2] << 4
-    run("builtin_kernels:scaled_dot", a.view(np.uint8).copy(), a_scale, packed, b_scale, out := blank((32, 32)))
+    run(
+        "builtin_kernels:scaled_dot",
+        a.view(np.uint8).copy(),
+        a_scale,
+        packed,
+        b_scale,
+        out := blank((32, 32)),
+    )
     lhs = a.astype(f64) * np.repeat(2.0 ** (a_scale - 127.0), 32, 1)
-    rhs = codes.view(ml_dtypes.float4_e2m1fn).astype(f64) * np.repeat(2.0 ** (b_scale - 127.0), 32, 1).T
+    rhs = (
+        codes.view(ml_dtypes.float4_e2m1fn).astype(f64)
+        * np.repeat(2.0 ** (b_scale - 127.0), 32, 1).T
+    )
     assert_array_equal(out, lhs @ rhs)
 
 
@@ -140,7 +157,11 @@ def test_atomics_follow_the_sign_of_their_type(run, dtype):
 def integrate(function, end, panels=32):
     nodes, weights = np.polynomial.legendre.leggauss(16)
     width = end / panels
-    return (function((np.arange(panels)[:, None] + (nodes + 1) / 2) * width) * weights).sum() * width / 2
+    return (
+        (function((np.arange(panels)[:, None] + (nodes + 1) / 2) * width) * weights).sum()
+        * width
+        / 2
+    )
 
 
 def bessel_j(n, x):
@@ -149,7 +170,9 @@ def bessel_j(n, x):
 
 
 def bessel_y(n, x):
-    tail = integrate(lambda t: (np.exp(n * t) + (-1) ** n * np.exp(-n * t)) * np.exp(-x * np.sinh(t)), 9)
+    tail = integrate(
+        lambda t: (np.exp(n * t) + (-1) ** n * np.exp(-n * t)) * np.exp(-x * np.sinh(t)), 9
+    )
     return (integrate(lambda t: np.sin(x * np.sin(t) - n * t), np.pi) - tail) / np.pi
 
 
@@ -158,7 +181,11 @@ def bessel_i(n, x):
 
 
 normal_quantile = statistics.NormalDist().inv_cdf
-signed, positive, unit = np.linspace(-30, 31, 32), np.geomspace(0.05, 40, 32), np.linspace(1e-6, 1 - 1e-6, 32)
+signed, positive, unit = (
+    np.linspace(-30, 31, 32),
+    np.geomspace(0.05, 40, 32),
+    np.linspace(1e-6, 1 - 1e-6, 32),
+)
 SPECIAL = {
     "erfinv": (2 * unit - 1, lambda x: normal_quantile((1 + x) / 2) / math.sqrt(2)),
     "erfcinv": (np.geomspace(1e-30, 1.9, 32), lambda x: -normal_quantile(x / 2) / math.sqrt(2)),
@@ -182,11 +209,14 @@ def test_special_functions(run, name):
     assert_allclose(out, [reference(float(value)) for value in x], rtol=1e-9, atol=1e-10)
 
 
-@pytest.mark.parametrize("name, want", [
-    ("float2int_rd", [-3, 0, 2, 3, 2**31 - 1, -(2**31), 0, -1]),
-    ("float2int_ru", [-2, 1, 3, 4, 2**31 - 1, -(2**31), 0, 0]),
-    ("float2uint_rn", [0, 0, 2, 4, 2**32 - 1, 0, 0, 0]),
-])
+@pytest.mark.parametrize(
+    "name, want",
+    [
+        ("float2int_rd", [-3, 0, 2, 3, 2**31 - 1, -(2**31), 0, -1]),
+        ("float2int_ru", [-2, 1, 3, 4, 2**31 - 1, -(2**31), 0, 0]),
+        ("float2uint_rn", [0, 0, 2, 4, 2**32 - 1, 0, 0, 0]),
+    ],
+)
 def test_conversions_round_as_named_and_saturate(run, name, want):
     x = np.array([-2.5, 0.5, 2.5, 3.5, 1e20, -1e20, np.nan, -0.25], f32)
     run("builtin_kernels:apply", x, out := blank(8, np.int64), NAME=name, N=8)
@@ -208,12 +238,24 @@ def test_nested_early_returns(run):
 
 
 @beyond_triton
-@pytest.mark.parametrize("dtype, cases", [
-    (i32, [(3, 3, -1), (2, -9, -4), (2, 9, -1), (-(2**31), 2**31 - 1, 2**30), (2**31 - 1, -(2**31), -(2**31))]),
-    (u32, [(2**31 - 2, 2**31 + 2, 1), (5, 2, 1)]),
-    (np.int64, [(2**40, -(2**40), -(2**39))]),
-    (np.int8, [(100, -128, -90)]),
-])
+@pytest.mark.parametrize(
+    "dtype, cases",
+    [
+        (
+            i32,
+            [
+                (3, 3, -1),
+                (2, -9, -4),
+                (2, 9, -1),
+                (-(2**31), 2**31 - 1, 2**30),
+                (2**31 - 1, -(2**31), -(2**31)),
+            ],
+        ),
+        (u32, [(2**31 - 2, 2**31 + 2, 1), (5, 2, 1)]),
+        (np.int64, [(2**40, -(2**40), -(2**39))]),
+        (np.int8, [(100, -128, -90)]),
+    ],
+)
 def test_ranges_at_the_ends_of_their_types(run, dtype, cases):
     for bounds in cases:
         run("builtin_kernels:list_range", np.array(bounds, dtype), out := blank(8, np.int64))
@@ -242,3 +284,9 @@ def test_host_code_sees_the_gpu_that_the_kernel_runs_on(run, backend):
     run("builtin_kernels:wave_constants", out := blank(3, i32))
     waves = [32, 64] if backend in ("triton", "gpu") else [64 if backend.startswith("gfx9") else 32]
     assert out.tolist() in [[wave, 2 * wave, 3 * wave] for wave in waves]
+
+
+def test_a_loop_with_many_loads(run):
+    x = integers(-3, 4, (3, 12, 64), f32)
+    run("builtin_kernels:many_loads", x, out := blank(64), 3)
+    assert_array_equal(out, np.arange(1, 13) @ x.sum(0))

@@ -145,15 +145,15 @@ Evaluator::Flow Evaluator::branch(Tensor condition, function_ref<Flow()> runThen
     else if ((!lhs && !then.returns) || (!rhs && !otherwise.returns))
       value = undefined(frame->position, "only one side of this run-time 'if' assigns it");
     else if (value = merger.merge(lhs, rhs); !value)
-      return flowOf(!!fail("'" + name + "' is " + format(lhs) + " on one side of this 'if', and " +
-                           format(rhs) + " on the other"));
+      return reject("'" + name + "' is " + format(lhs) + " on one side of this 'if', and " +
+                    format(rhs) + " on the other");
   }
 
   Object result;
   if (then.result || otherwise.result)
     if (result = merger.merge(then.result, otherwise.result); !result)
-      return flowOf(!!fail("the function returns " + format(then.result) + " on one path, and " +
-                           format(otherwise.result) + " on another"));
+      return reject("the function returns " + format(then.result) + " on one path, and " +
+                    format(otherwise.result) + " on another");
   auto flagOf = [](const Arm &arm) {
     return arm.returnedIf ? arm.returnedIf : Object::ofBool(arm.returns);
   };

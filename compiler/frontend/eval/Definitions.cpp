@@ -90,8 +90,7 @@ Object Evaluator::decorate(const Object &function, const Expr &decorator) {
 
 Evaluator::Flow Evaluator::execDef(const Stmt &stmt) {
   if (inKernel())
-    return flowOf(
-        !!fail("a kernel cannot define a function; move it out and mark it '@triton.jit'"));
+    return reject("a kernel cannot define a function; move it out and mark it '@triton.jit'");
   Object function = makeFunction(*stmt.function);
   for (const Expr *decorator : llvm::reverse(stmt.decorators)) {
     if (!function.is(Kind::Function) ||
@@ -113,7 +112,7 @@ Evaluator::Flow Evaluator::execDef(const Stmt &stmt) {
 /// A class is a namespace. Only a record, whose instances are tuples, can be called.
 Evaluator::Flow Evaluator::execClass(const Stmt &stmt) {
   if (inKernel())
-    return flowOf(!!fail("a kernel cannot define a class"));
+    return reject("a kernel cannot define a class");
   Frame body{.module = frame->module, .function = frame->function, .caller = frame->caller};
   if (frame->function)
     body.locals = frame->locals;

@@ -132,6 +132,16 @@ Object Evaluator::failHostOnly(const Twine &message) {
 
 Object Evaluator::failLimit(const Twine &message) { return raise(Failure::Kind::Limit, message); }
 
+Evaluator::Flow Evaluator::reject(const Twine &message, StringRef exception) {
+  fail(message, exception);
+  return Flow::Failed;
+}
+
+Evaluator::Flow Evaluator::rejectAsHostOnly(const Twine &message) {
+  failHostOnly(message);
+  return Flow::Failed;
+}
+
 Object Evaluator::failUnknown(const Object &value, StringRef name) {
   if (failure)
     return {};

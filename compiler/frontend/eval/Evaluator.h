@@ -152,6 +152,8 @@ private:
   }
 
   // Diagnostics.cpp
+  Flow reject(const llvm::Twine &message, llvm::StringRef exception = "");
+  Flow rejectAsHostOnly(const llvm::Twine &message);
   Frame &userFrame();
   Diagnostic here(const llvm::Twine &message);
   Object raise(Failure::Kind kind, const llvm::Twine &message, llvm::StringRef exception = "");

@@ -288,7 +288,7 @@ Object Evaluator::findModuleAttribute(Module &module, StringRef name) {
 
 Evaluator::Flow Evaluator::execImport(const Stmt &stmt) {
   if (inKernel())
-    return flowOf(!!fail("a kernel cannot import; move this to the top of the file"));
+    return reject("a kernel cannot import; move this to the top of the file");
   for (const Alias &alias : stmt.aliases) {
     frame->position = alias.position;
     bool isStar = alias.name == "*";

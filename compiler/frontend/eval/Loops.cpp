@@ -199,7 +199,7 @@ private:
 
 Evaluator::Flow Evaluator::lowerFor(const Stmt &stmt, const Object &range) {
   if (stmt.targets[0]->kind != Expr::Kind::Name)
-    return flowOf(!!fail("the variable of a loop over a range must be one name"));
+    return reject("the variable of a loop over a range must be one name");
   std::array<Tensor, 3> bounds;
   DType type = ScalarType::Bool;
   for (auto [bound, value] : llvm::zip(bounds, range.items())) {

@@ -110,8 +110,8 @@ Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
   case Stmt::Kind::Try:
     return execTry(stmt);
   default:
-    return flowOf(!!failHostOnly(inKernel() ? "a kernel cannot contain this statement"
-                                            : "cannot evaluate this statement"));
+    return rejectAsHostOnly(inKernel() ? "a kernel cannot contain this statement"
+                                       : "cannot evaluate this statement");
   }
 }
 
@@ -134,8 +134,10 @@ bool Evaluator::assign(const Expr &target, const Object &value) {
   }
   if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List)
     return unpack(target, value);
-  if (target.kind != Expr::Kind::Subscript)
-    return !!failHostOnly("cannot assign to an attribute");
+  if (target.kind != Expr::Kind::Subscript) {
+    failHostOnly("cannot assign to an attribute");
+    return false;
+  }
   Object container = eval(target[0]);
   Object index = eval(target[1]);
   frame->position = target.position;
@@ -156,10 +158,12 @@ bool Evaluator::unpack(const Expr &target, const Object &value) {
   auto isStarred = [](const Expr *part) { return part->kind == Expr::Kind::Starred; };
   auto starred = static_cast<size_t>(llvm::count_if(target.operands, isStarred));
   size_t fixed = target.operands.size() - starred;
-  if (starred > 1 || (starred == 1 ? items->size() < fixed : items->size() != fixed))
-    return !!fail("cannot unpack " + Twine(items->size()) + " values into " +
-                      Twine(target.operands.size()) + " targets",
-                  "ValueError");
+  if (starred > 1 || (starred == 1 ? items->size() < fixed : items->size() != fixed)) {
+    fail("cannot unpack " + Twine(items->size()) + " values into " + Twine(target.operands.size()) +
+             " targets",
+         "ValueError");
+    return false;
+  }
   llvm::ArrayRef<Object> rest = *items;
   for (const Expr *part : target.operands) {
     size_t count = isStarred(part) ? items->size() - fixed : 1;
@@ -219,9 +223,9 @@ Evaluator::Flow Evaluator::execJump(const Stmt &stmt) {
   bool isBreak = stmt.kind == Stmt::Kind::Break;
   if (frame->loopDepth == frame->regionDepth)
     return isBreak ? Flow::Break : Flow::Continue;
-  return flowOf(!!fail(Twine(isBreak ? "'break'" : "'continue'") +
-                       " needs an unrolled loop and a compile-time condition; use a 'while' loop "
-                       "or an 'if'"));
+  return reject(Twine(isBreak ? "'break'" : "'continue'") +
+                " needs an unrolled loop and a compile-time condition; use a 'while' loop "
+                "or an 'if'");
 }
 
 Evaluator::Flow Evaluator::execRaise(const Stmt &stmt) {
@@ -232,7 +236,8 @@ Evaluator::Flow Evaluator::execRaise(const Stmt &stmt) {
     if (condition.isTensor()) {
       Object message = details.empty() ? Object::ofString("") : eval(*details[0]);
       frame->position = stmt.position;
-      return flowOf(!!call(prelude("triton.language", "device_assert"), {{condition, message}}));
+      call(prelude("triton.language", "device_assert"), {{condition, message}});
+      return flowOf();
     }
     if (truth(condition) || failure)
       return flowOf();
@@ -245,8 +250,8 @@ Evaluator::Flow Evaluator::execRaise(const Stmt &stmt) {
   std::string detail = details.empty() ? "" : format(absorb(eval(*details[0])), false);
   frame->position = stmt.position;
   if (frame->module->isPrelude() && !detail.empty())
-    return flowOf(!!fail(detail, exception));
-  return flowOf(!!fail(exception + (detail.empty() ? " is raised" : ": " + detail), exception));
+    return reject(detail, exception);
+  return reject(exception + (detail.empty() ? " is raised" : ": " + detail), exception);
 }
 
 Evaluator::Flow Evaluator::execIf(const Stmt &stmt) {
@@ -297,13 +302,13 @@ Evaluator::Flow Evaluator::execWhile(const Stmt &stmt) {
 /// Also runs `with`, of whose managers only `contextlib.suppress` has any effect.
 Evaluator::Flow Evaluator::execTry(const Stmt &stmt) {
   if (inKernel())
-    return flowOf(!!fail("a kernel cannot contain 'try' or 'with'"));
+    return reject("a kernel cannot contain 'try' or 'with'");
   Exprs suppressed;
   for (const Expr *manager : stmt.extras)
     if (manager->kind == Expr::Kind::Call && (*manager)[0].text == "suppress")
       suppressed = manager->operands.drop_front();
   if (!stmt.targets.empty())
-    return flowOf(!!failHostOnly("cannot evaluate a context manager"));
+    return rejectAsHostOnly("cannot evaluate a context manager");
 
   Flow flow = Flow::Next;
   {
