@@ -1,6 +1,7 @@
 #include "compiler/backend/Backend.h"
 
 #include "compiler/backend/Diagnostics.h"
+#include "compiler/backend/Errata.h"
 #include "compiler/backend/Linker.h"
 #include "compiler/backend/Machine.h"
 #include "compiler/backend/MathLibrary.h"
@@ -83,6 +84,7 @@ Status optimize(llvm::Module &module, const Target &target) {
   if (Status inlined = inlineMathLibrary(module, target); !inlined)
     return inlined;
   runPipeline(module, **machine);
+  avoidErrata(module, target);
   return diagnostics.status();
 }
 

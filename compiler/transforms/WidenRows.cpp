@@ -97,8 +97,9 @@ public:
     last = tile::BroadcastOp::create(builder, type.clone({side / width, width}),
                                      reshapeTo(builder, last, {1, width}));
     Value slots = tile::IotaOp::create(builder, type.clone(builder.getI32Type()));
-    Value all = arith::SelectOp::create(builder, less(slots, splat(shift)),
-                                        reshapeTo(builder, last, side), body);
+    // The first comparison is implied, but is the one that folds away in all other vectors.
+    Value wraps = make<arith::AndIOp>(less(slots, splat(number(width))), less(slots, splat(shift)));
+    Value all = arith::SelectOp::create(builder, wraps, reshapeTo(builder, last, side), body);
     Value positions =
         make<arith::AndIOp>(make<arith::SubIOp>(slots, splat(shift)), splat(number(side - 1)));
     load.replaceAllUsesWith(fillPastTheEnd(all, positions, count));

@@ -19,3 +19,9 @@ def row_argmax(x, out, n, BLOCK: tl.constexpr):
     i = tl.arange(0, BLOCK)
     row = tl.load(x + tl.program_id(0) * n + i, mask=i < n, other=-100)
     tl.store(out + tl.program_id(0), tl.argmax(row, 0))
+
+
+@triton.jit
+def largest_negation(x, out, BLOCK: tl.constexpr):
+    row = tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))
+    tl.store(out + tl.program_id(0), tl.max(-row))

@@ -21,3 +21,9 @@ def test_an_unaligned_row_keeps_its_order_where_that_matters(run):
     x, out = rows(509, np.float32), np.zeros(17, np.int32)
     run("row_kernels:row_argmax", x, out, 509, BLOCK=512, num_warps=1, grid=(17,))
     assert_array_equal(out, x.argmax(1))
+
+
+def test_a_maximum_keeps_the_negation_of_its_operands(run):
+    x, out = np.random.default_rng(0).integers(1, 10**6, (4, 512), np.int32), np.zeros(4, np.int32)
+    run("row_kernels:largest_negation", x, out, BLOCK=512, num_warps=1, grid=(4,))
+    assert_array_equal(out, -x.min(1))
