@@ -9,7 +9,8 @@
 //    loads that meet rule 2, so that the producer can repeat them.
 //
 // A store goes by the copy engine if it meets rule 1, nothing else in the kernel reads or writes
-// through its argument in another way, and the kernel signals to no other program.
+// through its argument, no loop repeats it in one place, and the kernel signals to no other
+// program.
 #include "compiler/analysis/Memory.h"
 #include "compiler/analysis/Slice.h"
 #include "compiler/layout/Product.h"
@@ -209,16 +210,22 @@ private:
       put.erase();
   }
 
+  bool mayFinishLate(tile::StoreOp store, ArrayRef<tile::StoreOp> stores) const {
+    Roots roots = rootsOf(store.getPointer());
+    auto loop = store->getParentOfType<scf::ForOp>();
+    bool overwritesItself = loop && loop.isDefinedOutsideOfLoop(store.getPointer());
+    return !memory.signals && (roots & memory.reads) == 0 && !overwritesItself &&
+           llvm::none_of(stores, [&](tile::StoreOp other) {
+             return other != store && (rootsOf(other.getPointer()) & roots) != 0;
+           });
+  }
+
   /// Each wave stages and sends its own rows, so the store needs no barrier.
   void convertStores(OpBuilder &builder) {
     SmallVector<tile::StoreOp> stores = collectOps<tile::StoreOp>(kernel);
     for (tile::StoreOp store : stores) {
       auto view = store.getPointer().getDefiningOp<tile::ViewOp>();
-      if (!view || BulkBox::innerDimension(view) != 1 || memory.signals ||
-          (rootsOf(view) & memory.reads) != 0 || llvm::any_of(stores, [&](tile::StoreOp other) {
-            return other != store && (rootsOf(other.getPointer()) & rootsOf(view)) != 0 &&
-                   other.getValue().getType() != store.getValue().getType();
-          }))
+      if (!view || BulkBox::innerDimension(view) != 1 || !mayFinishLate(store, stores))
         continue;
       Value value = store.getValue();
       if (auto convert = value.getDefiningOp<wave::ConvertOp>())

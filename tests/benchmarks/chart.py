@@ -1,0 +1,69 @@
+"""Draws the results that `measure.py --json` recorded, and prints them as a Markdown table.
+
+    python chart.py results/h100.json ../../docs/performance.svg
+"""
+
+import argparse
+import json
+from html import escape
+from pathlib import Path
+
+Row = dict[str, dict[str, float]]
+LEFT, UNIT, PITCH, TOP = 215, 170, 24, 58
+BARS = {"nereid": ("Nereid", "#0b7285"), "library": ("cuBLAS, cuDNN or PyTorch", "#adb5bd")}
+
+
+def speedup(row: Row, who: str, over: str = "triton") -> float:
+    return row[over]["ms"] / row[who]["ms"]
+
+
+def text(x: float, y: float, words: str, anchor: str = "start", size: int = 12) -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}" font-size="{size}">{escape(words)}</text>'
+
+
+def bar(x: float, y: float, width: float, height: int, colour: str) -> str:
+    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="{height}" fill="{colour}"/>'
+
+
+def draw(rows: dict[str, Row], title: str) -> str:
+    most = max(speedup(row, who) for row in rows.values() for who in BARS if who in row)
+    width, height = LEFT + UNIT * most + 60, TOP + PITCH * len(rows) + 26
+    parts = [bar(0, 0, width, height, "white"), text(12, 22, title, size=15)]
+    for index, (label, colour) in enumerate(BARS.values()):
+        parts += [bar(LEFT + 90 * index, 35, 10, 10, colour), text(LEFT + 90 * index + 14, 44, label)]
+    for index, (name, row) in enumerate(rows.items()):
+        y, ratio = TOP + PITCH * index, speedup(row, "nereid")
+        parts += [text(LEFT - 8, y + 13, name, "end"), bar(LEFT, y, UNIT * ratio, 13, BARS["nereid"][1]),
+                  text(LEFT + UNIT * max(ratio, 1) + 5, y + 11, f"{ratio:.2f}", size=11)]
+        if "library" in row:
+            parts.append(bar(LEFT, y + 14, UNIT * speedup(row, "library"), 5, BARS["library"][1]))
+    parts += [bar(LEFT + UNIT, TOP - 4, 1, PITCH * len(rows) + 6, "#212529"),
+              text(LEFT + UNIT, height - 8, "Triton 3.6 = 1", "middle")]
+    return (f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" '
+            'font-family="sans-serif" fill="#212529">\n' + "\n".join(parts) + "\n</svg>\n")
+
+
+def tabulate(rows: dict[str, Row]) -> str:
+    lines = ["| Case | Nereid | Triton | Library | Against Triton | Against library | First call, ms | Triton's |",
+             "|---|--:|--:|--:|--:|--:|--:|--:|"]
+    for name, row in rows.items():
+        rates = [f"{row[who]['rate']:.0f}" if who in row else "" for who in ("nereid", "triton", "library")]
+        ratios = [f"{speedup(row, 'nereid', who):.2f}" if who in row else "" for who in ("triton", "library")]
+        starts = [f"{row[who]['first_call_ms']:.0f}" for who in ("nereid", "triton")]
+        lines.append("| " + " | ".join([f"`{name}`", *rates, *ratios, *starts]) + " |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("picture", type=Path)
+    parser.add_argument("--title", default="Speed of the same kernel source on an H100")
+    options = parser.parse_args()
+    rows = json.loads(options.results.read_text())
+    options.picture.write_text(draw(rows, options.title))
+    print(tabulate(rows))
+
+
+if __name__ == "__main__":
+    main()
