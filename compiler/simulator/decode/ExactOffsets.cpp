@@ -3,6 +3,7 @@
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/IR/CFG.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsAMDGPU.h>
 
 namespace nereid::simulator {
 namespace {
@@ -41,6 +42,11 @@ llvm::MutableArrayRef<llvm::Use> carriedOperands(Instruction &it) {
     return all.take_front(isNarrow(all[0]) ? 1 : 0);
   case Instruction::Select:
     return all.drop_front();
+  case Instruction::Call: {
+    llvm::Intrinsic::ID id = llvm::cast<llvm::CallInst>(it).getIntrinsicID();
+    return all.take_front(isGlobalPointer(&it) && id == llvm::Intrinsic::amdgcn_readfirstlane ? 1
+                                                                                              : 0);
+  }
   default:
     return {};
   }
@@ -158,6 +164,7 @@ private:
       Value *ifSet = operand(1);
       return builder.CreateSelect(it.getOperand(0), ifSet, operand(2));
     }
+    case Instruction::Call:
     case Instruction::GetElementPtr: {
       Instruction *twin = it.clone();
       for (unsigned index = 0; index < it.getNumOperands(); ++index)

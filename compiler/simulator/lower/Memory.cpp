@@ -146,7 +146,6 @@ Word applyAtomic(AtomicOp op, Type type, Word old, Word value, Word replacement)
 
 Rows load(Builder &b, const Access &access) {
   return b.effect(begin(b, access, {}), access.count, [access](Instance &x) {
-    x.block.polled |= access.polls;
     Buffer buffer;
     for (unsigned lane : Lanes{x.lanes}) {
       if (!move(x, access, lane, buffer, false))
@@ -154,6 +153,8 @@ Rows load(Builder &b, const Access &access) {
       for (unsigned index = 0; index < access.count; ++index)
         x.out(index)[lane] = buffer.get(index, access.elementBytes);
     }
+    if (access.polls)
+      x.block.notePoll(x.first(0), x.out(0)[*Lanes{x.lanes}]);
     return Step::Next;
   });
 }
@@ -173,7 +174,6 @@ void store(Builder &b, const Access &access, const Rows &values) {
 
 Rows atomic(Builder &b, const Access &access, AtomicOp op, Type type, const Rows &values) {
   return b.effect(begin(b, access, values), access.count, [access, op, type](Instance &x) {
-    x.block.polled = true;
     unsigned replacements = op == AtomicOp::CompareSwap ? 1 + access.count : 1;
     Buffer before, after;
     for (unsigned lane : Lanes{x.lanes}) {
@@ -188,6 +188,7 @@ Rows atomic(Builder &b, const Access &access, AtomicOp op, Type type, const Rows
       if (!writeBack(x, access, lane, after))
         return Step::Faulted;
     }
+    x.block.notePoll(x.first(0), x.out(0)[*Lanes{x.lanes}]);
     return Step::Next;
   });
 }

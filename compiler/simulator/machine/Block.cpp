@@ -5,6 +5,8 @@ namespace nereid::simulator {
 namespace {
 
 constexpr unsigned kRoundsPerSlice = 256;
+/// A program that keeps reading one value gives up the rest of its slice.
+constexpr unsigned kPollsPerSlice = 8;
 
 bool isLive(const Wave &wave) { return wave.live != 0; }
 
@@ -57,7 +59,8 @@ void Block::start(std::array<uint32_t, 3> position) {
 
 Block::State Block::runSlice() {
   polled = false;
-  for (unsigned round = 0; round < kRoundsPerSlice; ++round) {
+  repeatedPolls = 0;
+  for (unsigned round = 0; round < kRoundsPerSlice && repeatedPolls < kPollsPerSlice; ++round) {
     bool progressed = false;
     for (Wave &wave : waves) {
       Turn turn = isLive(wave) ? runWave(wave) : Turn::Blocked;
@@ -100,6 +103,12 @@ void Block::reportDeadlock() {
     if (isLive(wave) && std::exchange(last, wave.current.pc) != wave.current.pc)
       message += code.note(siteOf(wave), describeWait(wave));
   fail(Fault::Kind::Deadlock, siteOf(first), message);
+}
+
+void Block::notePoll(Word address, Word value) {
+  polled = true;
+  repeatedPolls = lastPoll == std::pair(address, value) ? repeatedPolls + 1 : 0;
+  lastPoll = {address, value};
 }
 
 bool Block::isStuck() {

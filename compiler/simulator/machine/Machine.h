@@ -99,6 +99,8 @@ public:
   /// Whether it was in this very state after an earlier slice, with global memory as it is now.
   bool isStuck();
   void reportStuck();
+  /// Records a read of something that another program may be about to write.
+  void notePoll(Word address, Word value);
 
   Agent addAgent(AgentKind kind, uint32_t owner);
   std::string describe(Stamp stamp) const;
@@ -115,7 +117,7 @@ public:
   std::map<Word, TransactionBarrier> transactionBarriers;
   std::vector<std::pair<AgentKind, uint32_t>> agents;
   uint32_t freeRegisters = 0; ///< For each lane of a wave, after `setmaxnreg.dec`.
-  bool polled = false;        ///< It has read something that another program may be about to write.
+  bool polled = false;        ///< In its latest slice.
 
 private:
   enum class Turn : uint8_t { Progressed, Blocked, Faulted };
@@ -127,6 +129,8 @@ private:
   void reportDeadlock();
 
   std::vector<Word> registers;
+  std::pair<Word, Word> lastPoll;
+  uint32_t repeatedPolls = 0;
   uint64_t seenVersion = 0;
   std::unordered_set<size_t> seenStates;
 };
