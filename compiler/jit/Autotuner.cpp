@@ -6,6 +6,7 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <cmath>
 #include <set>
 
 namespace nereid::jit {
@@ -365,12 +366,16 @@ Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction
   if (!saved)
     return saved.error();
 
+  if (*saved)
+    latest = *saved;
+
   Device device = stream.device();
   bool isCapturing = isBeingCaptured(stream);
   if (*saved || device.isSimulated() || kernel.unit.isFrozen() || isCapturing) {
     Candidates order = *candidates;
-    if (*saved)
-      order.insert(order.begin(), *saved);
+    for (const Config *preferred : {latest, *saved})
+      if (llvm::is_contained(*candidates, preferred))
+        order.insert(order.begin(), preferred);
     std::optional<Error> firstFailure;
     for (const Config *config : order) {
       Frame applied = frame;
@@ -390,6 +395,7 @@ Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction
   if (Status status = race(stream, grid, call, *trials); !status)
     return status.error();
   const Trial &best = trials->front();
+  latest = best.config;
   report(TuningEvent::Kind::Chosen, *best.config, 0, 1, best.milliseconds);
   asked.values = best.config->values;
   asked.options = best.config->options;

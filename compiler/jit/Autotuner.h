@@ -24,7 +24,7 @@ public:
 
   /// Puts the best configuration's values into `frame`. The first launch with each key looks for a
   /// saved choice, or else times every configuration. Where nothing can be timed (in the simulator,
-  /// under graph capture, in a frozen module) it takes the first that is usable.
+  /// under graph capture, in a frozen module) it takes the latest choice, or the first usable one.
   Status configure(const Stream &stream, GridFunction grid, const Call &call, Frame &frame);
   /// Prepares the saved choice, or else every configuration that fits.
   Status prepare(Device device, const Call &call, const Frame &frame);
@@ -71,6 +71,7 @@ private:
   bool keyNeedsHeuristics = false;
 
   std::mutex tuningMutex;
+  const Config *latest = nullptr; ///< The last real choice: the best guess for an untimed key.
   std::shared_mutex tableMutex;
   llvm::StringMap<const Config *> chosen;
 };

@@ -1,7 +1,7 @@
 nereid_component(jit LINKS nereid_pipeline nereid_frontend nereid_simulator)
 target_include_directories(nereid_jit PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
-set_source_files_properties(Module.cpp PROPERTIES COMPILE_DEFINITIONS
-                                                  NEREID_VERSION="${PROJECT_VERSION}")
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/compiler/jit/Version.h
+     CONTENT "#define NEREID_VERSION \"@PROJECT_VERSION@\"\n")
 # The disk cache is keyed on the build id of the binary that holds the compiler.
 target_link_options(nereid_jit INTERFACE LINKER:--build-id=fast)
 

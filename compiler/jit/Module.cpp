@@ -3,6 +3,7 @@
 #include "compiler/jit/Inspection.h"
 #include "compiler/jit/Signatures.h"
 #include "compiler/jit/Timer.h"
+#include "compiler/jit/Version.h"
 #include "runtime/HostDevice.h"
 
 #include <llvm/ADT/STLExtras.h>

@@ -39,7 +39,7 @@ Result<Assembled> runPtxas(const KernelImage &image) {
   Result<std::string> log = readFile(logPath);
   if (exitCode != 0 || !log)
     return Error("'" + *program + "' failed on '" + image.name + "': " + failure +
-                 (log ? *log : ""));
+                 (log ? llvm::StringRef(*log).trim().str() : ""));
   Result<std::string> cubin = readFile(output);
   if (!cubin)
     return cubin.error();

@@ -3,6 +3,7 @@
 #include "compiler/jit/Autotuner.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/Sequence.h>
 
 namespace nereid::jit {
 namespace {

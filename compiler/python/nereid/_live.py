@@ -64,7 +64,7 @@ def _spell(value: Any) -> str | None:
         return repr(value)
     for kind in (int, str):
         if isinstance(value, kind):
-            return kind.__repr__(value)  # type: ignore[arg-type]
+            return kind.__repr__(value)
     if isinstance(value, float):
         return f"float('{float(value)!r}')"
     if isinstance(value, tuple | list):

@@ -54,11 +54,11 @@ std::string formatResources(std::span<const Column> columns) {
 }
 
 std::string formatText(std::span<const Column> columns, size_t targetCount) {
-  std::vector<std::pair<SourceRemark, std::string>> all;
+  std::vector<std::pair<SourceRemark, const CompiledKernel *>> all;
   Findings remarks, notes;
   for (const auto &[kernel, resources] : columns) {
     for (SourceRemark &remark : kernel.remarks())
-      all.emplace_back(std::move(remark), kernel.target());
+      all.emplace_back(std::move(remark), &kernel);
     for (const std::string &guard : resources.guards)
       notes.add("note: a launch takes this code if " + guard, kernel.target());
     for (const std::string &note : resources.assemblerNotes)
@@ -68,8 +68,8 @@ std::string formatText(std::span<const Column> columns, size_t targetCount) {
     const SourceRemark &remark = entry.first;
     return std::tie(remark.file, remark.line, remark.column, remark.message, entry.second);
   });
-  for (const auto &[remark, target] : all)
-    remarks.add(remark.rendered, target);
+  for (const auto &[remark, kernel] : all)
+    remarks.add(remark.rendered, kernel->target());
   const CompiledKernel &first = columns.front().kernel;
   std::string text =
       concat(first.name(), "(", first.signature(), ")\n\n", formatResources(columns));

@@ -93,6 +93,15 @@ TEST_F(Tuning, NothingIsTimedUnderCaptureOrOnceFrozen) {
   EXPECT_EQ(compiles.size(), 1);
 }
 
+TEST_F(Tuning, AFrozenModuleGivesANewKeyTheLatestChoice) {
+  Module module = load();
+  Kernel bump = *module.kernel("bump");
+  ASSERT_TRUE(succeeds(launch(bump, gpus[0], 1024)));
+  ASSERT_TRUE(succeeds(module.freeze()));
+  ASSERT_TRUE(succeeds(launch(bump, gpus[0], 4096)));
+  EXPECT_EQ(std::pair(count(Kind::Chosen), control->last.threads), std::pair(1UL, 64U));
+}
+
 TEST_F(Tuning, AFileThatCannotBeReadIsAnErrorAndIsLeftAlone) {
   const std::pair<std::string, const char *> cases[] = {
       {R"({"format": "nereid-tuning", "version": 2, "choices": []})", "of version 2"},
