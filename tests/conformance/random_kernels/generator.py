@@ -159,6 +159,9 @@ class Generator:
 
     def add_reduction(self) -> None:
         x = self.tile()
+        if self.chance(0.2):
+            x = self.load((self.choices.choice([512, 2048, MAX_ELEMENTS]),), self.choices.choice(["float32", "int32", "int16"]))
+            x = op.where(self.condition(x.shape), x, op.cast(op.binary(self.index(x.shape), "&", 3), x.dtype))
         name = self.choices.choice(["sum", "sum", "sum", "max", "min", "argmax", "argmin", "max" if is_float(x.dtype) else "xor_sum"])
         axis = None if self.chance(0.1) and "arg" not in name else self.choices.randrange(len(x.shape))
         keep = self.chance(0.5)
