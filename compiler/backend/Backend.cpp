@@ -12,6 +12,8 @@
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/PassInstrumentation.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Transforms/Scalar/DCE.h>
 #include <llvm/Transforms/Scalar/EarlyCSE.h>
 #include <llvm/Transforms/Scalar/SROA.h>
@@ -23,6 +25,30 @@ namespace {
 /// Version 6 needs ROCm 6.3.
 constexpr unsigned kCodeObjectVersion = 500;
 
+/// Leaves out the back ends' passes that cost time and find nothing: there are no variables to
+/// track, and the emitter has already shared the common parts of addresses.
+class CodePasses final : public llvm::legacy::PassManager {
+public:
+  explicit CodePasses(const Target &target) : hasAssembler(target.isNvidia()) {}
+
+  void add(llvm::Pass *pass) override {
+    constexpr llvm::StringLiteral kSkipped[] = {"livedebugvalues", "nary-reassociate", "slsr"};
+    // ptxas does the work of these again.
+    constexpr llvm::StringLiteral kRepeated[] = {
+        "loop-reduce", "canon-freeze",          "speculative-execution", "early-cse",
+        "consthoist",  "load-store-vectorizer", "machine-cse",           "machine-sink"};
+    std::unique_ptr<llvm::Pass> owned(pass);
+    const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    llvm::StringRef name = info ? info->getPassArgument() : "";
+    if (!llvm::is_contained(kSkipped, name) &&
+        !(hasAssembler && llvm::is_contained(kRepeated, name)))
+      PassManager::add(owned.release());
+  }
+
+private:
+  bool hasAssembler;
+};
+
 Result<std::string> generate(llvm::Module &module, const Target &target,
                              llvm::CodeGenFileType kind) {
   Result<Machine> machine = borrowMachine(target);
@@ -32,7 +58,7 @@ Result<std::string> generate(llvm::Module &module, const Target &target,
   llvm::SmallString<0> code;
   {
     llvm::raw_svector_ostream stream(code);
-    llvm::legacy::PassManager passes;
+    CodePasses passes(target);
     if ((*machine)->addPassesToEmitFile(passes, stream, nullptr, kind, /*DisableVerify=*/true))
       return Error("LLVM cannot emit code for " + std::string(target.name), Error::Kind::Internal);
     passes.run(module);

@@ -169,6 +169,8 @@ void emitGroupProduct(Emitter &emitter, wave::MmaOp op, const Product &product, 
   }
 
   bool startsFromZero = isZeroFill(op.getAccumulator());
+  uint32_t lastDepth = ((1U << product.k) - 1) & ~maskOf(product.depthBits);
+  llvm::DenseMap<uint32_t, llvm::SmallVector<GroupMultiply, 0>> chains;
   isa.fenceGroup();
   forEachInstruction(
       product, layout, slots, result,
@@ -181,7 +183,8 @@ void emitGroupProduct(Emitter &emitter, wave::MmaOp op, const Product &product, 
         multiply.rhsDescriptor = rhs.at(index, depth);
         multiply.rhsTransposed = rhs.isTransposed;
         multiply.accumulates = builder.getInt1(!startsFromZero || depth != 0);
-        return isa.multiplyGroup(multiply, accumulator);
+        chains[index].push_back(multiply);
+        return depth == lastDepth ? isa.multiplyGroup(chains[index], accumulator) : accumulator;
       });
   isa.commitGroup();
 }

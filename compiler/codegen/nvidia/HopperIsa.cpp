@@ -114,31 +114,35 @@ void NvidiaIsa::fenceAsyncProxy() { Ptx(builder, "fence.proxy.async.shared::cta"
 void NvidiaIsa::fenceGroup() { Ptx(builder, "wgmma.fence.sync.aligned").convergent().emit(); }
 
 // PTX ISA, "Asynchronous Multiply-and-Accumulate Instruction: wgmma.mma_async".
-Scalars NvidiaIsa::multiplyGroup(const GroupMultiply &multiply,
+Scalars NvidiaIsa::multiplyGroup(llvm::ArrayRef<GroupMultiply> chain,
                                  llvm::ArrayRef<Value *> accumulator) {
-  unsigned bits = multiply.lhsType.getIntOrFloatBitWidth();
-  bool isInteger = multiply.lhsType.isInteger();
-  Ptx ptx(builder, "wgmma.mma_async.sync.aligned.m64n" + llvm::Twine(multiply.columns) + "k" +
+  const GroupMultiply &first = chain.front();
+  unsigned bits = first.lhsType.getIntOrFloatBitWidth();
+  bool isInteger = first.lhsType.isInteger();
+  Ptx ptx(builder, "wgmma.mma_async.sync.aligned.m64n" + llvm::Twine(first.columns) + "k" +
                        llvm::Twine(kGroupDepthBits / bits) + (isInteger ? ".s32" : ".f32") +
-                       operandSuffix(multiply.lhsType) + operandSuffix(multiply.rhsType));
-
-  Value *accumulates = multiply.accumulates ? multiply.accumulates : builder.getTrue();
-  if (accumulates == builder.getFalse())
-    ptx.results(isInteger ? builder.getInt32Ty() : builder.getFloatTy(), multiply.columns / 2);
+                       operandSuffix(first.lhsType) + operandSuffix(first.rhsType));
+  if (first.accumulates == builder.getFalse())
+    ptx.results(isInteger ? builder.getInt32Ty() : builder.getFloatTy(), first.columns / 2);
   else
     ptx.results(accumulator);
-  if (multiply.lhsDescriptor)
-    ptx.inputs(multiply.lhsDescriptor);
-  else
-    ptx.inputs(multiply.lhsWords);
-  ptx.inputs(multiply.rhsDescriptor).input(accumulates);
 
-  if (!isInteger)
-    ptx.literal("1, 1"); // Neither operand is negated.
-  if (bits == 16) {
+  for (const GroupMultiply &multiply : chain) {
+    if (&multiply != &first)
+      ptx.again();
     if (multiply.lhsDescriptor)
-      ptx.literal(multiply.lhsTransposed ? "1" : "0");
-    ptx.literal(multiply.rhsTransposed ? "1" : "0");
+      ptx.inputs(multiply.lhsDescriptor);
+    else
+      ptx.inputs(multiply.lhsWords);
+    ptx.inputs(multiply.rhsDescriptor)
+        .input(multiply.accumulates ? multiply.accumulates : builder.getTrue());
+    if (!isInteger)
+      ptx.literal("1, 1"); // Neither operand is negated.
+    if (bits == 16) {
+      if (multiply.lhsDescriptor)
+        ptx.literal(multiply.lhsTransposed ? "1" : "0");
+      ptx.literal(multiply.rhsTransposed ? "1" : "0");
+    }
   }
   return ptx.convergent().emit();
 }

@@ -79,7 +79,10 @@ public:
   void fenceAsyncProxy();
 
   void fenceGroup();
-  Scalars multiplyGroup(const GroupMultiply &multiply, llvm::ArrayRef<llvm::Value *> accumulator);
+  /// Products of one shape into one accumulator. LLVM's time goes with the number of operands of
+  /// each statement, so they make a single one.
+  Scalars multiplyGroup(llvm::ArrayRef<GroupMultiply> chain,
+                        llvm::ArrayRef<llvm::Value *> accumulator);
   void commitGroup();
   /// `wgmma.wait_group`. The values are tied through it, so that their uses stay behind it.
   Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values);

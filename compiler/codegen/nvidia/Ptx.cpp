@@ -86,6 +86,13 @@ Ptx &Ptx::tensor(Value *map, llvm::ArrayRef<Value *> coordinates) {
   return literal("[" + first + ", {" + names(coordinates) + "}]");
 }
 
+Ptx &Ptx::again() {
+  text += ";\n\t" + opcode;
+  hasOperand = false;
+  writesEarly = true;
+  return literal(braced(registers(0, resultTypes.size()), resultTypes.size()));
+}
+
 Ptx &Ptx::convergent() {
   isConvergent = true;
   return *this;
@@ -105,7 +112,7 @@ Scalars Ptx::emit(Value *predicate) {
 
   std::string constraints;
   for (llvm::Type *type : resultTypes)
-    constraints += {'=', constraintOf(type), ','};
+    constraints += std::string(writesEarly ? "=&" : "=") + constraintOf(type) + ',';
   for (Value *argument : arguments)
     constraints += {constraintOf(argument->getType()), ','};
   for (unsigned i = 0; i < tied.size(); ++i)

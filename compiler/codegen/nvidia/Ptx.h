@@ -13,7 +13,8 @@ namespace nereid::codegen {
 /// effects, so LLVM keeps their order.
 class Ptx {
 public:
-  Ptx(Builder &builder, const llvm::Twine &opcode) : builder(builder), text(opcode.str()) {}
+  Ptx(Builder &builder, const llvm::Twine &opcode)
+      : builder(builder), opcode(opcode.str()), text(this->opcode) {}
 
   /// One operand of `count` registers that are only written.
   Ptx &results(llvm::Type *type, unsigned count);
@@ -29,6 +30,9 @@ public:
   /// `[map, {x,y}]`
   Ptx &tensor(llvm::Value *map, llvm::ArrayRef<llvm::Value *> coordinates);
   Ptx &literal(const llvm::Twine &operand);
+  /// Starts another instruction with the same opcode and results.
+  Ptx &again();
+
   /// Says that the lanes of a wave run it together, so control flow may not split them.
   Ptx &convergent();
   /// Puts the instruction in a scope of its own, between two texts.
@@ -41,6 +45,7 @@ private:
   std::string names(llvm::ArrayRef<llvm::Value *> values);
 
   Builder &builder;
+  std::string opcode;
   std::string text;
   std::string ending = ";";
   llvm::SmallVector<llvm::Type *, 4> resultTypes;
@@ -48,6 +53,7 @@ private:
   Scalars tied;
   bool hasOperand = false;
   bool isConvergent = false;
+  bool writesEarly = false; ///< Results are written before all inputs are read.
 };
 
 } // namespace nereid::codegen
