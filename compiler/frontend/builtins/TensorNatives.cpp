@@ -1,5 +1,6 @@
 // The builtins that map to one operation of the tensor builder.
 #include "compiler/frontend/builtins/Native.h"
+#include "compiler/frontend/builtins/TransformNatives.h"
 
 using llvm::StringRef;
 using llvm::Twine;
@@ -288,6 +289,9 @@ constexpr NamedNative kNatives[] = {
     {"_device_print", print},
     {"_device_assert", check},
     {"inline_asm_elementwise", inlineAssembly},
+    {"gradient", gradientNative},
+    {"bounds", boundsNative},
+    {"depends_on", dependsNative},
 
 };
 

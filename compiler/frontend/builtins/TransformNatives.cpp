@@ -1,0 +1,90 @@
+#include "compiler/frontend/builtins/TransformNatives.h"
+
+#include "compiler/frontend/typing/Transforms.h"
+
+namespace nereid::frontend {
+namespace {
+
+/// What the author wrote to get an op.
+std::string spell(mlir::Operation *op) {
+  if (auto math = llvm::dyn_cast<tile::MathOp>(op))
+    return "'" + math.getFunction().str() + "'";
+  if (llvm::isa<mlir::scf::ForOp, mlir::scf::WhileOp>(op))
+    return "a run-time loop; 'tl.static_range' would do";
+  if (llvm::isa<mlir::scf::IfOp>(op))
+    return "a branch that writes memory";
+  if (llvm::isa<tile::ReduceOp>(op))
+    return "a reduction other than a sum, a maximum or a minimum";
+  if (llvm::isa<tile::InlineAsmOp>(op))
+    return "inline assembly";
+  if (llvm::isa<mlir::arith::RemFOp>(op))
+    return "'%'";
+  return "'" + op->getName().stripDialect().str() + "'";
+}
+
+/// Fails at the source line that built `op`.
+Object failAt(Evaluator &evaluator, mlir::Operation *op, const std::string &message) {
+  auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  for (const Module *module : evaluator.reads)
+    if (place && module->file() && place.getFilename() == module->file()->name())
+      return evaluator.failUnknown(Object::unknown(
+          {.diagnostics = {{module->file(), {place.getLine(), place.getColumn()}, message}}}));
+  return evaluator.fail(message);
+}
+
+/// What reads a repeated scalar is built on the scalar, so the tile has no uses to follow.
+bool checkTraceable(Call &call, size_t index, const Object &source) {
+  if (source.isTensor() && source.tensor().value.getDefiningOp<tile::SplatOp>())
+    call.expected(index, "the scalar itself, not a tile that repeats it,", source);
+  return !call.failed();
+}
+
+} // namespace
+
+Object gradientNative(Call &call) {
+  TensorBuilder::Tensors operands{call.tensor(0), call.tensor(1), call.tensor(2)};
+  for (size_t index : {0, 1})
+    if (!operands[index].type.isFloat())
+      return call.expected(index, "floats", call[index]);
+  if (!checkTraceable(call, 1, call[1]))
+    return {};
+  auto slopes = [&](llvm::StringRef function, Tensor result, llvm::ArrayRef<Tensor> inputs) {
+    Arguments arguments{{Object::ofString(function.str()), result}};
+    llvm::append_range(arguments.positional, inputs);
+    Object rule = call.evaluator.prelude("_slopes", "slopes");
+    return call.tensorsOf(0, call.evaluator.call(rule, std::move(arguments)));
+  };
+  Gradient gradient = differentiate(call.builder(), operands[0], operands[1], operands[2], slopes);
+  if (gradient.obstacle)
+    return failAt(call.evaluator, gradient.obstacle,
+                  "cannot differentiate " + spell(gradient.obstacle));
+  return gradient.value;
+}
+
+Object boundsNative(Call &call) {
+  Tensor result = call.tensor(0);
+  if (!result.type.isSigned() && !result.type.isBool())
+    return call.expected(0, "signed integers or bools", call[0]);
+  llvm::SmallVector<Extent> extents;
+  for (const Object &pair : call[1].items()) {
+    auto isPosition = [](const Object &end) { return end.isTensor() && end.dtype().isSigned(); };
+    if (!pair.isSequence() || pair.items().size() != 2 || !llvm::all_of(pair.items(), isPosition))
+      return call.expected(1, "pairs of run-time signed integers", pair);
+    checkTraceable(call, 1, pair[0]);
+    Tensor first = pair[0].tensor();
+    extents.push_back({first, call.builder().broadcastTo(pair[1].tensor(), first.shape())});
+  }
+  if (call.failed())
+    return {};
+  auto [low, high] = bound(call.builder(), result, extents);
+  return Object::ofTuple(
+      {call.builder().cast(low, result.type), call.builder().cast(high, result.type)});
+}
+
+Object dependsNative(Call &call) {
+  return Object::ofBool(checkTraceable(call, 1, call[1]) && call[0].isTensor() &&
+                        call[1].isTensor() &&
+                        dependsOn(call[0].tensor().value, call[1].tensor().value));
+}
+
+} // namespace nereid::frontend
