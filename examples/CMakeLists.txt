@@ -18,3 +18,10 @@ endfunction()
 nereid_example(vector-add vector_add)
 nereid_example(nereid-demo demo)
 nereid_example(transformer-block transformer)
+
+# It reads its hooks at run time, from the folder that it is given.
+add_executable(attention-example attention/main.cpp)
+target_link_libraries(attention-example PRIVATE Nereid::jit)
+set_target_properties(attention-example PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+add_test(NAME attention-example COMMAND attention-example ${CMAKE_CURRENT_SOURCE_DIR}/attention)
+set_tests_properties(attention-example PROPERTIES ENVIRONMENT NEREID_CACHE_DIR=)

@@ -127,6 +127,8 @@ Status BundleBuilder::add(std::span<const Entry> entries) {
           completeSignature(*entry.kernel.dispatcher(), entry.signature, target, entry.options);
       if (!completions)
         return completions.error();
+      if (entry.parsed)
+        completions->all.front().request.signature = *entry.parsed;
       if (!completions->areChoices)
         jobs.push_back({&entry, std::move(*completions)});
       else

@@ -1,4 +1,5 @@
 nereid_component(jit LINKS nereid_pipeline nereid_frontend nereid_simulator)
+target_link_libraries(nereid_jit PRIVATE nereid_attention)
 target_include_directories(nereid_jit PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/compiler/jit/Version.h
      CONTENT "#define NEREID_VERSION \"@PROJECT_VERSION@\"\n")

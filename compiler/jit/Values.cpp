@@ -114,6 +114,12 @@ Assumption assume(const ParameterInfo &parameter, const Argument &value) {
   return {Entry::Scalar, type, 1};
 }
 
+/// The elements of a tuple are specialised only as far as the tuple is.
+ParameterInfo elementOf(const ParameterInfo &tuple) {
+  return {.doNotSpecialize = tuple.doNotSpecialize,
+          .doNotSpecializeOnAlignment = tuple.doNotSpecializeOnAlignment};
+}
+
 bool isPassed(const Argument &value) {
   return isInteger(value) || value.kind() == Kind::Pointer || value.kind() == Kind::Bool ||
          value.kind() == Kind::Float;
@@ -242,7 +248,8 @@ Result<SignatureEntry> specialize(const ParameterInfo &parameter, const Argument
     return entry;
   }
   if (value.kind() == Kind::Tuple && !Descriptor::marks(value))
-    return mapTuple(value, [](const Argument &element) { return specialize({}, element); });
+    return mapTuple(
+        value, [&](const Argument &element) { return specialize(elementOf(parameter), element); });
   if (!isPassed(value))
     return toConstant(value);
   auto [kind, type, divisor] = assume(parameter, value);
@@ -264,10 +271,9 @@ void appendSpecialization(Key &key, const ParameterInfo &parameter, const Argume
   }
   if (value.kind() != Kind::Tuple || Descriptor::marks(value))
     return appendConstant(key, value);
-  static const ParameterInfo kPlain;
   key.push_back('(');
   for (const Argument &element : value.elements())
-    appendSpecialization(key, kPlain, element);
+    appendSpecialization(key, elementOf(parameter), element);
   key.push_back(')');
 }
 

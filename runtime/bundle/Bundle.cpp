@@ -51,20 +51,6 @@ struct Placement {
   std::unique_ptr<Placement> next;
 };
 
-Result<std::string> readFile(const std::string &path) {
-  std::string bytes;
-  std::FILE *file = std::fopen(path.c_str(), "rbe");
-  char block[16384];
-  while (size_t count = file ? std::fread(block, 1, sizeof block, file) : 0)
-    bytes.append(block, count);
-  int failure = !file || std::ferror(file) ? errno : 0;
-  if (file)
-    std::fclose(file);
-  if (failure != 0)
-    return Error("cannot read " + path + ": " + std::generic_category().message(failure));
-  return bytes;
-}
-
 } // namespace
 
 struct Bundle::KernelState {
@@ -170,8 +156,22 @@ Status Bundle::Kernel::launch(const Stream &stream, const GridChoice &grid,
   return outcome ? Status() : outcome.error();
 }
 
+Result<std::string> readBundleFile(const std::string &path) {
+  std::string bytes;
+  std::FILE *file = std::fopen(path.c_str(), "rbe");
+  char block[16384];
+  while (size_t count = file ? std::fread(block, 1, sizeof block, file) : 0)
+    bytes.append(block, count);
+  int failure = !file || std::ferror(file) ? errno : 0;
+  if (file)
+    std::fclose(file);
+  if (failure != 0)
+    return Error("cannot read " + path + ": " + std::generic_category().message(failure));
+  return bytes;
+}
+
 Result<Bundle> Bundle::load(const std::string &path) {
-  Result<std::string> bytes = readFile(path);
+  Result<std::string> bytes = readBundleFile(path);
   if (!bytes)
     return bytes.error();
   Result<Bundle> bundle = parse(*bytes);

@@ -73,9 +73,9 @@ std::optional<std::string_view> toText(PyObject *text) {
 }
 
 std::nullopt_t Converter::refuse(size_t parameter, const std::string &why) const {
-  std::string name = parameter < handle.parameters.size() ? "'" + handle.parameters[parameter] + "'"
-                                                          : std::to_string(parameter + 1);
-  raise(Error("argument " + name + " of '" + handle.kernel.name() + "' " + why));
+  std::string name = parameter < parameters.size() ? "'" + parameters[parameter] + "'"
+                                                   : std::to_string(parameter + 1);
+  raise(Error("argument " + name + " of '" + std::string(function) + "' " + why));
   return std::nullopt;
 }
 
@@ -261,6 +261,14 @@ std::optional<TensorInfo> Converter::describe(size_t parameter, const void *addr
     return TensorInfo{std::move(*shape), std::move(*strides), storageOf(record)};
   PyErr_Clear();
   return std::nullopt;
+}
+
+std::vector<std::span<std::byte>> Converter::hostStorage() const {
+  std::vector<std::span<std::byte>> storage;
+  for (const Pointer &pointer : pointers)
+    if (pointer.record && !storageOf(pointer.record).empty())
+      storage.push_back(storageOf(pointer.record));
+  return storage;
 }
 
 bool Converter::finish() const {

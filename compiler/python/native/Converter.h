@@ -11,7 +11,11 @@ namespace nereid::python {
 /// `nereid._values.convert`. A member that fails has set an exception.
 class Converter {
 public:
-  explicit Converter(const KernelHandle &handle) : handle(handle) { pointers.reserve(16); }
+  /// The names are for messages.
+  Converter(std::string_view function, std::span<const std::string> parameters)
+      : function(function), parameters(parameters) {
+    pointers.reserve(16);
+  }
 
   /// `value` must outlive the converter.
   std::optional<Argument> convert(size_t parameter, PyObject *value, unsigned depth = 0);
@@ -21,6 +25,8 @@ public:
   bool addReachable(PyObject *arrays);
   /// For `Call::describe`. It takes the interpreter lock itself.
   std::optional<TensorInfo> describe(size_t parameter, const void *address) const;
+  /// The allocations behind all the host arrays so far.
+  std::vector<std::span<std::byte>> hostStorage() const;
   /// Runs the checks that conversions left for after the launch.
   bool finish() const;
 
@@ -44,7 +50,8 @@ private:
   std::optional<Device> findDevice(const Pointer &pointer) const;
   std::nullopt_t refuse(size_t parameter, const std::string &why) const;
 
-  const KernelHandle &handle;
+  std::string_view function;
+  std::span<const std::string> parameters;
   std::vector<Pointer> pointers;
   std::forward_list<std::vector<Argument>> tuples;
   std::forward_list<TensorDescriptor> descriptors;

@@ -1,4 +1,5 @@
 // The module `nereid._native`. `_native.pyi` gives the signatures.
+#include "compiler/python/native/Attention.h"
 #include "compiler/python/native/Converter.h"
 #include "compiler/python/native/Launch.h"
 
@@ -272,6 +273,9 @@ PyMethodDef methods[] = {
     {"binary", binary, METH_O, nullptr},
     {"remarks", remarks, METH_O, nullptr},
     {"resources", resources, METH_O, nullptr},
+    {"compose_attention", composeAttention, METH_O, nullptr},
+    {"has_softmax", hasSoftmax, METH_O, nullptr},
+    {"attend", attend, METH_VARARGS, nullptr},
     {},
 };
 

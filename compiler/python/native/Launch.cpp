@@ -121,7 +121,8 @@ PyObject *toPython(const Argument &value) {
 /// One launch's Python values, sorted.
 struct Invocation {
   explicit Invocation(const KernelHandle &handle)
-      : handle(handle), converter(handle), given(handle.names.size()) {}
+      : handle(handle), converter(handle.kernel.name(), handle.parameters),
+        given(handle.names.size()) {}
 
   bool readPositional(std::span<PyObject *const> values);
   bool readKeywords(PyObject *keywords, PyObject *const *values);

@@ -1,8 +1,10 @@
 """Modules, kernels and compiled code."""
 
+import itertools
 import os
 import sys
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
@@ -97,11 +99,17 @@ class Kernel:
 class Module:
     """A parsed file. Its jit functions are its attributes, and also its items."""
 
+    # A module's serial number stands for it where only numbers can go, as in a PyTorch graph.
+    _serials = itertools.count()
+    _alive: "weakref.WeakValueDictionary[int, Module]" = weakref.WeakValueDictionary()
+
     def __init__(self, name: Path, source: str | None, options: ModuleOptions) -> None:
         if unknown := options.keys() - ModuleOptions.__annotations__.keys():
             raise Error(f"there is no option {min(unknown)!r}")
         cache_dir = options.get("cache_dir")
         self._name = os.fspath(name)
+        self._serial = next(Module._serials)
+        Module._alive[self._serial] = self
         self._kernels: dict[str, Kernel] = {}
         self._handle = _native.load(
             os.fsencode(name),

@@ -5,7 +5,7 @@
 namespace nereid::cli {
 namespace {
 
-enum Commands : uint8_t {
+enum Commands : uint16_t {
   Compile = 1 << 0,
   Run = 1 << 1,
   Check = 1 << 2,
@@ -14,6 +14,9 @@ enum Commands : uint8_t {
   List = 1 << 5,
   Devices = 1 << 6,
   Bundle = 1 << 7,
+  Mask = 1 << 8,
+  Attention = 1 << 9,
+  Variants = Mask | Attention,
   Launching = Run | Check | Bench,
   Compiling = Compile | Report | Launching,
 };
@@ -38,6 +41,10 @@ constexpr Command kCommands[] = {
      "show resources, occupancy, and what was or was not optimised"},
     {"list", List, "FILE", "list a file's kernels and their parameters"},
     {"bundle", Bundle, "BUNDLE...", "list or merge bundles, and generate their launchers"},
+    {"mask", Mask, "FILE [extra=(VALUE,...)]...",
+     "draw the blocks that an attention variant skips"},
+    {"attention", Attention, "[FILE [extra=(VALUE,...)]]... --target T[,T...] -o OUT",
+     "compile an attention variant into a bundle"},
     {"devices", Devices, "", "list the GPUs of both vendors"},
 };
 
@@ -107,6 +114,32 @@ bool setNumber(Parser &parser, const std::string &value) {
   return number && *number >= 0;
 }
 
+/// One positive number for both sides, or one for each.
+template <auto Field>
+bool setSides(Parser &parser, const std::string &value) {
+  std::vector<std::string> parts = splitList(value);
+  if (parts.empty() || parts.size() > 2)
+    return false;
+  VariantOptions::Sides &sides = parser.line.variant.*Field;
+  sides = {parseNumber<unsigned>(parts.front()).value_or(0),
+           parseNumber<unsigned>(parts.back()).value_or(0)};
+  return sides[0] > 0 && sides[1] > 0;
+}
+
+template <auto Field>
+bool setIndex(Parser &parser, const std::string &value) {
+  std::optional<uint16_t> number = parseNumber<uint16_t>(value);
+  parser.line.variant.*Field = number.value_or(0);
+  return number.has_value();
+}
+
+template <auto Field>
+bool setType(Parser &parser, const std::string &value) {
+  std::optional<ScalarType> type = parseScalarType(value);
+  parser.line.variant.*Field = type.value_or(ScalarType::BF16);
+  return type.has_value();
+}
+
 struct Flag {
   std::string_view shortName, longName;
   std::string_view value; ///< Empty if it takes none.
@@ -124,7 +157,7 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text v) { return p.name(v); }},
   {"-s", "--signature", "SIGNATURE", Compile | Report, "such as '*fp16:16, i32, 128'; a bundle may have several",
    [](Parser &p, Text v) { return p.signature(v); }},
-  {"-t", "--target", "T[,T...]", Compile | Report | Run | Check, "such as sm_90a or gfx942, or 'all'",
+  {"-t", "--target", "T[,T...]", Compile | Report | Run | Check | Variants, "such as sm_90a or gfx942, or 'all'",
    [](Parser &p, Text v) {
      for (const std::string &name : v == "all" ? targetNames() : splitList(v))
        p.line.targets.push_back(name);
@@ -138,9 +171,9 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text v) { return p.count(&Options::maxRegisters, v); }},
   {"", "--no-reassociate", "", Compiling, "make no rewrite that changes how floats round",
    [](Parser &p, Text) { return p.option(&Options::reassociate, false); }},
-  {"-I", "--include", "DIR", Compiling | List, "a folder to search for imports",
+  {"-I", "--include", "DIR", Compiling | List | Variants, "a folder to search for imports",
    [](Parser &p, Text v) { p.line.module.includeDirs.push_back(v); return true; }},
-  {"-D", "--define", "NAME=VALUE", Compiling | List, "a global that only running Python could give",
+  {"-D", "--define", "NAME=VALUE", Compiling | List | Variants, "a global that only running Python could give",
    [](Parser &p, Text v) { return addPair(p.line.module.defines, v); }},
   {"", "--tuning", "FILE", Compiling, "where the autotuner's choices are kept",
    [](Parser &p, Text v) { p.line.module.tuningFile = v; return !v.empty(); }},
@@ -149,9 +182,9 @@ constexpr Flag kFlags[] = {
      p.line.emit = v;
      return v == "tile" || v == "wave" || v == "llvm" || v == "asm" || v == "binary" || v == "bundle";
    }},
-  {"-o", "--output", "OUT", Compile | Report | Bundle, "the file to write", setText<&Line::output>},
+  {"-o", "--output", "OUT", Compile | Report | Bundle | Attention, "the file to write", setText<&Line::output>},
   {"", "--depfile", "FILE", Compile, "write the files that OUT depends on, for Make or Ninja", setText<&Line::depfile>},
-  {"", "--ptx-only", "", Compile, "put no cubins in a bundle, even if ptxas is there", setFlag<&Line::ptxOnly>},
+  {"", "--ptx-only", "", Compile | Attention, "put no cubins in a bundle, even if ptxas is there", setFlag<&Line::ptxOnly>},
   {"", "--header", "FILE", Compile | Bundle, "write a bundle's typed C and C++ launchers", setText<&Line::header>},
   {"", "--source", "FILE", Compile | Bundle, "write a C file that embeds the bundle", setText<&Line::source>},
   {"", "--bundle-name", "NAME", Compile | Bundle, "the launchers' prefix (the header's name)", setText<&Line::bundleName>},
@@ -165,6 +198,19 @@ constexpr Flag kFlags[] = {
   {"", "--json", "", Report | Bench, "write JSON", setFlag<&Line::json>},
   {"", "--svg", "FILE", Report, "draw which lane holds which element of a tile", setText<&Line::svg>},
   {"", "--line", "N", Report, "the source line of the tile to draw (the largest tile)", setNumber<&Line::layoutLine, unsigned>},
+  {"", "--length", "Q[,K]", Mask, "how many queries and keys (2048)", setSides<&VariantOptions::lengths>},
+  {"", "--block", "Q[,K]", Mask, "the sides of a block (128)", setSides<&VariantOptions::block>},
+  {"", "--batch", "N", Mask, "the batch entry to draw (0)", setIndex<&VariantOptions::batch>},
+  {"", "--head", "N", Mask, "the head to draw (0)", setIndex<&VariantOptions::head>},
+  {"", "--svg", "FILE", Mask, "also draw it as a picture", setText<&Line::svg>},
+  {"", "--dtype", "fp16|bf16", Attention, "of the queries (bf16)", setType<&VariantOptions::type>},
+  {"", "--kv-dtype", "TYPE", Attention, "of the keys and values, if it differs", setType<&VariantOptions::cacheType>},
+  {"", "--head-size", "D[,DV]", Attention, "of the queries and keys, and of the values (128)", setSides<&VariantOptions::headSizes>},
+  {"", "--backward", "", Attention, "add the log-sum-exp and the backward pass",
+   [](Parser &p, Text) { return p.line.variant.withBackward = true; }},
+  {"", "--packed", "", Attention, "take packed sequences in place of a batch",
+   [](Parser &p, Text) { return p.line.variant.isPacked = true; }},
+  {"", "--page-size", "N", Attention, "add decoding over pages of this many tokens", setIndex<&VariantOptions::pageSize>},
   {"-h", "--help", "", ~0U, "show this", setFlag<&Line::wantsHelp>},
 };
 // clang-format on
@@ -180,8 +226,10 @@ Status readFlag(Parser &parser, const Command &command, std::span<const std::str
   const std::string &word = words[index];
   bool isLong = word.starts_with("--");
   std::string name = word.substr(0, isLong ? word.find('=') : 2);
-  const auto *flag = std::ranges::find(kFlags, name, isLong ? &Flag::longName : &Flag::shortName);
-  if (flag == std::end(kFlags) || (flag->commands & command.bit) == 0)
+  const auto *flag = std::ranges::find_if(kFlags, [&](const Flag &each) {
+    return (isLong ? each.longName : each.shortName) == name && (each.commands & command.bit) != 0;
+  });
+  if (flag == std::end(kFlags))
     return Error("'" + std::string(command.name) + "' has no option '" + name + "'");
   std::string value;
   if (name.size() < word.size()) {
@@ -217,10 +265,12 @@ Status checkOutputs(const CommandLine &line) {
 }
 
 Status checkComplete(const CommandLine &line, const Command &command) {
-  size_t most = command.bit == Devices ? 0 : command.bit == Bundle ? SIZE_MAX : 1;
+  size_t most = command.bit == Devices                     ? 0
+                : (command.bit & (Bundle | Variants)) != 0 ? SIZE_MAX
+                                                           : 1;
   if (line.files.size() > most)
     return Error("unexpected argument '" + line.files[most] + "'");
-  if (most != 0 && line.files.empty())
+  if (most != 0 && command.bit != Attention && line.files.empty())
     return Error("no file was given");
   for (const Selection &selection : line.selections) {
     if ((command.bit & Compiling) != 0 && selection.kernel.empty())
@@ -228,7 +278,9 @@ Status checkComplete(const CommandLine &line, const Command &command) {
     if ((command.bit & (Compile | Report)) != 0 && !selection.signature)
       return Error("no signature was given for '" + selection.kernel + "'; give one with -s");
   }
-  if ((command.bit & (Compile | Report)) != 0 && line.targets.empty())
+  if (command.bit == Attention && line.output.empty())
+    return Error("no output was given; name one with -o");
+  if ((command.bit & (Compile | Report | Attention)) != 0 && line.targets.empty())
     return Error("no target was given; name one with --target");
   if ((command.bit & Launching) != 0 && line.grid.empty())
     return Error("no grid was given; give one with --grid");
@@ -276,9 +328,11 @@ Result<CommandLine> parseCommandLine(std::span<const std::string> words) {
     if (word.size() > 1 && word[0] == '-') {
       if (Status status = readFlag(parser, *command, words, i); !status)
         return status.error();
-    } else if ((command->bit & Launching) == 0 || line.files.empty() ||
+    } else if ((command->bit & (Launching | Variants)) == 0 || line.files.empty() ||
                !addPair(line.values, word)) {
       line.files.push_back(word);
+    } else {
+      line.valueOwners.push_back(line.files.size() - 1);
     }
   }
   if (Status status = checkComplete(line, *command); !status && !line.wantsHelp)
@@ -302,7 +356,7 @@ std::string usage(std::string_view name) {
                       std::string(flag.help)});
   std::string text = concat("usage: nereid ", command->name, " ", command->synopsis, "\n\n",
                             command->summary, "\n\n", formatTable(rows));
-  if ((command->bit & Launching) != 0)
+  if ((command->bit & (Launching | Variants)) != 0)
     text += "\nA VALUE is a literal, a tuple, @file.npy, or an array such as zeros:fp32:64x64,\n"
             "randn:bf16:4096, rand:fp16:8x8, ones:i32:16 or arange:i64:100.\n";
   return text;

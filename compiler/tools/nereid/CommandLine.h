@@ -14,6 +14,21 @@ struct Selection {
 
 using Pair = std::pair<std::string, std::string>;
 
+/// Of `mask` and `attention`.
+struct VariantOptions {
+  using Sides = std::array<unsigned, 2>;
+
+  Sides lengths{2048, 2048};
+  Sides block{128, 128};
+  unsigned batch = 0, head = 0;
+
+  ScalarType type = ScalarType::BF16;
+  std::optional<ScalarType> cacheType;
+  Sides headSizes{128, 128};
+  unsigned pageSize = 0;
+  bool withBackward = false, isPacked = false;
+};
+
 struct CommandLine {
   std::string command;
   std::vector<std::string> files;
@@ -35,6 +50,9 @@ struct CommandLine {
   bool json = false;
   std::string svg;
   unsigned layoutLine = 0;
+
+  VariantOptions variant;
+  std::vector<size_t> valueOwners; ///< For each value, the file that it follows.
 
   bool wantsHelp = false;
 };

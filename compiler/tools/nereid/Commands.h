@@ -13,6 +13,8 @@ Status run(const CommandLine &line);
 Status bench(const CommandLine &line);
 Status check(const CommandLine &line);
 Status report(const CommandLine &line);
+Status mask(const CommandLine &line);
+Status bundleAttention(const CommandLine &line);
 
 void print(std::string_view text);
 /// One line on the standard error stream.

@@ -48,8 +48,11 @@ enum ExitStatus : uint8_t { kSuccess, kFailure, kWrongUsage };
 
 Status execute(const CommandLine &line) {
   const std::map<std::string, Status (*)(const CommandLine &)> commands = {
-      {"compile", compile}, {"bundle", bundle}, {"list", list},   {"devices", devices},
-      {"run", run},         {"bench", bench},   {"check", check}, {"report", report}};
+      {"compile", compile}, {"bundle", bundle},
+      {"list", list},       {"devices", devices},
+      {"run", run},         {"bench", bench},
+      {"check", check},     {"report", report},
+      {"mask", mask},       {"attention", bundleAttention}};
   if (line.wantsHelp)
     print(usage(line.command));
   else if (Status status = commands.at(line.command)(line); !status)

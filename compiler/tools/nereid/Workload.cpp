@@ -154,10 +154,13 @@ Result<Workload> Workload::create(const CommandLine &line, const ModuleOptions &
   Result<Module> module = Module::load(line.files.front(), options);
   if (!module)
     return module.error();
-  Result<Kernel> kernel = module->kernel(line.selections.front().kernel);
-  if (!kernel)
-    return kernel.error();
-  Workload workload(line, *module, *kernel);
+  Workload workload(line, *module, std::nullopt);
+  if (const std::string &name = line.selections.front().kernel; !name.empty()) {
+    Result<Kernel> kernel = module->kernel(name);
+    if (!kernel)
+      return kernel.error();
+    workload.kernel = *kernel;
+  }
   for (const auto &[name, text] : line.values) {
     Result<Value> value = workload.parse(name, text);
     if (!value)
@@ -219,7 +222,9 @@ Status Workload::Instance::launch() const {
     const Array &array = workload->arrays[found - memory.begin()].array;
     return TensorInfo{array.shape, array.strides()};
   };
-  return workload->kernel.dispatch(
+  if (!workload->kernel)
+    return Error("no kernel was given");
+  return workload->kernel->dispatch(
       device, [&](const Bindings &bindings) { return evaluateGrid(line.grid, bindings); },
       {{}, named, line.selections.front().options, describe});
 }

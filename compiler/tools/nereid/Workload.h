@@ -29,6 +29,8 @@ public:
   public:
     static Result<Instance> create(const Workload &workload, Device device);
     Status launch() const;
+    /// One for each of the line's values.
+    std::span<const Named> arguments() const { return named; }
     /// Waits for the launches.
     Result<std::vector<NamedArray>> read() const;
 
@@ -51,14 +53,14 @@ private:
     using variant::variant;
   };
 
-  Workload(const CommandLine &line, Module module, Kernel kernel)
+  Workload(const CommandLine &line, Module module, std::optional<Kernel> kernel)
       : line(&line), module(std::move(module)), kernel(std::move(kernel)) {}
   Result<Value> parse(const std::string &name, std::string_view text);
 
   const CommandLine *line;
   Module module;
-  Kernel kernel;
-  std::vector<Value> values; ///< One for each of `line->values`.
+  std::optional<Kernel> kernel; ///< Absent if the line names none, and only gives values.
+  std::vector<Value> values;    ///< One for each of `line->values`.
   std::vector<NamedArray> arrays;
 };
 

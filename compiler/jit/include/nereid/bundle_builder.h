@@ -6,6 +6,9 @@
 namespace nereid {
 
 struct BundleContents;
+namespace frontend {
+struct Signature;
+} // namespace frontend
 
 /// Needs no GPU. The same entries give the same bytes.
 class NEREID_API BundleBuilder {
@@ -18,6 +21,9 @@ public:
     std::vector<std::string> targets;
     Options options;
     bool assemble = true; ///< Puts a cubin beside the PTX, if ptxas is installed.
+    /// For Nereid itself: a whole signature in place of the text, which cannot name the functions
+    /// of other modules.
+    std::shared_ptr<const frontend::Signature> parsed;
   };
 
   struct Launchers {

@@ -1,0 +1,610 @@
+"""The attention library. runtime/attention/ checks the arguments and launches these kernels.
+
+A tensor is `(pointer, batch stride, head stride, position stride, channel stride)`.
+A side, the queries or the keys, is `(starts, longest)`; `starts` is None unless it is packed.
+`HOOKS` has for each field of `Hooks` a function or None for each part of the variant, or nothing
+if no part defines it. `extras` has a tuple for each part.
+
+Scores are cut into blocks. A program owns one row of blocks and visits only those that a `plan`
+lists: first the whole ones, with no mask, and then those at an edge of the mask or of the sequence.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from triton.language.extra.nereid import bounds, depends_on, gradient
+
+LOG2E = tl.constexpr(1.4426950408889634)
+INFINITY = tl.constexpr(float("inf"))
+# A running maximum starts finite, so that a hidden score never meets it as inf - inf.
+LOWEST = tl.constexpr(-3.4028234663852886e38)
+HIDDEN, EDGE, WHOLE = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
+SURVEYED = tl.constexpr(128)  # blocks that are classified at a time
+
+
+class Hooks(NamedTuple):
+    score: tuple
+    mask: tuple
+    activation: tuple
+    weight: tuple
+    sink: tuple
+    query: tuple
+    key: tuple
+    value: tuple
+    output: tuple
+
+
+class Site(NamedTuple):
+    """What every hook is told."""
+    hooks: Hooks
+    extras: tuple
+    batch: tl.tensor
+    head: tl.tensor
+
+
+class Sequence(NamedTuple):
+    """One side of one batch entry."""
+    batch: tl.tensor
+    start: tl.tensor
+    length: tl.tensor
+
+
+# Hooks
+
+
+@triton.jit
+def chain(functions, site, x, row, column):
+    for function, extra in zip(functions, site.extras):
+        if function is not None:
+            x = tl.broadcast_to(tl.cast(function(x, site.batch, site.head, row, column, extra), tl.float32), x.shape)
+    return x
+
+
+@triton.jit
+def visible(site, q_pos, k_pos):
+    seen = tl.full((q_pos + k_pos).shape, True, tl.int1)
+    for function, extra in zip(site.hooks.mask, site.extras):
+        if function is not None:
+            seen &= tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.int1)
+    return seen
+
+
+@triton.jit
+def weighted(site, x, q_pos, k_pos):
+    for function, extra in zip(site.hooks.weight, site.extras):
+        if function is not None:
+            x *= tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.float32)
+    return x
+
+
+@triton.jit
+def transformed(functions, site, x, position, D: tl.constexpr):
+    """Rows of a tensor after their hooks, with zeros in the channels that pad the tile."""
+    if len(functions) > 0:
+        channel = tl.arange(0, x.shape[1])[None, :]
+        if D == x.shape[1]:
+            x = chain(functions, site, x.to(tl.float32), position, channel)
+        else:
+            x = chain(functions, site, x.to(tl.float32), position, tl.minimum(channel, D - 1))
+            x = tl.where(channel < D, x, 0.0)
+    return x
+
+
+@triton.constexpr_function
+def unit_of(hooks):
+    """Plain scores are kept times log2(e), which folds into their scale. A hook's stay as they are:
+    it may return a huge stand-in for minus infinity, which must cancel exactly."""
+    return 1.0 if hooks.score else LOG2E
+
+
+@triton.jit
+def power(site, x):
+    return tl.exp(x) if len(site.hooks.score) > 0 else tl.exp2(x)
+
+
+# Addresses
+
+
+@triton.constexpr_function
+def padded(channels):
+    return max(triton.next_power_of_2(channels), 16)
+
+
+@triton.jit
+def sequence_of(side, batch):
+    starts, longest = side
+    if starts is None:
+        return Sequence(batch, 0, longest)
+    else:
+        start = tl.load(starts + batch)
+        return Sequence(batch, start, tl.minimum(tl.load(starts + batch + 1) - start, longest))
+
+
+@triton.jit
+def first_slot(side, sequence, BLOCK: tl.constexpr):
+    """Numbers the blocks of all sequences, so that a workspace can have a slot for each."""
+    if side[0] is None:
+        return sequence.batch.to(tl.int64) * tl.cdiv(side[1], BLOCK)
+    else:
+        return (sequence.start // BLOCK + sequence.batch).to(tl.int64)
+
+
+@triton.jit
+def row_pointers(tensor, sequence, head, first, ROWS: tl.constexpr):
+    start = sequence.batch.to(tl.int64) * tensor[1] + head.to(tl.int64) * tensor[2]
+    return tensor[0] + start + (sequence.start + first).to(tl.int64) * tensor[3] + tl.arange(0, ROWS) * tensor[3]
+
+
+@triton.jit
+def block_of(tensor, sequence, head, first, ROWS: tl.constexpr, D: tl.constexpr):
+    channel = tl.arange(0, padded(D))[None, :]
+    inside = (first + tl.arange(0, ROWS))[:, None] < sequence.length
+    if D < padded(D):
+        inside &= channel < D
+    return row_pointers(tensor, sequence, head, first, ROWS)[:, None] + channel * tensor[4], inside
+
+
+@triton.jit
+def load_block(tensor, sequence, head, first, ROWS: tl.constexpr, D: tl.constexpr):
+    pointers, inside = block_of(tensor, sequence, head, first, ROWS, D)
+    return tl.load(pointers, mask=inside, other=0.0)
+
+
+@triton.jit
+def store_block(tensor, sequence, head, first, x, D: tl.constexpr):
+    pointers, inside = block_of(tensor, sequence, head, first, x.shape[0], D)
+    tl.store(pointers, x, mask=inside)
+
+
+@triton.jit
+def positions(first, length, SIZE: tl.constexpr):
+    """Past the end of the sequence they repeat the last, so that a hook can index a table."""
+    return tl.minimum(first + tl.arange(0, SIZE), length - 1)
+
+
+# Plans. `lists` is `(pointer, slots for each head, columns)`. A slot holds two counts, the whole
+# blocks from the front, and the edge blocks from the back.
+
+
+@triton.jit
+def mask_reads(site):
+    """Whether the mask differs between batch entries, and between heads."""
+    batch, head, origin = site.batch + 0, site.head + 0, tl.zeros((1, 1), tl.int32)
+    seen = visible(Site(site.hooks, site.extras, batch, head), origin, origin)
+    return depends_on(seen, batch), depends_on(seen, head)
+
+
+@triton.jit
+def slot_of(lists, site, side, sequence, row, ROWS: tl.constexpr):
+    by_batch: tl.constexpr = mask_reads(site)[0] or side[0] is not None
+    slot = row.to(tl.int64)
+    if by_batch:
+        slot += first_slot(side, sequence, ROWS)
+    if mask_reads(site)[1]:
+        slot += site.head.to(tl.int64) * lists[1]
+    return lists[0] + slot * (lists[2] + 2)
+
+
+@triton.jit
+def count_rows(hooks, extras, side, batches, heads, ROWS: tl.constexpr):
+    """The rows of blocks that need a plan of their own, and how many of them a head has."""
+    anywhere = Site(hooks, extras, tl.program_id(0), tl.program_id(0))
+    if not mask_reads(anywhere)[0] and side[0] is None:
+        batches = 1
+    if not mask_reads(anywhere)[1]:
+        heads = 1
+    rows = tl.cdiv(side[1], ROWS)
+    return rows * batches * heads, rows, batches
+
+
+@triton.jit
+def estimate(site, top, row_length, column, column_length, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+             BY_KEYS: tl.constexpr):
+    """The states of a vector of blocks, by interval arithmetic. What it cannot settle is an edge."""
+    corner = tl.full((1, 1), top, tl.int32)
+    left = tl.minimum(column * COLUMNS, column_length - 1)[None, :]
+    seen = visible(site, left, corner) if BY_KEYS else visible(site, corner, left)
+    always, sometimes = bounds(seen, (top, tl.minimum(top + ROWS, row_length) - 1),
+                               (left, tl.minimum(left + COLUMNS, column_length) - 1))
+    return tl.ravel(always.to(tl.int32) + sometimes.to(tl.int32))
+
+
+@triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
+def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, SHARES: tl.constexpr,
+                 ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_KEYS: tl.constexpr, HOOKS: tl.constexpr):
+    """For a mask that reads tensors: evaluates it on each block that intervals leave in doubt."""
+    hooks = Hooks(*HOOKS)
+    total, rows, batches = count_rows(hooks, extras, row_side, batches, heads, ROWS)
+    for item in range(tl.program_id(0), total, tl.num_programs(0)):
+        row, site = item % rows, Site(hooks, extras, item // rows % batches, item // rows // batches)
+        down, across = sequence_of(row_side, site.batch), sequence_of(column_side, site.batch)
+        slot = slot_of((states, lists[1], lists[2]), site, row_side, down, row, ROWS)
+        end = tl.where(row * ROWS < down.length, tl.cdiv(across.length, COLUMNS), 0)
+        for column in range(tl.program_id(1), end, SHARES):
+            block = tl.full((1,), column, tl.int32)
+            state = tl.max(estimate(site, row * ROWS, down.length, block, across.length, ROWS, COLUMNS, BY_KEYS))
+            if state == EDGE:
+                m = positions(row * ROWS, down.length, ROWS)[:, None]
+                n = positions(column * COLUMNS, across.length, COLUMNS)[None, :]
+                seen = visible(site, n, m) if BY_KEYS else visible(site, m, n)
+                count = tl.sum(seen.to(tl.int32))
+                state = (count > 0).to(tl.int32) + (count == ROWS * COLUMNS).to(tl.int32)
+            tl.store(slot + column, state)
+
+
+@triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
+def plan(lists, states, row_side, column_side, batches, heads, extras,
+         ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_KEYS: tl.constexpr, HOOKS: tl.constexpr):
+    """Lists the blocks of each row. Rows are queries, or keys if BY_KEYS."""
+    hooks = Hooks(*HOOKS)
+    total, rows, batches = count_rows(hooks, extras, row_side, batches, heads, ROWS)
+    for item in range(tl.program_id(0), total, tl.num_programs(0)):
+        row, site = item % rows, Site(hooks, extras, item // rows % batches, item // rows // batches)
+        down, across = sequence_of(row_side, site.batch), sequence_of(column_side, site.batch)
+        if row * ROWS < down.length:
+            slot = slot_of(lists, site, row_side, down, row, ROWS)
+            end, wholes, edges = tl.cdiv(across.length, COLUMNS), 0, 0
+            for first in range(0, end, SURVEYED):
+                column = first + tl.arange(0, SURVEYED)
+                if states is None:
+                    state = estimate(site, row * ROWS, down.length, column, across.length, ROWS, COLUMNS, BY_KEYS)
+                else:
+                    found = slot_of((states, lists[1], lists[2]), site, row_side, down, row, ROWS)
+                    state = tl.load(found + column, mask=column < end).to(tl.int32)
+                is_whole = (state == WHOLE) & (column < across.length // COLUMNS)
+                is_edge = (state != HIDDEN) & (column < end) & ~is_whole
+                # One scan ranks both kinds.
+                tally = is_whole.to(tl.int32) + (is_edge.to(tl.int32) << 16)
+                rank, found_here = tl.cumsum(tally), tl.sum(tally)
+                place = tl.where(is_whole, wholes + (rank & 0xFFFF) - 1, lists[2] - edges - (rank >> 16))
+                tl.store(slot + 2 + place, column, mask=is_whole | is_edge)
+                wholes, edges = wholes + (found_here & 0xFFFF), edges + (found_here >> 16)
+            tl.store(slot, wholes)
+            tl.store(slot + 1, edges)
+
+
+@triton.jit
+def route_of(lists, site, side, sequence, row, column_length, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """A list of blocks, and the ranges of steps that visit its whole ones and its edges."""
+    if lists is None:
+        wholes = column_length // COLUMNS
+        return None, (0, wholes), (wholes, tl.cdiv(column_length, COLUMNS))
+    else:
+        slot = slot_of(lists, site, side, sequence, row, ROWS)
+        return slot + 2, (0, tl.load(slot)), (lists[2] - tl.load(slot + 1), lists[2])
+
+
+@triton.jit
+def start_of(route, step, COLUMNS: tl.constexpr):
+    return (step if route[0] is None else tl.load(route[0] + step)) * COLUMNS
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def draw_plan(picture, lists, q_side, k_side, extras, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    """Marks the blocks that `forward` visits, in a tensor of zeros."""
+    row, site = tl.program_id(0), Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
+    route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
+    for stage in tl.static_range(2):
+        for step in range(route[1 + stage][0], route[1 + stage][1]):
+            cell = row_pointers(picture, queries, site.head, row, 1) + start_of(route, step, 1) * picture[4]
+            tl.store(cell, WHOLE - stage)
+
+
+# Forward
+
+
+@triton.jit
+def absorb(site, state, product, scale, q_pos, k_pos, seen):
+    """One step of the online softmax. Gives the block's weights, and the state to add them to."""
+    acc, peak, total = state
+    if len(site.hooks.activation) > 0:
+        p = chain(site.hooks.activation, site, chain(site.hooks.score, site, product * scale, q_pos, k_pos),
+                  q_pos, k_pos)
+        if seen is not None:
+            p = tl.where(seen, p, 0.0)
+    else:
+        x = chain(site.hooks.score, site, product * (scale * unit_of(site.hooks)), q_pos, k_pos)
+        if seen is not None:
+            x = tl.where(seen, x, -INFINITY)
+        new_peak = tl.maximum(peak, tl.max(x, 1))
+        p = power(site, x - new_peak[:, None])
+        decay = power(site, peak - new_peak)
+        acc, peak, total = acc * decay[:, None], new_peak, total * decay + tl.sum(p, 1)
+    return weighted(site, p, q_pos, k_pos), (acc, peak, total)
+
+
+@triton.jit
+def empty_state(ROWS: tl.constexpr, DV: tl.constexpr):
+    return tl.zeros((ROWS, padded(DV)), tl.float32), tl.full((ROWS,), LOWEST, tl.float32), tl.zeros((ROWS,), tl.float32)
+
+
+@triton.jit
+def finish(site, state, q_pos, DV: tl.constexpr):
+    """The output, and the log-sum-exp as a column. A row that saw nothing gives 0 and -inf."""
+    acc, peak, total = state[0], state[1][:, None], state[2][:, None]
+    if len(site.hooks.activation) == 0:
+        factor = tl.full(peak.shape, 1.0, tl.float32)
+        for function, extra in zip(site.hooks.sink, site.extras):
+            if function is not None:
+                logit = tl.cast(function(site.batch, site.head, q_pos, extra), tl.float32) * unit_of(site.hooks)
+                new_peak = tl.maximum(peak, logit)
+                decay = power(site, peak - new_peak)
+                factor, peak, total = factor * decay, new_peak, total * decay + power(site, logit - new_peak)
+        acc *= tl.where(total == 0, 0.0, factor / total)
+    return transformed(site.hooks.output, site, acc, q_pos, DV), peak * (1 / unit_of(site.hooks)) + tl.log(total)
+
+
+@triton.jit
+def edge_mask(site, q_pos, k_pos, inside, AT_EDGE: tl.constexpr):
+    return visible(site, q_pos, k_pos) & inside if AT_EDGE else None
+
+
+@triton.jit
+def column_positions(first, length, SIZE: tl.constexpr, AT_EDGE: tl.constexpr):
+    n = (first + tl.arange(0, SIZE))[None, :]
+    return tl.minimum(n, length - 1) if AT_EDGE else n, n < length
+
+
+@triton.jit(do_not_specialize=["lse", "lists", "q_side", "k_side"])
+def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
+            D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    # Under most masks the last rows see the most keys, and long programs should start first.
+    row = tl.num_programs(0) - 1 - tl.program_id(0)
+    site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
+    if q_side[0] is None or row * BM < queries.length:
+        route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
+        q_block = load_block(q, queries, site.head, row * BM, BM, D)
+        q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
+        state = empty_state(BM, DV)
+        for at_edge in tl.static_range(2):
+            for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
+                first = start_of(route, step, BN)
+                product = tl.dot(q_block, load_block(k, keys, kv_head, first, BN, D).T)
+                k_pos, inside = column_positions(first, keys.length, BN, at_edge)
+                p, state = absorb(site, state, product, scale, q_pos, k_pos,
+                                  edge_mask(site, q_pos, k_pos, inside, at_edge))
+                v_block = load_block(v, keys, kv_head, first, BN, DV)
+                state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
+        result, log_total = finish(site, state, q_pos, DV)
+        store_block(out, queries, site.head, row * BM, result, DV)
+        if lse is not None:
+            tl.store(row_pointers(lse, queries, site.head, row * BM, BM), tl.ravel(log_total),
+                     mask=row * BM + tl.arange(0, BM) < queries.length)
+
+
+@triton.jit(do_not_specialize=["side"])
+def transform(x, weights, out, side, extras, WHICH: tl.constexpr, D: tl.constexpr, ROWS: tl.constexpr,
+              HOOKS: tl.constexpr):
+    """Applies one kind of hook to a tensor, or with `weights`, takes them back through it."""
+    first, site = tl.program_id(0) * ROWS, Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    sequence = sequence_of(side, site.batch)
+    if first < sequence.length:
+        source = load_block(x, sequence, site.head, first, ROWS, D).to(tl.float32)
+        result = transformed(HOOKS[WHICH], site, source, positions(first, sequence.length, ROWS)[:, None], D)
+        if weights is not None:
+            result = gradient(result, source, load_block(weights, sequence, site.head, first, ROWS, D))
+        store_block(out, sequence, site.head, first, result, D)
+
+
+# Backward. `notes` is `(levels, deltas, slots for each head)`: for each query, what its score is
+# measured against, and its output times the output's gradient. A slot has PAD queries.
+
+
+@triton.jit
+def notes_at(notes, q_side, queries, head, first, SIZE: tl.constexpr, PAD: tl.constexpr):
+    return (head.to(tl.int64) * notes[2] + first_slot(q_side, queries, PAD)) * PAD + first + tl.arange(0, SIZE)
+
+
+@triton.jit(do_not_specialize=["lse", "d_lse", "q_side"])
+def take_notes(out, d_out, lse, d_lse, notes, q_side, DV: tl.constexpr, ROWS: tl.constexpr, PAD: tl.constexpr,
+               HOOKS: tl.constexpr):
+    first, head, queries = tl.program_id(0) * ROWS, tl.program_id(1), sequence_of(q_side, tl.program_id(2))
+    if first < tl.cdiv(queries.length, PAD) * PAD:
+        inside = first + tl.arange(0, ROWS) < queries.length
+        delta = tl.sum(load_block(out, queries, head, first, ROWS, DV).to(tl.float32) *
+                       load_block(d_out, queries, head, first, ROWS, DV).to(tl.float32), 1)
+        if d_lse is not None:
+            delta -= tl.load(row_pointers(d_lse, queries, head, first, ROWS), mask=inside, other=0.0)
+        level = tl.load(row_pointers(lse, queries, head, first, ROWS), mask=inside, other=-INFINITY)
+        # Against an infinite level, every weight of an empty or absent row is zero.
+        at = notes_at(notes, q_side, queries, head, first, ROWS, PAD)
+        tl.store(notes[0] + at, tl.where(level == -INFINITY, INFINITY, level * unit_of(Hooks(*HOOKS))))
+        tl.store(notes[1] + at, tl.where(level == -INFINITY, 0.0, delta))
+
+
+@triton.jit
+def differentiate(site, product, d_weights, level, delta, scale, q_pos, k_pos, seen):
+    """A block's weights, and the gradient of its scaled scores."""
+    hooks = site.hooks
+    x = product * (scale * (1.0 if len(hooks.activation) > 0 else unit_of(hooks)))
+    y = chain(hooks.score, site, x, q_pos, k_pos)
+    p = chain(hooks.activation, site, y, q_pos, k_pos) if len(hooks.activation) > 0 else power(site, y - level)
+    shown = p if seen is None else tl.where(seen, p, 0.0)
+    d_p = weighted(site, d_weights, q_pos, k_pos)
+    d_x = gradient(p, x, d_p) if len(hooks.activation) > 0 else gradient(y, x, shown * (d_p - delta))
+    # A hook may have no finite slope where the mask hides it.
+    if seen is not None and len(hooks.score) + len(hooks.activation) > 0:
+        d_x = tl.where(seen, d_x, 0.0)
+    return weighted(site, shown, q_pos, k_pos), d_x
+
+
+@triton.jit
+def load_notes(notes, q_side, queries, head, first, SIZE: tl.constexpr, PAD: tl.constexpr):
+    if notes is None:
+        return tl.zeros((SIZE,), tl.float32), tl.zeros((SIZE,), tl.float32)
+    else:
+        at = notes_at(notes, q_side, queries, head, first, SIZE, PAD)
+        return tl.load(notes[0] + at), tl.load(notes[1] + at)
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+                     DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    row = tl.num_programs(0) - 1 - tl.program_id(0)
+    site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
+    if q_side[0] is None or row * BM < queries.length:
+        route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
+        q_block = load_block(q, queries, site.head, row * BM, BM, D)
+        d_block = load_block(d_out, queries, site.head, row * BM, BM, DV)
+        level, delta = load_notes(notes, q_side, queries, site.head, row * BM, BM, PAD)
+        q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
+        acc = tl.zeros((BM, padded(D)), tl.float32)
+        for at_edge in tl.static_range(2):
+            for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
+                first = start_of(route, step, BN)
+                k_block = load_block(k, keys, kv_head, first, BN, D)
+                product = tl.dot(q_block, k_block.T)
+                d_weights = tl.dot(d_block, load_block(v, keys, kv_head, first, BN, DV).T)
+                k_pos, inside = column_positions(first, keys.length, BN, at_edge)
+                _, d_x = differentiate(site, product, d_weights, level[:, None], delta[:, None], scale, q_pos, k_pos,
+                                       edge_mask(site, q_pos, k_pos, inside, at_edge))
+                acc = tl.dot(d_x.to(k_block.dtype), k_block, acc)
+        store_block(d_q, queries, site.head, row * BM, acc * scale, D)
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+                  DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    """Works on transposed scores, so that they feed the next products from registers."""
+    row, kv_head, batch = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    queries, keys = sequence_of(q_side, batch), sequence_of(k_side, batch)
+    if k_side[0] is None or row * BN < keys.length:
+        k_block = load_block(k, keys, kv_head, row * BN, BN, D)
+        v_block = load_block(v, keys, kv_head, row * BN, BN, DV)
+        k_pos = positions(row * BN, keys.length, BN)[:, None]
+        k_acc, v_acc = tl.zeros((BN, padded(D)), tl.float32), tl.zeros((BN, padded(DV)), tl.float32)
+        for member in range(group):
+            site = Site(Hooks(*HOOKS), extras, batch, kv_head * group + member)
+            route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM)
+            for at_edge in tl.static_range(2):
+                for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
+                    first = start_of(route, step, BM)
+                    q_block = load_block(q, queries, site.head, first, BM, D)
+                    product = tl.dot(k_block, q_block.T)
+                    d_block = load_block(d_out, queries, site.head, first, BM, DV)
+                    d_weights = tl.dot(v_block, d_block.T)
+                    level, delta = load_notes(notes, q_side, queries, site.head, first, BM, PAD)
+                    q_pos, inside = column_positions(first, queries.length, BM, at_edge)
+                    p, d_x = differentiate(site, product, d_weights, level[None, :], delta[None, :], scale, q_pos,
+                                           k_pos, edge_mask(site, q_pos, k_pos, inside, at_edge))
+                    p, d_x = p.to(d_block.dtype), d_x.to(q_block.dtype)
+                    v_acc = tl.dot(p, d_block, v_acc)
+                    k_acc = tl.dot(d_x, q_block, k_acc)
+        store_block(d_k, keys, kv_head, row * BN, k_acc * scale, D)
+        store_block(d_v, keys, kv_head, row * BN, v_acc, DV)
+
+
+# Decoding. A program's rows are the new tokens of all the query heads that share its key head.
+# `cache` is `(table, its stride, lengths, their stride, the most tokens that the table can hold)`.
+
+
+@triton.jit
+def decode_rows(hooks, extras, cache, batch, kv_head, first, group, tokens, ROWS: tl.constexpr):
+    row = first + tl.arange(0, ROWS)[:, None]
+    live = row < group * tokens
+    row = tl.minimum(row, group * tokens - 1)
+    length = tl.clamp(tl.load(cache[2] + batch * cache[3]), 0, cache[4])
+    site = Site(hooks, extras, batch, kv_head * group + row // tokens)
+    return site, row % tokens, tl.maximum(length - tokens + row % tokens, 0), live, length
+
+
+@triton.jit
+def token_pointers(tensor, site, token):
+    return tensor[0] + site.batch.to(tl.int64) * tensor[1] + site.head.to(tl.int64) * tensor[2] + token * tensor[3]
+
+
+@triton.jit
+def store_tokens(out, lse, site, token, q_pos, live, state, DV: tl.constexpr):
+    result, log_total = finish(site, state, q_pos, DV)
+    channel = tl.arange(0, padded(DV))[None, :]
+    tl.store(token_pointers(out, site, token) + channel * out[4], result, mask=live & (channel < DV))
+    if lse is not None:
+        tl.store(token_pointers(lse, site, token), log_total, mask=live)
+
+
+@triton.jit
+def visible_blocks(site, q_pos, length, BN: tl.constexpr):
+    """The range of blocks outside which the mask surely hides every key from every row."""
+    first, last = 0, tl.cdiv(length, BN)
+    if len(site.hooks.mask) > 0:
+        head, top = tl.min(site.head), tl.min(q_pos)
+        last_head, bottom, end = tl.max(site.head), tl.max(q_pos), last
+        first, last = end, 0
+        for start in range(0, end, SURVEYED):
+            block = start + tl.arange(0, SURVEYED)[None, :]
+            left = tl.minimum(block * BN, length - 1)
+            seen = visible(Site(site.hooks, site.extras, site.batch, head), tl.full((1, 1), top, tl.int32), left)
+            _, sometimes = bounds(seen, (head, last_head), (top, bottom), (left, tl.minimum(left + BN, length) - 1))
+            first = tl.minimum(first, tl.min(tl.where(sometimes, block, end)))
+            last = tl.maximum(last, tl.max(tl.where(sometimes & (block < end), block + 1, 0)))
+    return first, last
+
+
+@triton.jit
+def load_pages(functions, site, pages, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
+    channel = tl.arange(0, padded(D))[None, :]
+    rows = pages[0] + site.head.to(tl.int64) * pages[2] + (page.to(tl.int64) * pages[1] + n % PAGE * pages[3])
+    inside = n[:, None] < length
+    x = tl.load(rows[:, None] + channel * pages[4], mask=inside & (channel < D) if D < padded(D) else inside, other=0.0)
+    if len(functions) > 0:
+        x = tl.where(inside, transformed(functions, site, x, tl.minimum(n, length - 1)[:, None], D), 0.0)
+    return x.to(dtype)
+
+
+@triton.jit(do_not_specialize=["lse", "cache", "splits"])
+def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras, D: tl.constexpr, DV: tl.constexpr,
+           PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    """Each of `splits` programs takes an equal share of the keys, and leaves its state in `parts`."""
+    hooks, kv_head, batch = Hooks(*HOOKS), tl.program_id(0), tl.program_id(2)
+    split, first_row = tl.program_id(1) % splits, tl.program_id(1) // splits * BM
+    site, token, q_pos, live, length = decode_rows(hooks, extras, cache, batch, kv_head, first_row, group, tokens, BM)
+    channel = tl.arange(0, padded(D))[None, :]
+    q_block = tl.load(token_pointers(q, site, token) + channel * q[4], mask=channel < D, other=0.0)
+    if length > 0:
+        q_block = transformed(hooks.query, site, q_block, q_pos, D).to(q_block.dtype)
+    first, last = visible_blocks(site, q_pos, length, BN)
+    share = tl.cdiv(tl.maximum(last - first, 0), splits)
+    kv_site, state = Site(hooks, extras, batch, kv_head), empty_state(BM, DV)
+    for block in range(first + split * share, tl.minimum(first + (split + 1) * share, last)):
+        n = block * BN + tl.arange(0, BN)
+        page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
+        product = tl.dot(q_block, load_pages(hooks.key, kv_site, k, page, n, length, q_block.dtype, D, PAGE).T)
+        k_pos, inside = column_positions(block * BN, length, BN, True)
+        p, state = absorb(site, state, product, scale, q_pos, k_pos, edge_mask(site, q_pos, k_pos, inside, True))
+        v_block = load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
+        state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
+    if parts is None:
+        store_tokens(out, lse, site, token, q_pos, live, state, DV)
+    else:
+        at = part_index(site, token, group, tokens, splits) + split
+        tl.store(parts[0] + at * padded(DV) + tl.arange(0, padded(DV))[None, :], state[0], mask=live)
+        tl.store(parts[1] + at, state[1][:, None], mask=live)
+        tl.store(parts[2] + at, state[2][:, None], mask=live)
+
+
+@triton.jit
+def part_index(site, token, group, tokens, splits):
+    return ((site.batch.to(tl.int64) * tl.num_programs(0) * group + site.head) * tokens + token) * splits
+
+
+@triton.jit(do_not_specialize=["lse", "cache", "splits"])
+def merge_splits(out, lse, cache, parts, group, tokens, splits, extras, DV: tl.constexpr, CHUNK: tl.constexpr,
+                 HOOKS: tl.constexpr):
+    site, token, q_pos, live, _ = decode_rows(Hooks(*HOOKS), extras, cache, tl.program_id(2), tl.program_id(0),
+                                              tl.program_id(1), group, tokens, 1)
+    acc, peak, total = empty_state(1, DV)
+    for first in range(0, splits, CHUNK):
+        split = first + tl.arange(0, CHUNK)[:, None]
+        at = part_index(site, token, group, tokens, splits) + split
+        peaks = tl.load(parts[1] + at, mask=split < splits, other=LOWEST)
+        totals = tl.load(parts[2] + at, mask=split < splits, other=0.0)
+        sums = tl.load(parts[0] + at * padded(DV) + tl.arange(0, padded(DV))[None, :], mask=split < splits, other=0.0)
+        new_peak = tl.maximum(peak, tl.max(peaks, 0))
+        decay, shares = power(site, peak - new_peak), power(site, peaks - new_peak[None, :])
+        acc = acc * decay[:, None] + tl.sum(sums * shares, 0)[None, :]
+        peak, total = new_peak, total * decay + tl.sum(totals * shares, 0)
+    store_tokens(out, lse, site, token, q_pos, live, (acc, peak, total), DV)

@@ -1,0 +1,192 @@
+// `nereid mask` and `nereid attention`.
+#include "compiler/tools/nereid/Commands.h"
+#include "compiler/tools/nereid/Text.h"
+#include "compiler/tools/nereid/Workload.h"
+
+#include <nereid/attention_variant.h>
+
+#include <filesystem>
+
+namespace nereid::cli {
+namespace {
+
+using namespace nereid::attention;
+
+constexpr int64_t kMostBlocks = 1 << 20;
+
+/// Loads the line's files and their extras, and hands them to `use`.
+Status withVariant(const CommandLine &line, Device device,
+                   FunctionRef<Status(const Attention &, std::span<const Argument>)> use) {
+  std::vector<Module> parts;
+  for (const std::string &path : line.files) {
+    Result<Module> module = Module::load(path, terminalOptions(line));
+    if (!module)
+      return module.error();
+    for (const std::string *output : {&line.output, &line.svg})
+      if (std::error_code error; std::filesystem::equivalent(*output, path, error))
+        return Error("'" + *output + "' is one of the sources, so it is not overwritten");
+    parts.push_back(std::move(*module));
+  }
+  Result<Attention> variant = compose(parts);
+  if (!variant || parts.empty())
+    return variant ? use(*variant, {}) : variant.error();
+
+  Result<Workload> values = Workload::create(line, line.module);
+  Result<Workload::Instance> instance =
+      values ? Workload::Instance::create(*values, device) : values.error();
+  if (!instance)
+    return instance.error();
+  std::vector<Argument> extras(parts.size(), Argument::tuple({}));
+  for (size_t i = 0; i < line.valueOwners.size(); ++i) {
+    const auto &[name, value] = instance->arguments()[i];
+    if (name != "extra" || value.kind() != Argument::Kind::Tuple)
+      return Error(concat("a file takes one value, such as extra=(256,), not ", name, "=",
+                          line.values[i].second));
+    extras[line.valueOwners[i]] = value;
+  }
+  return use(*variant, extras);
+}
+
+/// One head's blocks, row by row.
+struct BlockMap {
+  std::span<const uint8_t> states;
+  size_t columns;
+
+  std::string legend(BlockState state) const {
+    constexpr std::string_view kNames[] = {"skipped", "masked", "whole"};
+    return concat(std::ranges::count(states, static_cast<uint8_t>(state)), " ",
+                  kNames[static_cast<size_t>(state)]);
+  }
+};
+
+constexpr BlockState kStates[] = {BlockState::Whole, BlockState::Masked, BlockState::Skipped};
+
+std::string drawText(const BlockMap &map) {
+  constexpr std::string_view kMarks = ".+#";
+  std::string text;
+  for (size_t i = 0; i < map.states.size(); ++i)
+    text += {kMarks[map.states[i]], (i + 1) % map.columns == 0 ? '\n' : ' '};
+  for (BlockState state : kStates)
+    text += concat(state == kStates[0] ? "\n" : "   ", kMarks.substr(static_cast<size_t>(state), 1),
+                   " ", map.legend(state));
+  return text + "\n";
+}
+
+std::string drawSvg(const BlockMap &map, const std::string &title) {
+  constexpr std::string_view kColours[] = {"#eceff1", "#f2a541", "#1f5f8b"};
+  constexpr size_t kMargin = 32, kSide = 512, kLegendStep = 160;
+  size_t rows = map.states.size() / map.columns;
+  size_t cell = std::clamp<size_t>(kSide / std::max(rows, map.columns), 3, kMargin);
+  size_t width = std::max(map.columns * cell, kSide) + 2 * kMargin, bottom = kMargin + rows * cell;
+  auto square = [&](size_t x, size_t y, size_t side, size_t state) {
+    return concat("<rect x='", x, "' y='", y, "' width='", side, "' height='", side, "' fill='",
+                  kColours[state], "'/>\n");
+  };
+  auto label = [](size_t x, size_t y, const std::string &text) {
+    return concat("<text x='", x, "' y='", y, "'>", escapeXml(text), "</text>\n");
+  };
+  std::string svg = concat("<svg xmlns='http://www.w3.org/2000/svg' width='", width, "' height='",
+                           bottom + 2 * kMargin, "' font-family='sans-serif' font-size='13'>\n",
+                           "<rect width='100%' height='100%' fill='white'/>\n",
+                           label(kMargin, kMargin - 12, title));
+  for (size_t i = 0; i < map.states.size(); ++i)
+    svg += square(kMargin + i % map.columns * cell, kMargin + i / map.columns * cell, cell - 1,
+                  map.states[i]);
+  size_t x = kMargin;
+  for (BlockState state : kStates) {
+    svg += square(x, bottom + 16, 14, static_cast<size_t>(state));
+    svg += label(x + 20, bottom + 28, map.legend(state));
+    x += kLegendStep;
+  }
+  return svg + "</svg>\n";
+}
+
+Status drawMask(const CommandLine &line, Device device, const Attention &variant,
+                std::span<const Argument> extras) {
+  const VariantOptions &options = line.variant;
+  auto [queries, keys] = options.lengths;
+  auto [height, width] = options.block;
+  Tensor::Sides shape{options.batch + 1, options.head + 1, cdiv(queries, height),
+                      cdiv(keys, width)};
+  int64_t count = 1;
+  for (int64_t side : shape)
+    if ((count *= side) > kMostBlocks)
+      return Error(concat("that is more than ", kMostBlocks, " blocks; give a larger --block"));
+  auto blocks = Buffer<uint8_t>::copyOf(device, std::vector<uint8_t>(count));
+  if (!blocks)
+    return blocks.error();
+  Status status = variant.run(
+      device, Survey{Tensor::dense(*blocks, shape), queries, keys, extras, {height, width}});
+  Result<std::vector<uint8_t>> states = status ? blocks->read() : status.error();
+  if (!states)
+    return states.error();
+  BlockMap map{std::span(*states).last(shape[2] * shape[3]), static_cast<size_t>(shape[3])};
+  std::string title = concat(queries, " queries down, ", keys, " keys across, in blocks of ",
+                             height, " by ", width);
+  print(concat(title, "\n\n", drawText(map)));
+  return line.svg.empty() ? Status() : writeOutput(line.svg, drawSvg(map, title));
+}
+
+/// Tasks whose sizes stand for any. Their pointers are never read.
+std::vector<Task> examplesFor(const VariantOptions &options, bool hasSoftmax,
+                              std::span<const Argument> extras) {
+  constexpr int64_t kSize = 16;
+  alignas(256) static constexpr int32_t kSomewhere = 0;
+  auto tensor = [](ScalarType type, int64_t positions, int64_t channels) {
+    return Tensor::dense(&kSomewhere, type, {1, kSize, positions, channels});
+  };
+  auto [size, valueSize] = options.headSizes;
+  ScalarType type = options.type, stored = options.cacheType.value_or(type);
+  Tensor q = tensor(type, kSize, size), out = tensor(type, kSize, valueSize);
+  Operands plain{q,     tensor(stored, kSize, size), tensor(stored, kSize, valueSize), out, {}, {},
+                 extras};
+  Operands withSums = plain;
+  if (hasSoftmax)
+    withSums.logSumExp = tensor(ScalarType::F32, kSize, 1);
+  std::optional<Packing> packing;
+  if (options.isPacked)
+    packing = {&kSomewhere, &kSomewhere, 1, kSize, kSize};
+
+  std::vector<Task> tasks{Forward{plain, packing}};
+  if (options.withBackward) {
+    tasks.emplace_back(Forward{withSums, packing});
+    tasks.emplace_back(Backward{withSums, packing, out, q, plain.k, plain.v});
+  }
+  if (options.pageSize != 0) {
+    plain.k = tensor(stored, options.pageSize, size);
+    plain.v = tensor(stored, options.pageSize, valueSize);
+    tasks.emplace_back(Decode{plain, Tensor::dense(&kSomewhere, ScalarType::I32, {1, kSize, 1, 1}),
+                              Tensor::dense(&kSomewhere, ScalarType::I32, {1, 1, 1, 1})});
+  }
+  return tasks;
+}
+
+} // namespace
+
+Status mask(const CommandLine &line) {
+  Result<Device> device =
+      simulatedDevice(line.targets.empty() ? targetNames()[0] : line.targets[0]);
+  if (!device)
+    return device.error();
+  return withVariant(line, *device,
+                     [&](const Attention &variant, std::span<const Argument> extras) {
+                       return drawMask(line, *device, variant, extras);
+                     });
+}
+
+Status bundleAttention(const CommandLine &line) {
+  Result<Device> device = simulatedDevice(line.targets[0]);
+  if (!device)
+    return device.error();
+  return withVariant(
+      line, *device, [&](const Attention &variant, std::span<const Argument> extras) {
+        BundleBuilder builder;
+        Status status =
+            makeBundle(builder, variant, examplesFor(line.variant, variant.hasSoftmax(), extras),
+                       line.targets, !line.ptxOnly);
+        Result<std::string> bytes = status ? builder.bytes() : status.error();
+        return bytes ? writeOutput(line.output, *bytes) : bytes.error();
+      });
+}
+
+} // namespace nereid::cli

@@ -1,0 +1,109 @@
+// Attention from kernels that were compiled ahead of time. The bundle is an ordinary one, and its
+// constants tell which hooks the variant has and how the scores were cut up.
+#include "runtime/Compatibility.h"
+#include "runtime/attention/Engine.h"
+#include "runtime/bundle/BundleFormat.h"
+
+#include <nereid/bundle.h>
+
+#include <algorithm>
+
+namespace nereid::attention {
+namespace {
+
+const BundleRequirement *requirementOf(const BundleKernel &kernel, const BundleVariant &variant,
+                                       std::string_view parameter) {
+  auto found = std::ranges::find(kernel.parameters, parameter);
+  return found == kernel.parameters.end()
+             ? nullptr
+             : &variant.requirements[found - kernel.parameters.begin()];
+}
+
+class BundleEngine final : public Engine {
+public:
+  BundleEngine(Bundle bundle, BundleContents contents)
+      : bundle(std::move(bundle)), contents(std::move(contents)) {}
+
+  /// The first kernel that `makeBundle` adds is one that takes all of the variant's hooks.
+  bool findHooks() {
+    if (contents.kernels.empty() || contents.kernels[0].variants.empty())
+      return false;
+    const BundleKernel &kernel = contents.kernels[0];
+    const BundleRequirement *all = requirementOf(kernel, kernel.variants[0], "HOOKS");
+    const BundleRequirement *extras = requirementOf(kernel, kernel.variants[0], "extras");
+    if (!all || !extras || all->elements.size() != kHooks)
+      return false;
+    parts = extras->elements.size();
+    std::vector<Argument> kinds;
+    for (const BundleRequirement &kind : all->elements) {
+      if (!kind.elements.empty() && kind.elements.size() != parts)
+        return false;
+      std::vector<Argument> functions;
+      functions.reserve(parts);
+      for (const BundleRequirement &function : kind.elements)
+        functions.push_back(function.constant.get());
+      kinds.push_back(tuples.make(std::move(functions)));
+    }
+    hooks = tuples.make(std::move(kinds));
+    return true;
+  }
+
+  Status run(const Stream &stream, std::span<const Launch> launches,
+             std::span<const std::span<std::byte>>) const override {
+    for (const Launch &launch : launches) {
+      Result<Bundle::Kernel> kernel = bundle.kernel(launch.kernel);
+      if (!kernel)
+        return kernel.error();
+      if (Status status = kernel->launch(stream, launch.grid, std::span(launch.arguments)); !status)
+        return status;
+    }
+    return {};
+  }
+
+  Tiling builtTiling(Tiled tiled, const Target &target, HeadSizes sizes) const override {
+    auto kernel = std::ranges::find(contents.kernels, nameOf(tiled), &BundleKernel::name);
+    if (kernel == contents.kernels.end())
+      return {};
+    Tiling nearest;
+    unsigned least = ~0U;
+    for (const BundleVariant &variant : kernel->variants) {
+      auto constant = [&](std::string_view name) {
+        const BundleRequirement *found = requirementOf(*kernel, variant, name);
+        return found ? static_cast<unsigned>(found->constant.bits) : 0;
+      };
+      unsigned distance = targetDistance(variant.image->target, target.name).value_or(~0U);
+      if (distance < least && constant("D") == sizes.key && constant("DV") == sizes.value) {
+        least = distance;
+        nearest = {constant("BM"), constant("BN")};
+      }
+    }
+    return nearest;
+  }
+
+private:
+  Bundle bundle;
+  BundleContents contents;
+};
+
+} // namespace
+
+Result<Attention> Attention::parse(std::string_view bytes) {
+  Result<BundleContents> contents = readBundle(bytes);
+  Result<Bundle> bundle = contents ? Bundle::parse(bytes) : contents.error();
+  if (!bundle)
+    return bundle.error();
+  auto engine = std::make_shared<BundleEngine>(std::move(*bundle), std::move(*contents));
+  if (!engine->findHooks())
+    return Error("the bundle holds no attention variant");
+  return Attention(std::move(engine));
+}
+
+Result<Attention> Attention::load(const std::string &path) {
+  Result<std::string> bytes = readBundleFile(path);
+  if (!bytes)
+    return bytes.error();
+  Result<Attention> attention = parse(*bytes);
+  return attention ? attention : Error(path + ": " + attention.error().message());
+}
+
+} // namespace nereid::attention

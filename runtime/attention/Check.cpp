@@ -1,0 +1,190 @@
+// What a task must satisfy before anything is launched.
+#include "runtime/Text.h"
+#include "runtime/attention/Engine.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace nereid::attention {
+namespace {
+
+constexpr int64_t kMostChannels = 256;
+/// Positions are `int32`, and a block may start at the last one.
+constexpr int64_t kMostPositions = int64_t{1} << 30;
+constexpr unsigned kLeastTileSide = 16;
+constexpr unsigned kMostTileSide = 256;
+
+std::string text(int64_t number) { return std::to_string(number); }
+std::string text(ScalarType type) { return std::string(nameOf(type)); }
+std::string text(std::span<const int64_t> shape) {
+  return "[" + commaSeparated(shape, [](int64_t side) { return text(side); }) + "]";
+}
+
+/// Keeps the first complaint. One is worded only when it is made, since every call is checked.
+class Checker {
+public:
+  explicit Checker(const Engine &engine) : engine(engine) {}
+
+  void operator()(const Forward &task) {
+    operands(task.operands);
+    sequences(task.operands, task.packing);
+    tiling(task.tiling);
+  }
+
+  void operator()(const Backward &task) {
+    const Operands &given = task.operands;
+    operands(given);
+    sequences(given, task.packing);
+    matches("the output's gradient", task.dOut, given.out.shape, given.q.type);
+    matches("the gradient of q", task.dQ, given.q.shape, given.q.type);
+    matches("the gradient of k", task.dK, given.k.shape, given.k.type);
+    matches("the gradient of v", task.dV, given.v.shape, given.v.type);
+    if (!given.logSumExp && !engine.has(Activation))
+      fail("the backward pass needs the log-sum-exp of the forward pass");
+    if (task.dLogSumExp)
+      perQuery("the log-sum-exp's gradient", *task.dLogSumExp, given.q);
+    tiling(task.queryTiling);
+    tiling(task.keyTiling);
+  }
+
+  void operator()(const Decode &task) {
+    const Operands &given = task.operands;
+    operands(given);
+    int64_t batch = given.q.shape[0], pages = task.pageTable.shape[1];
+    matches("the page table", task.pageTable, {batch, pages, 1, 1}, ScalarType::I32, 2);
+    matches("the vector of lengths", task.lengths, {batch, 1, 1, 1}, ScalarType::I32, 1);
+    if (pages > 1 && task.pageTable.strides[1] != 1)
+      fail("the rows of the page table must be contiguous");
+    if (given.k.shape[2] == 0)
+      fail("the pages of the cache have no slots");
+    if (status && pages * given.k.shape[2] > kMostPositions)
+      fail("the page table covers more than " + text(kMostPositions) + " positions");
+    tiling(task.tiling);
+  }
+
+  void operator()(const Survey &task) {
+    extras(task.extras);
+    tiling(task.tiling);
+    if (task.tiling.queries == 0 || task.tiling.keys == 0)
+      return fail("a survey needs the sides of its blocks");
+    if (std::min(task.queries, task.keys) < 0 || std::max(task.queries, task.keys) > kMostPositions)
+      return fail("a length must be from 0 to " + text(kMostPositions));
+    const Tensor::Sides &shape = task.blocks.shape;
+    matches("the map of blocks", task.blocks,
+            {shape[0], shape[1], cdiv(task.queries, task.tiling.queries),
+             cdiv(task.keys, task.tiling.keys)},
+            ScalarType::U8);
+  }
+
+  Status status;
+
+private:
+  void fail(std::string message) {
+    if (status)
+      status = Error(std::move(message));
+  }
+
+  void sane(const char *name, const Tensor &tensor) {
+    if (std::ranges::min(tensor.shape) < 0 || std::ranges::max(tensor.shape) > kMostPositions)
+      fail(name + (" has the shape " + text(tensor.shape)) + ", but a side must be from 0 to " +
+           text(kMostPositions));
+    else if (!tensor.data && std::ranges::min(tensor.shape) > 0)
+      fail(name + std::string(" is a null pointer"));
+  }
+
+  void matches(const char *name, const Tensor &tensor, const Tensor::Sides &shape, ScalarType type,
+               size_t rank = 4) {
+    sane(name, tensor);
+    if (tensor.shape != shape)
+      fail(name + (" has the shape " + text(std::span(tensor.shape).first(rank))) +
+           ", but must be " + text(std::span(shape).first(rank)));
+    if (tensor.type != type)
+      fail(name + (" is " + text(tensor.type)) + ", but must be " + text(type));
+  }
+
+  void perQuery(const char *name, const Tensor &tensor, const Tensor &q) {
+    if (engine.has(Activation))
+      fail("a variant with an 'activation' hook has no softmax, and so no log-sum-exp");
+    matches(name, tensor, {q.shape[0], q.shape[1], q.shape[2], 1}, ScalarType::F32, 3);
+  }
+
+  void operands(const Operands &given) {
+    const auto &[q, k, v, out, logSumExp, scale, tuples] = given;
+    sane("q", q);
+    sane("k", k);
+    sane("v", v);
+    if (q.type != ScalarType::F16 && q.type != ScalarType::BF16)
+      fail("q is " + text(q.type) + ", but must be fp16 or bf16");
+    stored("k", k, q, Key, "key");
+    stored("v", v, q, Value, "value");
+    if (k.shape[3] != q.shape[3])
+      fail("q has a head size of " + text(q.shape[3]) + ", but k has " + text(k.shape[3]));
+    for (int64_t size : {q.shape[3], v.shape[3]})
+      if (size < 1 || size > kMostChannels)
+        fail("a head size must be from 1 to " + text(kMostChannels) + ", not " + text(size));
+    if (!std::equal(k.shape.begin(), k.shape.end() - 1, v.shape.begin()))
+      fail("k has the shape " + text(k.shape) + " and v has " + text(v.shape) +
+           ", but only their head sizes may differ");
+    if (k.shape[1] == 0 ? q.shape[1] != 0 : q.shape[1] % k.shape[1] != 0)
+      fail("the " + text(k.shape[1]) + " heads of k do not divide the " + text(q.shape[1]) +
+           " heads of q");
+    matches("the output", out, {q.shape[0], q.shape[1], q.shape[2], v.shape[3]}, q.type);
+    if (logSumExp)
+      perQuery("the log-sum-exp", *logSumExp, q);
+    if (scale && !std::isfinite(static_cast<float>(*scale)))
+      fail("the scale is " + floatText(*scale) + ", but must be finite");
+    extras(tuples);
+  }
+
+  /// Keys and values may be stored in fewer bits, or in any way that a hook decodes.
+  void stored(const char *name, const Tensor &tensor, const Tensor &q, Hook hook,
+              const char *hookName) {
+    bool isFp8 = isFloat(tensor.type) && sizeOf(tensor.type) == 1;
+    if (tensor.type != q.type && !isFp8 && !engine.has(hook))
+      fail("q is " + text(q.type) + " and " + name + " is " + text(tensor.type) +
+           ", but the variant has no '" + hookName + "' hook to convert it");
+  }
+
+  void sequences(const Operands &given, const std::optional<Packing> &packing) {
+    int64_t batch = given.q.shape[0];
+    if (given.k.shape[0] != batch)
+      fail("q has a batch of " + text(batch) + ", but k has " + text(given.k.shape[0]));
+    if (!packing)
+      return;
+    if (batch != 1)
+      fail("packed sequences lie in a batch of 1, but q has a batch of " + text(batch));
+    if (!packing->queryStarts || !packing->keyStarts)
+      fail("packed sequences need the starts of both their queries and their keys");
+    for (int64_t count : {packing->sequences, packing->longestQuery, packing->longestKey})
+      if (count < 0 || count > kMostPositions)
+        fail("the number of packed sequences and their longest lengths must be from 0 to " +
+             text(kMostPositions) + ", not " + text(count));
+  }
+
+  void extras(std::span<const Argument> tuples) {
+    auto isTuple = [](const Argument &value) { return value.kind() == Argument::Kind::Tuple; };
+    if (!tuples.empty() && (tuples.size() != engine.parts || !std::ranges::all_of(tuples, isTuple)))
+      fail("the variant has " + std::to_string(engine.parts) +
+           " parts, so its extras must be as many tuples, one for each");
+  }
+
+  void tiling(const Tiling &given) {
+    for (unsigned side : {given.queries, given.keys})
+      if (side != 0 &&
+          (!std::has_single_bit(side) || side < kLeastTileSide || side > kMostTileSide))
+        fail("a side of a block must be a power of two from " + text(kLeastTileSide) + " to " +
+             text(kMostTileSide) + ", not " + text(side));
+  }
+
+  const Engine &engine;
+};
+
+} // namespace
+
+Status check(const Engine &engine, const Task &task) {
+  Checker checker(engine);
+  std::visit(checker, task);
+  return checker.status;
+}
+
+} // namespace nereid::attention

@@ -1,0 +1,99 @@
+// Between the host logic of attention and whatever holds its kernels: the JIT or a bundle.
+#pragma once
+
+#include "runtime/Target.h"
+
+#include <nereid/attention.h>
+
+#include <forward_list>
+
+namespace nereid::attention {
+
+/// In the order of `Hooks` in compiler/attention/kernels/attention.py.
+enum Hook : uint8_t { Score, Mask, Activation, Weight, Sink, Query, Key, Value, Output, kHooks };
+
+/// The kernels that have a `Tiling`.
+enum class Tiled : uint8_t { Forward, BackwardQueries, BackwardKeys, Decode };
+std::string_view nameOf(Tiled kernel);
+
+/// Owns the elements of tuple arguments. Moving it leaves them valid.
+class Tuples {
+public:
+  Tuples() = default;
+  Tuples(Tuples &&) = default;
+  Tuples &operator=(Tuples &&) = default;
+
+  Argument make(std::vector<Argument> elements) {
+    return Argument::tuple(all.emplace_front(std::move(elements)));
+  }
+
+private:
+  std::forward_list<std::vector<Argument>> all;
+};
+
+struct Launch {
+  std::string_view kernel;
+  Grid grid;
+  std::vector<Argument> arguments;
+  unsigned waves = 0;
+  unsigned stages = 0;
+};
+
+/// All that a task does, in order.
+struct Schedule {
+  std::vector<Launch> launches;
+  size_t workspaceBytes = 0;
+  Tuples tuples;
+};
+
+struct Chip {
+  const Target *target;
+  unsigned computeUnits;
+};
+
+struct HeadSizes {
+  int64_t key, value;
+};
+
+class Engine {
+public:
+  virtual ~Engine() = default;
+
+  /// Gets the code of all the launches ready. What fails here fails again in `run`.
+  virtual void prepare(Device, std::span<const Launch>) const {}
+  virtual Status run(const Stream &stream, std::span<const Launch> launches,
+                     std::span<const std::span<std::byte>> reachable) const = 0;
+  /// The tile sides that a kernel was built with, if they can no longer be chosen.
+  virtual Tiling builtTiling(Tiled, const Target &, HeadSizes) const { return {}; }
+
+  bool has(Hook hook) const { return !hooks.elements()[hook].elements().empty(); }
+  bool has(Hook hook, size_t part) const {
+    return has(hook) && hooks.elements()[hook].elements()[part].kind() != Argument::Kind::None;
+  }
+
+  /// The kernels' `HOOKS`: for each `Hook`, a function or None for each part, or an empty tuple.
+  Argument hooks;
+  size_t parts = 0;
+
+protected:
+  Tuples tuples;
+};
+
+/// Names the first thing that is wrong with a task.
+Status check(const Engine &engine, const Task &task);
+
+/// `workspace` is null to learn only its size.
+Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task &task,
+                              std::byte *workspace);
+
+/// Fills the fields that `given` leaves open.
+Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
+                    Tiling given);
+
+/// The side of the tile that holds a head's channels.
+inline int64_t padded(int64_t channels) {
+  constexpr uint64_t kLeast = 16;
+  return static_cast<int64_t>(std::max(std::bit_ceil(static_cast<uint64_t>(channels)), kLeast));
+}
+
+} // namespace nereid::attention

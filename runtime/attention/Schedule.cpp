@@ -1,0 +1,328 @@
+// Turns a task into launches of compiler/attention/kernels/attention.py, which explains the
+// arguments' forms.
+#include "runtime/attention/Engine.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace nereid::attention {
+namespace {
+
+using enum ScalarType;
+
+constexpr size_t kAlignment = 256;
+/// A launch compiles anew when a number stops being a multiple of this.
+constexpr int64_t kSteady = 16;
+/// The elements that one program of a streaming kernel takes.
+constexpr int64_t kStreamedElements = 4096;
+constexpr unsigned kStreamingWaves = 4;
+/// Programs for each compute unit, in kernels that loop over their work.
+constexpr int64_t kResidentPrograms = 4;
+/// Programs that inspect one row of blocks together.
+constexpr int64_t kInspectors = 8;
+constexpr int64_t kMergedSplits = 16;
+
+int64_t roundUp(int64_t number, int64_t unit) { return cdiv(number, unit) * unit; }
+bool isEmpty(const Tensor &tensor) { return std::ranges::min(tensor.shape) == 0; }
+
+bool holdsPointer(const Argument &value) {
+  return value.isPointer() || (value.kind() == Argument::Kind::Tuple &&
+                               std::ranges::any_of(value.elements(), holdsPointer));
+}
+
+/// The queries or the keys of all sequences.
+struct Side {
+  const int32_t *starts = nullptr;
+  int64_t longest = 0;
+  int64_t positions = 0; ///< Of the tensor.
+};
+
+class Scheduler {
+public:
+  Scheduler(const Engine &engine, const Chip &chip, std::byte *workspace)
+      : engine(engine), chip(chip), workspace(workspace) {}
+
+  void operator()(const Forward &task) {
+    begin(task.operands, task.packing);
+    if (!isEmpty(task.operands.out))
+      forward(afterInputHooks(task.operands), task.tiling, engine.hooks);
+  }
+
+  void operator()(const Backward &task) {
+    const Operands &given = task.operands;
+    begin(given, task.packing);
+    if (isEmpty(given.q) && isEmpty(given.k))
+      return;
+    Operands inner = afterInputHooks(given);
+    Tensor dOut = task.dOut;
+    if (engine.has(Output)) {
+      // The hook's input was never stored, so it is computed again.
+      inner.out = scratchLike(given.out);
+      inner.logSumExp.reset();
+      forward(inner, {}, hooksWithout(Output));
+      dOut = scratchLike(given.out);
+      transform(Output, inner.out, &task.dOut, dOut);
+      inner.logSumExp = given.logSumExp;
+    }
+    const std::tuple<Hook, const Tensor &, const Tensor &> inputs[] = {
+        {Query, given.q, task.dQ}, {Key, given.k, task.dK}, {Value, given.v, task.dV}};
+    std::vector<Tensor> gradients;
+    for (const auto &[hook, input, gradient] : inputs)
+      gradients.push_back(engine.has(hook) ? scratchLike(input) : gradient);
+    backward(task, inner, dOut, gradients);
+    for (size_t i = 0; i < gradients.size(); ++i)
+      if (const auto &[hook, input, gradient] = inputs[i]; engine.has(hook))
+        transform(hook, input, &gradients[i], gradient);
+  }
+
+  void operator()(const Decode &task) {
+    const Operands &given = task.operands;
+    begin(given, std::nullopt);
+    if (isEmpty(given.out))
+      return;
+    Tiling tiling = tilingOf(Tiled::Decode, task.tiling);
+    int64_t tokens = given.q.shape[2], page = given.k.shape[2], keyHeads = given.k.shape[1];
+    int64_t capacity = task.pageTable.shape[1] * page;
+    int64_t rowBlocks = cdiv(group * tokens, tiling.queries), splits = task.splits;
+    // Two programs on each unit saturate the memory, if each has a few blocks to pipeline.
+    if (splits == 0)
+      splits = std::clamp<int64_t>(int64_t{2} * chip.computeUnits / (batch * keyHeads * rowBlocks),
+                                   1, std::max<int64_t>(capacity / tiling.keys / 4, 1));
+    Argument cache = tuple({pointer(task.pageTable), task.pageTable.strides[0],
+                            pointer(task.lengths), task.lengths.strides[0], capacity});
+    Argument parts, out = tensor(given.out), logSumExp = perQuery(given.logSumExp);
+    if (int64_t states = batch * heads * tokens * splits; splits > 1)
+      parts = tuple({scratch(F32, {states, padded(sizes.value)}), scratch(F32, {states}),
+                     scratch(F32, {states})});
+    add(Tiled::Decode, {keyHeads, rowBlocks * splits, batch}, tiling,
+        {tensor(given.q), tensor(given.k), tensor(given.v), out, logSumExp, cache, parts, group,
+         tokens, splits, scale, extras, sizes.key, sizes.value, page, tiling.queries, tiling.keys,
+         engine.hooks});
+    if (splits > 1)
+      add("merge_splits", {keyHeads, group * tokens, batch}, 1,
+          {out, logSumExp, cache, parts, group, tokens, splits, extras, sizes.value, kMergedSplits,
+           engine.hooks});
+  }
+
+  void operator()(const Survey &task) {
+    takeExtras(task.extras);
+    batch = task.blocks.shape[0];
+    heads = task.blocks.shape[1];
+    queries = {nullptr, task.queries, task.queries};
+    keys = {nullptr, task.keys, task.keys};
+    if (isEmpty(task.blocks))
+      return;
+    Argument lists = plan(task.tiling, /*byKeys=*/false);
+    add("draw_plan", {task.blocks.shape[2], heads, batch}, 1,
+        {tensor(task.blocks), lists, side(queries), side(keys), extras, task.tiling.queries,
+         task.tiling.keys, engine.hooks});
+  }
+
+  Schedule schedule;
+  bool isTooLarge = false;
+
+private:
+  void begin(const Operands &given, const std::optional<Packing> &packing) {
+    takeExtras(given.extras);
+    type = given.q.type;
+    sizes = {given.q.shape[3], given.v.shape[3]};
+    scale = given.scale.value_or(1 / std::sqrt(static_cast<double>(sizes.key)));
+    batch = packing ? packing->sequences : given.q.shape[0];
+    heads = given.q.shape[1];
+    group = heads / std::max<int64_t>(given.k.shape[1], 1);
+    queries = {nullptr, given.q.shape[2], given.q.shape[2]};
+    keys = {nullptr, given.k.shape[2], given.k.shape[2]};
+    if (packing) {
+      queries = {packing->queryStarts, std::min(packing->longestQuery, queries.positions),
+                 queries.positions};
+      keys = {packing->keyStarts, std::min(packing->longestKey, keys.positions), keys.positions};
+    }
+    somewhere = isEmpty(given.q) ? given.k.data : given.q.data;
+  }
+
+  void takeExtras(std::span<const Argument> given) {
+    extras = given.empty() ? tuple(std::vector(engine.parts, Argument::tuple({})))
+                           : Argument::tuple(given);
+  }
+
+  void forward(const Operands &given, const Tiling &asked, const Argument &hooks) {
+    Tiling tiling = tilingOf(Tiled::Forward, asked);
+    Argument lists = plan(tiling, /*byKeys=*/false);
+    add(Tiled::Forward, {cdiv(queries.longest, tiling.queries), heads, batch}, tiling,
+        {tensor(given.q), tensor(given.k), tensor(given.v), tensor(given.out),
+         perQuery(given.logSumExp), lists, side(queries), side(keys), group, scale, extras,
+         sizes.key, sizes.value, tiling.queries, tiling.keys, hooks});
+  }
+
+  void backward(const Backward &task, const Operands &given, const Tensor &dOut,
+                std::span<const Tensor> gradients) {
+    Tiling byQueries = tilingOf(Tiled::BackwardQueries, task.queryTiling);
+    Tiling byKeys = tilingOf(Tiled::BackwardKeys, task.keyTiling);
+    int64_t pad = std::max(byQueries.queries, byKeys.queries);
+    Argument notes;
+    if (given.logSumExp) {
+      int64_t slots = roundUp(slotsOf(queries, pad), kSteady),
+              rows = std::min(streamedRows(sizes.value), pad);
+      notes = tuple({scratch(F32, {heads, slots, pad}), scratch(F32, {heads, slots, pad}), slots});
+      add("take_notes", {roundUp(queries.longest, pad) / rows, heads, batch}, kStreamingWaves,
+          {tensor(given.out), tensor(dOut), perQuery(given.logSumExp), perQuery(task.dLogSumExp),
+           notes, side(queries), sizes.value, rows, pad, engine.hooks});
+    }
+    auto arguments = [&](std::span<const Tensor> results, const Tiling &tiling, Argument lists) {
+      std::vector<Argument> all{tensor(given.q), tensor(given.k), tensor(given.v), tensor(dOut)};
+      for (const Tensor &result : results)
+        all.push_back(tensor(result));
+      all.insert(all.end(),
+                 {notes, lists, side(queries), side(keys), group, scale, extras, sizes.key,
+                  sizes.value, tiling.queries, tiling.keys, pad, engine.hooks});
+      return all;
+    };
+    add(Tiled::BackwardKeys, {cdiv(keys.longest, byKeys.keys), given.k.shape[1], batch}, byKeys,
+        arguments(gradients.last(2), byKeys, plan(byKeys, /*byKeys=*/true)));
+    add(Tiled::BackwardQueries, {cdiv(queries.longest, byQueries.queries), heads, batch}, byQueries,
+        arguments(gradients.first(1), byQueries, plan(byQueries, /*byKeys=*/false)));
+  }
+
+  /// Lists the blocks that the mask leaves. Without a mask there is nothing to list.
+  Argument plan(const Tiling &tiling, bool byKeys) {
+    if (!engine.has(Mask))
+      return {};
+    const Side &down = byKeys ? keys : queries, &across = byKeys ? queries : keys;
+    int64_t rows = byKeys ? tiling.keys : tiling.queries;
+    int64_t columns = byKeys ? tiling.queries : tiling.keys;
+    int64_t slots = slotsOf(down, rows), width = cdiv(across.longest, columns);
+    Argument lists = tuple({scratch(I32, {heads, slots, width + 2}), slots, width}), states;
+    int64_t programs =
+        std::min(cdiv(down.longest, rows) * batch * heads, kResidentPrograms * chip.computeUnits);
+    if (maskReadsTensors()) {
+      states = scratch(I8, {heads, slots, width + 2});
+      add("inspect_mask", {programs, kInspectors}, kStreamingWaves,
+          {lists, states, side(down), side(across), batch, heads, extras, kInspectors, rows,
+           columns, byKeys, engine.hooks});
+    }
+    add("plan", {programs}, 1,
+        {lists, states, side(down), side(across), batch, heads, extras, rows, columns, byKeys,
+         engine.hooks});
+    return lists;
+  }
+
+  bool maskReadsTensors() const {
+    for (size_t part = 0; part < engine.parts; ++part)
+      if (engine.has(Mask, part) && holdsPointer(extras.elements()[part]))
+        return true;
+    return false;
+  }
+
+  /// Each element is read by many programs, so its hook runs once, beforehand.
+  Operands afterInputHooks(Operands operands) {
+    for (auto [hook, input] : {std::pair(Query, &operands.q), std::pair(Key, &operands.k),
+                               std::pair(Value, &operands.v)}) {
+      if (!engine.has(hook) && input->type == type)
+        continue;
+      Tensor result = scratchLike(*input);
+      transform(hook, *input, nullptr, result);
+      *input = result;
+    }
+    return operands;
+  }
+
+  void transform(Hook hook, const Tensor &input, const Tensor *weights, const Tensor &result) {
+    const Side &along = hook == Key || hook == Value ? keys : queries;
+    int64_t channels = input.shape[3], rows = streamedRows(channels);
+    add("transform", {cdiv(along.longest, rows), input.shape[1], batch}, kStreamingWaves,
+        {tensor(input), weights ? tensor(*weights) : Argument(), tensor(result), side(along),
+         extras, static_cast<int>(hook), channels, rows, engine.hooks});
+  }
+
+  static int64_t streamedRows(int64_t channels) { return kStreamedElements / padded(channels); }
+
+  Tiling tilingOf(Tiled kernel, const Tiling &given) const {
+    return chooseTiling(engine, kernel, *chip.target, sizes, given);
+  }
+
+  /// One more than `first_slot` can give for any block.
+  int64_t slotsOf(const Side &along, int64_t block) const {
+    return along.starts ? along.positions / block + batch : batch * cdiv(along.longest, block);
+  }
+
+  Argument scratch(ScalarType element, std::initializer_list<int64_t> shape) {
+    size_t bytes = sizeOf(element), &used = schedule.workspaceBytes;
+    for (int64_t count : shape)
+      isTooLarge |= __builtin_mul_overflow(bytes, count, &bytes);
+    Argument start = Argument::pointer(workspace ? workspace + used : nullptr, element);
+    isTooLarge |= __builtin_add_overflow(used, bytes / kAlignment * kAlignment, &used) ||
+                  __builtin_add_overflow(used, kAlignment, &used);
+    return start;
+  }
+
+  Tensor scratchLike(const Tensor &model) {
+    const Tensor::Sides &shape = model.shape;
+    Argument start = scratch(type, {shape[0], shape[1], shape[2], shape[3]});
+    return isTooLarge ? model : Tensor::dense(start.address(), type, shape);
+  }
+
+  Argument tuple(std::vector<Argument> elements) {
+    return schedule.tuples.make(std::move(elements));
+  }
+  Argument side(const Side &along) {
+    return tuple({along.starts ? Argument(along.starts) : Argument(), along.longest});
+  }
+  /// An empty tensor is never read, but a tensor map needs an address all the same.
+  Argument pointer(const Tensor &of) const {
+    return Argument::pointer(isEmpty(of) ? somewhere : of.data, of.type);
+  }
+  /// A side of one has no stride, which also makes packed sequences share their batch entry.
+  static int64_t stride(const Tensor &of, size_t axis) {
+    return of.shape[axis] > 1 ? of.strides[axis] : 0;
+  }
+  Argument tensor(const Tensor &of) {
+    const Tensor::Sides &strides =
+        isEmpty(of) ? Tensor::dense({}, {}, of.shape).strides : of.strides;
+    return tuple({pointer(of), stride(of, 0), stride(of, 1),
+                  of.shape[2] > 1 ? strides[2] : of.shape[3], of.shape[3] > 1 ? strides[3] : 1});
+  }
+  Argument perQuery(const std::optional<Tensor> &of) {
+    return of ? tuple({pointer(*of), stride(*of, 0), stride(*of, 1), stride(*of, 2)}) : Argument();
+  }
+  Argument hooksWithout(Hook hook) {
+    std::vector<Argument> kept(engine.hooks.elements().begin(), engine.hooks.elements().end());
+    kept[hook] = Argument::tuple({});
+    return tuple(std::move(kept));
+  }
+
+  void add(std::string_view kernel, Grid grid, unsigned waves, std::vector<Argument> arguments,
+           unsigned stages = 1) {
+    if (!grid.empty())
+      schedule.launches.push_back({kernel, grid, std::move(arguments), waves, stages});
+  }
+  void add(Tiled kernel, Grid grid, const Tiling &tiling, std::vector<Argument> arguments) {
+    add(nameOf(kernel), grid, tiling.waves, std::move(arguments), tiling.stages);
+  }
+
+  const Engine &engine;
+  const Chip &chip;
+  std::byte *workspace;
+
+  ScalarType type = F16;
+  HeadSizes sizes{};
+  double scale = 1;
+  int64_t batch = 0, heads = 0, group = 0;
+  Side queries, keys;
+  Argument extras;
+  const void *somewhere = nullptr;
+};
+
+} // namespace
+
+Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task &task,
+                              std::byte *workspace) {
+  if (Status status = check(engine, task); !status)
+    return status.error();
+  Scheduler scheduler(engine, chip, workspace);
+  std::visit(scheduler, task);
+  if (scheduler.isTooLarge)
+    return Error("the workspace would not fit in memory", Error::Kind::Resources);
+  return std::move(scheduler.schedule);
+}
+
+} // namespace nereid::attention

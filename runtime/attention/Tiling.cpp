@@ -1,0 +1,92 @@
+// Default tile sizes, from a target's registers and shared memory.
+#include "runtime/attention/Engine.h"
+
+#include <algorithm>
+
+namespace nereid::attention {
+namespace {
+
+constexpr unsigned kElementBytes = 2;
+/// Of every matrix instruction, and so the least that a wave can own.
+constexpr unsigned kRowsPerWave = 16;
+constexpr unsigned kLeastColumns = 16;
+
+/// What one program holds, by the channels of a row or of a column of scores.
+struct Footprint {
+  unsigned accumulated; ///< Floats that a row carries through the loop.
+  unsigned scores;      ///< Float tiles of scores that are live at once.
+  unsigned resident;    ///< Elements of a row's operands.
+  unsigned streamed;    ///< Elements of a column's operands.
+};
+
+Footprint footprintOf(Tiled kernel, HeadSizes sizes) {
+  auto key = static_cast<unsigned>(padded(sizes.key));
+  auto value = static_cast<unsigned>(padded(sizes.value));
+  if (kernel == Tiled::BackwardQueries)
+    return {key, 2, key + value, key + value};
+  if (kernel == Tiled::BackwardKeys)
+    return {key + value, 2, key + value, key + value};
+  return {value, 1, key, key + value};
+}
+
+/// Starts from the largest block that pays, and halves it until it fits. `queries` are its rows.
+Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
+  // The other quarter of the registers goes to operands and addresses.
+  unsigned addressable = target.registersPerThread / (target.has(MatrixRegisters) ? 2 : 1);
+  unsigned floats = (addressable + 1) * 3 / 4 * target.waveSize;
+  auto held = [&] {
+    unsigned rows = std::max(block.queries / block.waves, kRowsPerWave);
+    return rows * (needs.accumulated + needs.scores * block.keys);
+  };
+  unsigned buffers = target.has(AsyncCopy) ? block.stages : 1;
+  auto shared = [&] {
+    return (block.queries * needs.resident + buffers * block.keys * needs.streamed) * kElementBytes;
+  };
+  auto halveRows = [&] {
+    block.queries /= 2;
+    block.waves = std::min(block.waves, block.queries / kRowsPerWave);
+  };
+  if (held() > floats && block.queries > block.waves * kRowsPerWave)
+    halveRows();
+  while (held() > floats && block.keys > 2 * kLeastColumns)
+    block.keys /= 2;
+  while (shared() > target.sharedBytes && block.keys > kLeastColumns)
+    if (block.queries > 2 * block.keys)
+      halveRows();
+    else
+      block.keys /= 2;
+  while (shared() > target.sharedBytes && block.queries > kRowsPerWave)
+    halveRows();
+  return block;
+}
+
+Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes) {
+  constexpr unsigned kThreads = 256;
+  Footprint needs = footprintOf(kernel, sizes);
+  if (kernel == Tiled::Decode)
+    return fit(target, needs, {kRowsPerWave, 64, 4, 3});
+  // Products that read shared memory by themselves leave room for wider blocks.
+  unsigned columns = target.matrix == MatrixFamily::Hopper ? 128 : 64;
+  Tiling block = fit(target, needs, {128, columns, kThreads / target.waveSize, 2});
+  if (kernel == Tiled::BackwardKeys)
+    std::swap(block.queries, block.keys);
+  return block;
+}
+
+} // namespace
+
+std::string_view nameOf(Tiled kernel) {
+  constexpr std::string_view kNames[] = {"forward", "backward_queries", "backward_keys", "decode"};
+  return kNames[static_cast<size_t>(kernel)];
+}
+
+Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
+                    Tiling given) {
+  for (const Tiling &fallback :
+       {engine.builtTiling(kernel, target, sizes), defaultTiling(kernel, target, sizes)})
+    for (auto field : {&Tiling::queries, &Tiling::keys, &Tiling::waves, &Tiling::stages})
+      given.*field = given.*field != 0 ? given.*field : fallback.*field;
+  return given;
+}
+
+} // namespace nereid::attention

@@ -1,0 +1,149 @@
+"""Attention's errors, its plans, its command line and its bundles. tests/conformance has the numbers."""
+
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from support import BUILD, ROOT, cli, execute, stand_in
+
+import nereid
+from nereid.attention import Packing, backward, decode, forward, survey
+
+GALLERY = ROOT / "examples/attention"
+HEADER = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
+SCORE = "def score(value, batch, head, q_pos, k_pos, extra):"
+MASK = "def mask(batch, head, q_pos, k_pos, extra):"
+
+
+def variant(source):
+    """The first function is on line 6."""
+    return nereid.parse(HEADER + ("\n" + source).replace("\ndef ", "\n@triton.jit\ndef "), "mine.py")
+
+
+def ones(*shape, dtype=np.float16):
+    return np.ones(shape, dtype)
+
+
+X = ones(1, 2, 8, 16)
+
+
+@pytest.mark.parametrize("arguments, message", [
+    ((X, ones(1, 2, 8, 32), X), "q has a head size of 16, but k has 32"),
+    ((ones(1, 3, 8, 16), X, X), "the 2 heads of k do not divide the 3 heads of q"),
+    ((X, X, ones(1, 2, 9, 16)), "k has the shape [1, 2, 8, 16] and v has [1, 2, 9, 16]"),
+    ((ones(2, 2, 8, 16), X, X), "q has a batch of 2, but k has 1"),
+    ((X, X, ones(1, 2, 8, 257)), "a head size must be from 1 to 256, not 257"),
+    ((X.astype(np.float32), X, X), "q is fp32, but must be fp16 or bf16"),
+    ((X, X.astype(np.int8), X), "k is i8, but the variant has no 'key' hook"),
+    ((X[0], X, X), "q must have 4 dimensions [batch, head, position, channel], but has 3"),
+    ((X, [1.0], X), "k must be a PyTorch tensor or a NumPy array, not list"),
+    ((X, X, X, "causal.py"), "a variant is what nereid.load gives"),
+    ((X, X, X, nereid.load(GALLERY / "alibi.py"), X), "extra must be a tuple"),
+    ((X, X, X, [nereid.load(GALLERY / "causal.py")] * 2, (3,)), "the variant has 2 parts"),
+    ((X, X, X, [nereid.load(GALLERY / name) for name in ("sinks.py", "sigmoid.py")]), "cannot have both"),
+])
+def test_wrong_operands(arguments, message):
+    with pytest.raises(nereid.Error, match=re.escape(message)):
+        forward(*arguments)
+
+
+def test_other_wrong_arguments():
+    starts, table = np.int32([0, 8]), np.int32([[0]])
+    for call, message in [
+        (lambda: forward(X, X, X, scale=float("nan")), "the scale is nan"),
+        (lambda: forward(X, X, X, tiling=(48, 0, 0, 0)), "a power of two from 16 to 256, not 48"),
+        (lambda: forward(X, X, X, nereid.load(GALLERY / "sigmoid.py"), (0.0,), return_lse=True), "no log-sum-exp"),
+        (lambda: forward(X, X, X, packing=Packing(starts, np.int64(starts), 8, 8)), "k_starts must be a contiguous"),
+        (lambda: backward(X, X, X, X, X, None), "needs the log-sum-exp"),
+        (lambda: backward(X[:, :1], X, X, X, X, ones(1, 2, 8, dtype=np.float32)), "the output's gradient has the shape"),
+        (lambda: decode(X, X, X, table, starts), "the vector of lengths has the shape [2], but must be [1]"),
+        (lambda: decode(X, X, X, np.int64(table), starts[:1]), "the page table is i64, but must be i32"),
+        (lambda: nereid.attention.tune(X, X, X), "tuning needs a GPU"),
+    ]:
+        with pytest.raises(nereid.Error, match=re.escape(message)):
+            call()
+
+
+@pytest.mark.parametrize("source, message", [
+    ("def score(value, q_pos): return value", "mine.py:6:5: error: the hook 'score' takes 6 parameters (value, batch,"),
+    (f"{MASK} pass", "mine.py:6:5: error: the hook 'mask' must return a value"),
+    (f"{SCORE} return value\n{MASK.replace('mask', 'maks')} return True", "mine.py:8:5: error: 'maks' is not a hook, "
+     "and nothing calls it; did you mean 'mask'?"),
+    (f"{SCORE.replace('score', 'score_mod')} return value", "did you mean 'score'?"),
+    ("def helper(x): return x", "mine.py:1:1: error: this file defines no hook; the hooks are score, mask,"),
+    (f"{SCORE} return value\nfrom nowhere import mask", "nowhere"),
+    ("size = 3", "the variant has no function marked '@triton.jit'"),
+    (f"{SCORE}\n    return value + extra[0]", "mine.py:7:"),
+])
+def test_wrong_hooks(source, message):
+    with pytest.raises(nereid.Error, match=re.escape(message)):
+        forward(X, X, X, variant(source))
+
+
+def test_a_helper_may_have_a_name_like_a_hook():
+    mine = variant(f"def masks(q, k): return k <= q\n{SCORE} return tl.where(masks(q_pos, k_pos), value, -1e9)")
+    np.testing.assert_array_equal(forward(X, X, X, mine), X)
+
+
+@pytest.mark.parametrize("body, message", [
+    ("return libdevice.lgamma(value)", "mine.py:7:12: error: cannot differentiate 'lgamma'"),
+    ("return (value.to(tl.int32, bitcast=True) & -256).to(tl.float32, bitcast=True)", "cannot differentiate 'bitcast'"),
+    ("for _ in range(head + 1):\n        value = value * value\n    return value", "cannot differentiate a run-time loop"),
+])
+def test_a_hook_with_no_derivative_still_runs_forwards(body, message):
+    mine, q = variant(f"{SCORE}\n    {body}"), X / 4
+    out, lse = forward(q, X, X, mine, return_lse=True)
+    np.testing.assert_array_equal(out, X)
+    with pytest.raises(nereid.Error, match=re.escape(message)):
+        backward(X, q, X, X, out, lse, mine)
+
+
+def true_states(seen, block):
+    """0 if a block is hidden, 2 if it is whole and needs no mask for the end of the keys, else 1."""
+    rows, columns = (range(0, length, block) for length in seen.shape)
+    blocks = [[seen[i:i + block, j:j + block] for j in columns] for i in rows]
+    return np.array([[int(b.any()) + int(b.all() and b.shape[1] == block) for b in row] for row in blocks])
+
+
+@pytest.mark.parametrize("condition", [
+    "k <= q", "(k <= q) & (q - k < 70)", "(k <= q) & ((q - k < 40) | (k < 4))", "tl.abs(q - k) <= 50",
+    "q // 64 == k // 64", "~(k > 2 * q)", "k % 96 < 32", "(k >> 6) <= (q >> 6)", "k < tl.minimum(q, 100)",
+    "tl.where(q < 64, k < 64, k <= q)", "q.to(tl.int64) - k >= 0", "(q // 32 + k // 32) % 2 == 0",
+])
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_range_analysis_is_exact_for_common_masks(condition, target):
+    mine = variant(f"def mask(batch, head, q, k, extra): return {condition}")
+    q, k = np.ogrid[:300, :333]
+    seen = np.broadcast_to(eval(condition.replace(".to(tl.int64)", ""), dict(q=q, k=k, tl=np)), (300, 333))
+    np.testing.assert_array_equal(survey(300, 333, mine, block=(32, 32), target=target)[0, 0], true_states(seen, 32))
+
+
+def test_a_mask_that_reads_tensors_is_inspected_for_each_batch_entry():
+    documents = np.repeat(np.int32([[0, 1, 2], [0, 0, 1]]), [100, 1000, 1100], 1)
+    parts = [nereid.load(GALLERY / name) for name in ("causal.py", "document.py")]
+    states = survey(2200, 2200, parts, [(), (documents, 2200)], batch=2, heads=2, block=(16, 16))
+    for batch, owner in enumerate(documents):
+        expected = true_states(np.tril(owner[:, None] == owner), 16)
+        np.testing.assert_array_equal(states[batch], [expected] * 2)
+
+
+def test_the_picture_of_a_mask(tmp_path):
+    picture = tmp_path / "mask.svg"
+    done = cli("mask", GALLERY / "sliding_window.py", "extra=(256,)", "--length", "640", "--svg", picture)
+    assert done.stdout.split("\n\n")[1:] == ["+ . . . .\n# + . . .\n+ # + . .\n. + # + .\n. . + # +",
+                                             "# 4 whole   + 8 masked   . 13 skipped\n"]
+    assert "13 skipped" in "".join(ElementTree.parse(picture).getroot().itertext())
+    assert "such as extra=(256,)" in cli("mask", GALLERY / "sliding_window.py", "size=3", status=1).stderr
+    cli("mask", GALLERY / "causal.py", "--block", "0", status=2)
+
+
+@pytest.mark.parametrize("target, chip", [("sm_90a", "sm_90"), ("sm_80", "sm_86"), ("gfx942", "gfx942")])
+def test_a_bundle_serves_other_sizes_than_it_was_made_for(tmp_path, target, chip):
+    """A stand-in GPU loads the code and runs nothing, so the example finds its result wrong."""
+    bundle, trace = tmp_path / "window.bundle", tmp_path / "trace"
+    cli("attention", GALLERY / "sliding_window.py", "extra=(1,)", GALLERY / "soft_cap.py", "--dtype", "fp16",
+        "--head-size", "64", "--ptx-only", "--target", target, "-o", bundle)
+    done = execute(BUILD / "bin/attention-example", bundle, env=stand_in(chip, trace), status=1)
+    assert "elements are wrong" in done.stdout, done.stderr
+    assert re.findall("plan|forward", trace.read_text()) == ["plan", "forward"]
