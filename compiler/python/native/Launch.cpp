@@ -186,8 +186,8 @@ bool Invocation::readKeywords(PyObject *keywords, PyObject *const *values) {
 }
 
 Result<Grid> Invocation::callGrid(PyObject *function, const Bindings &bindings) const {
-  static PyObject *const numWarps = PyUnicode_InternFromString("num_warps");
   Locked locked;
+  static PyObject *const numWarps = PyUnicode_InternFromString("num_warps");
   Object meta(PyDict_New());
   auto set = [&](PyObject *name, const Object &value) {
     return meta && value && PyDict_SetItem(meta, name, value) == 0;
