@@ -19,7 +19,7 @@ PYTHON_JOB = f"""
 import nereid, numpy as np
 x, out = np.arange(100, dtype=np.float32), np.zeros(100, np.float32)
 module = nereid.load({str(ROOT / "tests/benchmarks/kernels/streaming.py")!r})
-module.add[(1,)](x, x, out, 100, BLOCK=128, target="gfx942")
+module.add[(1,)](x, x, out, 100, BLOCK=128, target="sm_90a")
 assert (out == 2 * x).all()
 print(nereid.__file__)
 """
