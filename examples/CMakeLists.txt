@@ -25,3 +25,6 @@ target_link_libraries(attention-example PRIVATE Nereid::jit)
 set_target_properties(attention-example PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 add_test(NAME attention-example COMMAND attention-example ${CMAKE_CURRENT_SOURCE_DIR}/attention)
 set_tests_properties(attention-example PROPERTIES ENVIRONMENT NEREID_CACHE_DIR=)
+
+# A project of its own, which tests/delivery builds against an installation.
+add_subdirectory(aot EXCLUDE_FROM_ALL)
