@@ -7,6 +7,7 @@
 #include "compiler/backend/MathLibrary.h"
 
 #include <llvm/Analysis/AssumptionCache.h>
+#include <llvm/Analysis/PostDominators.h>
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/Dominators.h>
@@ -14,7 +15,7 @@
 #include <llvm/IR/PassInstrumentation.h>
 #include <llvm/Pass.h>
 #include <llvm/PassInfo.h>
-#include <llvm/Transforms/Scalar/DCE.h>
+#include <llvm/Transforms/Scalar/ADCE.h>
 #include <llvm/Transforms/Scalar/EarlyCSE.h>
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
@@ -74,6 +75,8 @@ void runPipeline(llvm::Module &module, llvm::TargetMachine &machine) {
   analyses.registerPass([] { return llvm::PassInstrumentationAnalysis(); });
   analyses.registerPass([] { return llvm::AssumptionAnalysis(); });
   analyses.registerPass([] { return llvm::DominatorTreeAnalysis(); });
+  analyses.registerPass([] { return llvm::PostDominatorTreeAnalysis(); });
+
   analyses.registerPass([] { return llvm::TargetLibraryAnalysis(); });
   analyses.registerPass([&] { return machine.getTargetIRAnalysis(); });
 
@@ -81,7 +84,7 @@ void runPipeline(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.addPass(llvm::SROAPass(llvm::SROAOptions::PreserveCFG));
   passes.addPass(llvm::EarlyCSEPass());
   passes.addPass(llvm::SimplifyCFGPass());
-  passes.addPass(llvm::DCEPass());
+  passes.addPass(llvm::ADCEPass());
   for (llvm::Function &function : module)
     if (!function.isDeclaration())
       passes.run(function, analyses);

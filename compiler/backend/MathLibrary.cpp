@@ -1,7 +1,9 @@
 #include "compiler/backend/MathLibrary.h"
 
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
+#include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -37,6 +39,24 @@ Status linkLibrary(llvm::Module &module, const Target &target) {
   return {};
 }
 
+/// NVIDIA's constant cache serves one address at a time, and each lane reads its own entry of a
+/// table. No pointer to a table is ever stored, so changing the types is all it takes.
+void moveTablesToGlobalMemory(llvm::Module &module) {
+  constexpr unsigned kGlobalSpace = 1, kConstantSpace = 4;
+  llvm::Type *constant = llvm::PointerType::get(module.getContext(), kConstantSpace);
+  llvm::Type *global = llvm::PointerType::get(module.getContext(), kGlobalSpace);
+  for (llvm::GlobalVariable &table : module.globals()) {
+    if (table.getType() != constant)
+      continue;
+    llvm::convertUsersOfConstantsToInstructions({&table});
+    table.mutateType(global);
+  }
+  for (llvm::Function &function : module)
+    for (llvm::Instruction &instruction : llvm::instructions(function))
+      if (instruction.getType() == constant)
+        instruction.mutateType(global);
+}
+
 bool isLibraryFunction(const llvm::Function &function) {
   return !function.isIntrinsic() && function.getCallingConv() == llvm::CallingConv::C;
 }
@@ -67,6 +87,8 @@ Status inlineMathLibrary(llvm::Module &module, const Target &target) {
     }
     callee->eraseFromParent();
   }
+  if (target.isNvidia())
+    moveTablesToGlobalMemory(module);
   for (llvm::GlobalVariable &table : module.globals())
     if (table.isConstant())
       table.setLinkage(llvm::GlobalValue::InternalLinkage);

@@ -1,6 +1,9 @@
 // Reductions and scans. Each index bit of the axis is combined where the layout has it: within the
 // thread, by a shuffle, or after one exchange between waves.
 #include "compiler/codegen/Crossing.h"
+#include "compiler/codegen/amd/AmdIsa.h"
+#include "compiler/codegen/scalar/Elementwise.h"
+#include "compiler/codegen/scalar/Packing.h"
 #include "compiler/layout/Exchange.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -102,6 +105,23 @@ public:
                    chooseTiles(emitter, isSecond, own, other));
   }
 
+  /// Combines each lane's tiles with those of the lane that differs in one bit.
+  Bundle combineAcross(const Bundle &tiles, unsigned lane) {
+    if (emitter.target.isNvidia() || !emitter.amd().swapsRows(1U << lane))
+      return combineWithPartner(tiles, partners(tiles, lane), emitter.threadBit(lane));
+    std::array<Bundle, 2> sides;
+    for (const Scalars &tile : tiles) {
+      auto pairs = llvm::map_to_vector(packWords(emitter.builder, tile), [&](llvm::Value *word) {
+        return emitter.amd().swapRows(word, 1U << lane);
+      });
+      for (unsigned side : {0, 1})
+        sides[side].push_back(unpackWords(
+            emitter.builder, llvm::map_to_vector(pairs, [&](auto pair) { return pair[side]; }),
+            tile[0]->getType(), tile.size()));
+    }
+    return combine(sides[0], sides[1]);
+  }
+
   Bundle partners(const Bundle &tiles, unsigned lane) {
     return mapTiles(tiles, [&](const Scalars &tile) { return fromPartner(emitter, tile, lane); });
   }
@@ -142,7 +162,8 @@ private:
 };
 
 /// Sweeps up the bits of the axis to total ever larger groups, and down again to hand each group
-/// the total of all before it. A combiner has no identity, so a flag says whether there is one.
+/// the total of all before it. A combiner need have no identity, so a flag says whether there is
+/// one.
 class Scan : Collective {
 public:
   Scan(Emitter &emitter, tile::ScanOp op) : Collective(emitter, op), scan(op) {}
@@ -169,9 +190,20 @@ private:
     return result;
   }
 
+  /// What comes before the first element. A sum starts from the zero that changes nothing.
+  Prefix nothing(const Remainder &rest) {
+    unsigned count = rest.layout.registers();
+    if (!llvm::isa_and_nonnull<mlir::arith::AddFOp, mlir::arith::AddIOp>(simpleCombiner(scan)))
+      return {rest.tiles, Scalars(count, emitter.builder.getFalse())};
+    llvm::Type *type = rest.tiles[0][0]->getType();
+    llvm::Value *zero = type->isIntegerTy() ? llvm::Constant::getNullValue(type)
+                                            : llvm::ConstantFP::getNegativeZero(type);
+    return {{Scalars(count, zero)}, Scalars(count, emitter.builder.getTrue())};
+  }
+
   Prefix before(const Remainder &rest) {
     if (rest.axis == 0)
-      return {rest.tiles, Scalars(rest.layout.registers(), emitter.builder.getFalse())};
+      return nothing(rest);
     uint32_t mask = rest.axis & -rest.axis;
     if ((mask & rest.layout.registerMask()) != 0)
       return acrossRegisters(rest, mask);
@@ -229,9 +261,7 @@ void emitOp(Emitter &emitter, tile::ReduceOp op) {
   Remainder rest = reduceRegisters(collective.inputs(op.getAxis()), combine);
   for (unsigned lane = 0; lane < rest.layout.lanes.size(); ++lane)
     if (uint32_t mask = rest.layout.lanes[lane] & rest.axis)
-      rest = rest.without(mask, collective.combineWithPartner(rest.tiles,
-                                                              collective.partners(rest.tiles, lane),
-                                                              emitter.threadBit(lane)));
+      rest = rest.without(mask, collective.combineAcross(rest.tiles, lane));
   if (rest.axis != 0)
     rest = reduceRegisters(collective.gatherWaves(rest), combine);
   setResults(emitter, op, rest.tiles);
@@ -240,16 +270,12 @@ void emitOp(Emitter &emitter, tile::ReduceOp op) {
 void emitOp(Emitter &emitter, tile::ScanOp op) { setResults(emitter, op, Scan(emitter, op).run()); }
 
 void emitOp(Emitter &emitter, wave::PartialSumOp op) {
-  Builder &builder = emitter.builder;
   mlir::RankedTensorType type = op.getSource().getType();
   Remainder all{{emitter.get(op.getSource())},
                 Layout::of(type),
                 dimensionMask(type.getShape(), op.getAxis())};
   auto add = [&](const Bundle &lhs, const Bundle &rhs) {
-    Bundle sums(1);
-    for (auto [left, right] : llvm::zip(lhs[0], rhs[0]))
-      sums[0].push_back(builder.CreateFAdd(left, right));
-    return sums;
+    return Bundle{emitSums(emitter.builder, emitter.target, lhs[0], rhs[0])};
   };
   setResults(emitter, op, reduceRegisters(all, add).tiles);
 }

@@ -1,6 +1,7 @@
 // Matrix products: by scalar multiply-adds, by one wave's instruction, or by `wgmma`.
 #include "compiler/analysis/Memory.h"
 #include "compiler/codegen/SharedTile.h"
+#include "compiler/codegen/amd/AmdIsa.h"
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/layout/Product.h"
@@ -41,6 +42,17 @@ public:
     return elements;
   }
 
+  /// The first index of each instruction that reads a part of that fragment.
+  llvm::SmallVector<uint32_t, 4> readsOf(uint32_t resultIndex, uint32_t depth) const {
+    llvm::SmallVector<uint32_t, 4> reads;
+    uint32_t parts = shared ? maskOf(slots) & ~shared->accessMask() : 0;
+    for (unsigned part = 0; shared && part < 1U << llvm::popcount(parts); ++part)
+      reads.push_back((product.operandIndex(role, resultIndex, depth) & ~shared->accessMask()) |
+                      depositBits(part, parts));
+    return reads;
+  }
+  SharedTile &memory() { return *shared; }
+
 private:
   const Product &product;
   Role role;
@@ -76,6 +88,64 @@ void forEachInstruction(const Product &product, const Layout &layout, const BitL
     }
   }
 }
+
+/// AMD's scheduler saves registers by reading each operand just before its use, which exposes the
+/// latency of LDS. This reads them in batches, each while the one before is being multiplied.
+class ReadAhead {
+public:
+  explicit ReadAhead(Emitter &emitter) : emitter(emitter) {}
+
+  /// Notes what the next instruction reads.
+  void plan(std::array<Operand *, 2> operands, uint32_t resultIndex, uint32_t depth) {
+    llvm::SmallVector<Read> fresh;
+    for (Operand *operand : operands)
+      for (uint32_t index : operand->readsOf(resultIndex, depth))
+        if (seen.insert({&operand->memory(), index}).second)
+          fresh.emplace_back(&operand->memory(), index);
+    if (batches.empty() || (!fresh.empty() && bytes >= kBatchBytes)) {
+      batches.push_back({planned, {}});
+      bytes = 0;
+    }
+    for (Read read : fresh)
+      bytes += read.first->accessBytes();
+    llvm::append_range(batches.back().reads, fresh);
+    ++planned;
+  }
+
+  /// Called before each instruction, once all are planned.
+  void advance() {
+    if (seen.empty() || current == batches.size() || batches[current].start != emitted++)
+      return;
+    if (current == 0)
+      issue(batches[0]);
+    emitter.amd().holdOrder();
+    if (++current < batches.size()) {
+      issue(batches[current]);
+      emitter.amd().holdOrder();
+    }
+  }
+
+private:
+  /// For each lane. Two batches are in registers at once.
+  static constexpr unsigned kBatchBytes = 64;
+
+  using Read = std::pair<SharedTile *, uint32_t>;
+  struct Batch {
+    unsigned start; ///< The number of its first instruction.
+    llvm::SmallVector<Read> reads;
+  };
+
+  /// Reads return in order, so with the first that is needed last, one wait serves a batch.
+  void issue(const Batch &batch) {
+    for (auto [tile, index] : llvm::reverse(batch.reads))
+      tile->element(index);
+  }
+
+  Emitter &emitter;
+  llvm::DenseSet<Read> seen;
+  llvm::SmallVector<Batch, 0> batches;
+  unsigned bytes = 0, planned = 0, emitted = 0, current = 0;
+};
 
 llvm::Value *multiplyAdd(Builder &builder, llvm::Value *lhs, llvm::Value *rhs, llvm::Value *sum) {
   llvm::Type *type = sum->getType();
@@ -202,9 +272,17 @@ void emitOp(Emitter &emitter, wave::MmaOp op) {
   Layout layout = Layout::of(op.getType());
   Operand lhs(emitter, product, Role::Lhs, op.getLhs(), layout);
   Operand rhs(emitter, product, Role::Rhs, op.getRhs(), layout);
+  ReadAhead ahead(emitter);
+  if (product.instruction && !emitter.target.isNvidia())
+    forEachInstruction(product, layout, product.slotBits(Role::Result), result,
+                       [&](uint32_t index, uint32_t depth, const Scalars &same) {
+                         ahead.plan({&lhs, &rhs}, index, depth);
+                         return same;
+                       });
   forEachInstruction(
       product, layout, product.slotBits(Role::Result), result,
       [&](uint32_t index, uint32_t depth, const Scalars &accumulator) {
+        ahead.advance();
         Scalars left = lhs.fragment(index, depth), right = rhs.fragment(index, depth);
         if (product.instruction)
           return emitter.isa->multiply(*product.instruction, left, right, accumulator);

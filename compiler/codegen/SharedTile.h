@@ -23,6 +23,10 @@ public:
   /// Where that element is, for this thread.
   llvm::Value *address(uint32_t index);
 
+  /// The index bits that one instruction spans, and how many bytes that is for each lane.
+  uint32_t accessMask() const { return maskOf(access.bits); }
+  unsigned accessBytes() const { return unit << access.bits.size(); }
+
 private:
   Emitter &emitter;
   llvm::Value *base;

@@ -45,6 +45,8 @@ void scheduleProducts(tile::KernelOp kernel, KernelContext &context);
 void allocateShared(tile::KernelOp kernel, KernelContext &context);
 /// Orders the accesses of different threads to shared memory, and to one pointer argument.
 void placeBarriers(tile::KernelOp kernel, KernelContext &context);
+/// Renumbers programs so that neighbours share a die's cache.
+void orderPrograms(tile::KernelOp kernel, KernelContext &context);
 /// Divides the registers between the roles, and sizes a persistent grid.
 void budgetRegisters(tile::KernelOp kernel, KernelContext &context);
 /// Turns `num_programs` into an argument that the launch plan supplies.

@@ -54,6 +54,7 @@ LogicalResult placeOnWaves(tile::KernelOp kernel, KernelContext &context) {
   if (failed(scheduleWithinSharedMemory(kernel, context)))
     return failure();
   placeBarriers(kernel, context);
+  orderPrograms(kernel, context);
   budgetRegisters(kernel, context);
   passGridSizes(kernel, context);
   return success();

@@ -82,17 +82,19 @@ public:
       if (Value copy = mapping.lookupOrNull(load.getResult()))
         guard(copy.getDefiningOp<tile::LoadOp>(), state[1]);
 
-    // The distance to the end is compared, since the counter itself may overflow.
-    Value left = builder.createOrFold<arith::SubIOp>(where, loop.getUpperBound(), state[0]);
-    Value more =
-        builder.createOrFold<arith::CmpIOp>(where, arith::CmpIPredicate::ugt, left, loop.getStep());
-    state = {builder.createOrFold<arith::AddIOp>(where, state[0], loop.getStep()),
-             builder.createOrFold<arith::AndIOp>(where, more, state[1])};
+    auto [counter, more] = following(builder, state[0]);
+    state = {counter, builder.createOrFold<arith::AndIOp>(where, more, state[1])};
     for (unsigned index : carried)
       state.push_back(mapping.lookupOrDefault(loop.getYieldedValues()[index]));
     return llvm::map_to_vector(loads, [&](tile::LoadOp load) {
       return mapping.lookup(load.getResult()).getDefiningOp<tile::LoadOp>();
     });
+  }
+
+  /// A state that is just one iteration ahead can take its counter from the loop's own, and shares
+  /// the loop's test.
+  void followLoop(OpBuilder &builder, State &state) {
+    std::tie(state[0], state[1]) = following(builder, loop.getInductionVar());
   }
 
   /// Makes the loop carry `inits` too, and gives the new block arguments.
@@ -110,6 +112,16 @@ public:
   scf::ForOp loop;
 
 private:
+  /// The next counter, and whether the loop gets there if it gets to this one.
+  std::pair<Value, Value> following(OpBuilder &builder, Value counter) {
+    Location where = loop.getLoc();
+    // The distance to the end is compared, since the counter itself may overflow.
+    Value left = builder.createOrFold<arith::SubIOp>(where, loop.getUpperBound(), counter);
+    return {builder.createOrFold<arith::AddIOp>(where, counter, loop.getStep()),
+            builder.createOrFold<arith::CmpIOp>(where, arith::CmpIPredicate::ugt, left,
+                                                loop.getStep())};
+  }
+
   bool isSafe(tile::LoadOp load) const {
     return load->getParentOp() == loop && memory.allowsEarly(load);
   }
@@ -251,6 +263,8 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
   // The barrier shows this iteration's tiles to all, and frees the slot that the last one read.
   builder.setInsertionPointToStart(ahead.loop.getBody());
   wave::WaitCopiesOp::create(builder, where, stages - 2, buffers);
+  if (stages == 2)
+    ahead.followLoop(builder, state);
   issue(state, writeSlot);
   for (Ring &ring : rings) {
     Value slot = slotOf(ring, readSlot);
@@ -324,6 +338,7 @@ scf::ForOp prefetch(scf::ForOp loop, unsigned &spare, KernelContext &context) {
   state.pop_back_n(loads.size());
 
   builder.setInsertionPointToStart(ahead.loop.getBody());
+  ahead.followLoop(builder, state);
   SmallVector<tile::LoadOp> early = ahead.step(builder, state, loads);
   gatherWrites(loads, builder.getInsertionPoint()->getPrevNode(), context.target());
   for (auto [load, next, value] : llvm::zip(loads, early, current)) {

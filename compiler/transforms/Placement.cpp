@@ -52,6 +52,21 @@ bool suits(Operation *access, const Layout &layout) {
           layout.registers() <= 2U << vector);
 }
 
+/// Whether an access is one side of the transposition of a narrow matrix, on a chip with no
+/// instruction that moves such a matrix between registers and shared memory.
+bool isTurnedInRegisters(Operation *access, const Target &target) {
+  Value data = dataOf(access);
+  if (target.has(MatrixLoad) || tile::shapeOf(data.getType()).size() != 2 ||
+      tile::elementBytes(data.getType()) >= sizeof(uint32_t))
+    return false;
+  if (isa<tile::StoreOp>(access))
+    return data.getDefiningOp<tile::PermuteOp>();
+  return llvm::any_of(data.getUsers(), [](Operation *user) {
+    return isa<tile::PermuteOp>(user) &&
+           llvm::none_of(user->getUsers(), llvm::IsaPred<tile::DotOp>);
+  });
+}
+
 } // namespace
 
 Placement::Placement(tile::KernelOp kernel, KernelContext &context)
@@ -194,11 +209,27 @@ void Placement::decideAccess(Operation *access, const Layout &wanted) {
     anchorAccess(access, suits(access, wanted) ? wanted : coalesced(access));
 }
 
+/// Gathers of one shape usually share their indices, which one layout saves from being converted.
+const Layout *Placement::siblingLayout(Operation *access) const {
+  if (isFree(pointerOf(access)) || !isa<tile::LoadOp>(access))
+    return nullptr;
+  for (Operation *other : accesses) {
+    auto found = accessLayouts.find(other);
+    if (found != accessLayouts.end() && other->getBlock() == access->getBlock() &&
+        !isFree(pointerOf(other)) && pointerOf(other).getType() == pointerOf(access).getType() &&
+        Contiguity::of(other).bits == Contiguity::of(access).bits && suits(access, found->second))
+      return &found->second;
+  }
+  return nullptr;
+}
+
 Layout Placement::coalesced(Operation *access) const {
   // Accesses that run the same way over tiles of one size are likely to share a layout, which
   // must then suit the widest.
   Contiguity own = Contiguity::of(access);
   unsigned bits = indexBits(pointerOf(access).getType());
+  if (const Layout *layout = siblingLayout(access))
+    return *layout;
   unsigned vectorBits = own.vectorBits;
   bool isStaged = llvm::all_of(access->getUsers(), llvm::IsaPred<tile::DotOp, tile::PermuteOp>) &&
                   isa<tile::LoadOp>(access);
@@ -210,7 +241,22 @@ Layout Placement::coalesced(Operation *access) const {
         (tile::elementBytes(dataOf(access).getType()) << own.vectorBits) == kVectorBytes)
       vectorBits = std::min(theirs.vectorBits, own.vectorBits + 1);
   }
-  return coalescedLayout(bits, own.bits, vectorBits, context.threadShape());
+  if (!isTurnedInRegisters(access, context.target()) || own.bits.empty())
+    return coalescedLayout(bits, own.bits, vectorBits, context.threadShape());
+
+  // A thread that holds neighbouring rows can exchange whole words with the transposed layout.
+  ThreadShape threads = context.threadShape();
+  unsigned registers = bits - std::min(bits, threads.laneBits + threads.waveBits);
+  ArrayRef<int64_t> shape = tile::shapeOf(dataOf(access).getType());
+  uint32_t columns = dimensionMask(shape, 1);
+  uint32_t across = (columns >> own.bits[0] & 1) != 0 ? dimensionMask(shape, 0) : columns;
+  BitList order(ArrayRef(own.bits).take_front(vectorBits));
+  for (int32_t bit : bitsOf(across & ~maskOf(order)))
+    if (order.size() < registers)
+      order.push_back(bit);
+  vectorBits = order.size();
+  llvm::append_range(order, bitsOf(~across & ((1U << bits) - 1) & ~maskOf(order)));
+  return coalescedLayout(bits, order, vectorBits, threads);
 }
 
 Layout Placement::fallback(Value value) const {

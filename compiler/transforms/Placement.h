@@ -39,6 +39,7 @@ private:
   void linkControlFlow(mlir::Operation *op);
   void visit(mlir::Value value, const Layout &layout);
   void decideAccess(mlir::Operation *access, const Layout &wanted);
+  const Layout *siblingLayout(mlir::Operation *access) const;
   Layout coalesced(mlir::Operation *access) const;
   Layout fallback(mlir::Value value) const;
   Layout wanted(mlir::Value value) const;

@@ -370,6 +370,28 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
   return wave::ReinterpretOp::create(builder, operand.getLoc(), viewed, *found);
 }
 
+/// On AMD, the registers that hold a loop's operands on their way to shared memory, and the second
+/// copy of a computed operand where both halves of a wave need it.
+unsigned ProductLowering::transitRegisters(Block *body) const {
+  unsigned words = 0;
+  for (const Choice &choice : choices) {
+    if (choice.dot->getBlock() != body)
+      continue;
+    for (Role role : {Role::Lhs, Role::Rhs}) {
+      Value operand = operandOf(choice.dot, role);
+      Value source = lookThroughRelabelling(operand).first;
+      Layout layout = choice.product.operandLayout(role, choice.result);
+      if (source.getParentBlock() != body)
+        continue;
+      if (isLoaded(operand))
+        words += context.target().has(DirectToShared) ? 0 : wordsPerThread(source.getType());
+      else if (llvm::is_contained(layout.lanes, 0U))
+        words += wordsPerThread(layout.apply(operand.getType())) / 2;
+    }
+  }
+  return words;
+}
+
 /// An operand that a loop does not change is read once before it, if there are registers to spare.
 bool ProductLowering::staysInRegisters(const Choice &choice, Role role, Value buffer) {
   tile::DotOp dot = choice.dot;
@@ -382,6 +404,10 @@ bool ProductLowering::staysInRegisters(const Choice &choice, Role role, Value bu
   const Target &target = context.target();
   unsigned budget =
       std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
+  // Falling back on shared memory must leave room there for the loop's own tiles.
+  if (!target.isNvidia() &&
+      cast<wave::SharedType>(buffer.getType()).bytes() <= target.sharedBytes / 2)
+    budget -= std::min(budget, transitRegisters(dot->getBlock()));
   unsigned &used = pressure[dot->getBlock()];
   if (used + wordsPerThread(type) + kSpareRegisters > budget)
     return false;

@@ -35,6 +35,7 @@ private:
   void turnWhileStaging(const Choice &choice, Role role);
   mlir::Value route(Choice &choice, Role role);
   mlir::Value stage(const Choice &choice, Role role, mlir::Value operand);
+  unsigned transitRegisters(mlir::Block *body) const;
   bool staysInRegisters(const Choice &choice, Role role, mlir::Value buffer);
 
   KernelContext &context;

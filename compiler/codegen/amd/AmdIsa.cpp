@@ -133,13 +133,15 @@ Value *AmdIsa::xorInRow(Value *word, unsigned mask) {
 
 /// V_PERMLANE16_SWAP and V_PERMLANE32_SWAP exchange the upper lanes of their first operand with
 /// the lower lanes of their second.
-Value *AmdIsa::swapRows(Value *word, unsigned bit) {
-  Value *pair = builder.CreateIntrinsic(bit == kRowLanes ? intrinsic::amdgcn_permlane16_swap
-                                                         : intrinsic::amdgcn_permlane32_swap,
+std::array<Value *, 2> AmdIsa::swapRows(Value *word, unsigned mask) {
+  Value *pair = builder.CreateIntrinsic(mask == kRowLanes ? intrinsic::amdgcn_permlane16_swap
+                                                          : intrinsic::amdgcn_permlane32_swap,
                                         {word, word, builder.getFalse(), builder.getFalse()});
-  Value *isUpper = builder.CreateIsNotNull(builder.CreateAnd(threadId(), bit));
-  Value *first = builder.CreateExtractValue(pair, 0);
-  return builder.CreateSelect(isUpper, first, builder.CreateExtractValue(pair, 1));
+  return {builder.CreateExtractValue(pair, 0), builder.CreateExtractValue(pair, 1)};
+}
+
+bool AmdIsa::swapsRows(unsigned mask) const {
+  return target.has(PermlaneSwap) && mask >= kRowLanes;
 }
 
 Value *AmdIsa::shuffleXor(Value *word, unsigned mask) {
@@ -157,9 +159,11 @@ Value *AmdIsa::shuffleXor(Value *word, unsigned mask) {
         {llvm::PoisonValue::get(word->getType()), word, builder.getInt32(llvm::Lo_32(selectors)),
          builder.getInt32(llvm::Hi_32(selectors)), builder.getFalse(), builder.getTrue()});
   }
-  if (target.has(PermlaneSwap)) {
+  if (swapsRows(mask)) {
     unsigned bit = llvm::bit_floor(mask);
-    return shuffleXor(swapRows(word, bit), mask ^ bit);
+    auto [lower, upper] = swapRows(word, bit);
+    Value *isUpper = builder.CreateIsNotNull(builder.CreateAnd(threadId(), bit));
+    return shuffleXor(builder.CreateSelect(isUpper, lower, upper), mask ^ bit);
   }
   // DS_SWIZZLE_B32 in its bit-mask mode: XOR, OR and AND masks of five bits each.
   if (mask < 2 * kRowLanes)
@@ -290,6 +294,13 @@ void AmdIsa::copyToShared(Value *shared, const GlobalAddress &source) {
 void AmdIsa::waitCopies(unsigned pending) {
   constexpr uint32_t kOnlyVectorMemory = 0x0f70; // vmcnt(0) expcnt(7) lgkmcnt(15)
   builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyVectorMemory)});
+}
+
+void AmdIsa::holdOrder() {
+  constexpr uint32_t kVector = 0x2, kScalar = 0x4, kTranscendental = 0x400;
+  // Only CDNA has a matrix unit that vector code can overlap with.
+  builder.CreateIntrinsic(intrinsic::amdgcn_sched_barrier,
+                          {builder.getInt32(isRdna() ? 0 : kVector | kScalar | kTranscendental)});
 }
 
 Value *AmdIsa::readTransposed(Value *address, unsigned elementBytes) {

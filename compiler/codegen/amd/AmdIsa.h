@@ -34,11 +34,19 @@ public:
   /// `ds_read_tr`: eight bytes, as `<2 x i32>`, of elements of one or two bytes.
   llvm::Value *readTransposed(llvm::Value *address, unsigned elementBytes);
 
+  /// The `i32` of the lower and of the upper of the two lanes that differ in the one bit of `mask`,
+  /// where `swapsRows` says that one instruction gives both.
+  std::array<llvm::Value *, 2> swapRows(llvm::Value *word, unsigned mask);
+  bool swapsRows(unsigned mask) const;
+
+  /// Keeps LDS accesses and matrix instructions on their side of this point.
+  void holdOrder();
+
 private:
   bool isRdna() const { return target.matrix >= MatrixFamily::Rdna3; }
   llvm::Value *dpp(llvm::Value *word, unsigned control);
   llvm::Value *xorInRow(llvm::Value *word, unsigned mask);
-  llvm::Value *swapRows(llvm::Value *word, unsigned bit);
+
   void fence(llvm::AtomicOrdering ordering, llvm::StringRef scope, bool global);
   uint32_t cacheBits(const GlobalAddress &address) const;
   llvm::Value *maskOffset(llvm::Value *offset, llvm::Value *predicate);

@@ -10,6 +10,8 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Support/KnownBits.h>
 
+#include <numbers>
+
 namespace nereid::codegen {
 namespace {
 
@@ -25,10 +27,12 @@ using Combine = llvm::function_ref<Value *(ArrayRef<Value *>)>;
 /// Emits one op with one result. Each method gives the result's elements.
 class Batch {
 public:
-  Batch(Builder &builder, const Target &target, mlir::Operation *op, ArrayRef<Scalars> operands)
-      : builder(builder), target(target), op(op), operands(operands),
-        type(registerType(op->getResult(0).getType(), builder.getContext())),
+  Batch(Builder &builder, const Target &target, mlir::Operation *op, Type *type,
+        ArrayRef<Scalars> operands)
+      : builder(builder), target(target), op(op), operands(operands), type(type),
         layout(builder.GetInsertBlock()->getDataLayout()) {}
+
+  Scalars arithmetic(Instruction::BinaryOps opcode);
 
   // Each gives nothing for an op that is not of its kind.
   std::optional<Scalars> integerOp();
@@ -48,7 +52,6 @@ private:
   Scalars division(Instruction::BinaryOps opcode);
   Value *divide(Instruction::BinaryOps opcode, Value *dividend, Value *divisor);
   Scalars roundedDivision(bool isSigned, bool up);
-  Scalars arithmetic(Instruction::BinaryOps opcode);
   Scalars extremum(intrinsic::ID id);
   Scalars comparison(llvm::CmpInst::Predicate predicate);
   Scalars toFloat(bool isSigned);
@@ -257,6 +260,10 @@ std::optional<Scalars> Batch::floatOp() {
         return each([&](ArrayRef<Value *> x) { return builder.CreateFNeg(x[0]); });
       })
       .Case([&](arith::DivFOp) {
+        if (type->isFloatTy() && target.has(PackedFloat) && llvm::all_equal(operands[1]))
+          return inPairs([&](ArrayRef<Value *> x) {
+            return emitDivision(builder, target, x[0], operands[1][0]);
+          });
         return inSingles([&](ArrayRef<Value *> x) {
           return type->isDoubleTy() ? builder.CreateFDiv(x[0], x[1])
                                     : emitDivision(builder, target, x[0], x[1]);
@@ -348,6 +355,14 @@ std::optional<Scalars> Batch::otherOp() {
       .Case([&](tile::MathOp math) -> std::optional<Scalars> {
         if (!tile::findMathFunction(math.getFunction(), math.getInputs().getTypes()))
           return std::nullopt;
+        if (math.getFunction() == "exp" && type->isFloatTy() && target.has(PackedFloat)) {
+          Scalars powers = inPairs([&](ArrayRef<Value *> x) {
+            return builder.CreateFMul(x[0],
+                                      llvm::ConstantFP::get(x[0]->getType(), std::numbers::log2e));
+          });
+          return each(powers,
+                      [&](ArrayRef<Value *> x) { return emitMath(builder, target, "exp2", x); });
+        }
         return each(
             [&](ArrayRef<Value *> x) { return emitMath(builder, target, math.getFunction(), x); });
       })
@@ -363,12 +378,18 @@ mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(Builder &builder,
   if (auto assembly = mlir::dyn_cast<tile::InlineAsmOp>(op))
     return emitUserAssembly(builder, target, assembly, operands);
   if (op->getNumResults() == 1) {
-    Batch batch(builder, target, op, operands);
+    Batch batch(builder, target, op, registerType(op->getResult(0).getType(), builder.getContext()),
+                operands);
     for (auto kind : {&Batch::integerOp, &Batch::floatOp, &Batch::castOp, &Batch::otherOp})
       if (std::optional<Scalars> result = (batch.*kind)())
         return llvm::SmallVector<Scalars, 1>{std::move(*result)};
   }
   return op->emitOpError("has no lowering for these types");
+}
+
+Scalars emitSums(Builder &builder, const Target &target, const Scalars &lhs, const Scalars &rhs) {
+  return Batch(builder, target, nullptr, lhs[0]->getType(), {lhs, rhs})
+      .arithmetic(Instruction::FAdd);
 }
 
 } // namespace nereid::codegen

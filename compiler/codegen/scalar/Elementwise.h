@@ -14,4 +14,7 @@ mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(Builder &builder,
                                                                mlir::Operation *op,
                                                                llvm::ArrayRef<Scalars> operands);
 
+/// Adds two lists of floats as `arith.addf` would.
+Scalars emitSums(Builder &builder, const Target &target, const Scalars &lhs, const Scalars &rhs);
+
 } // namespace nereid::codegen

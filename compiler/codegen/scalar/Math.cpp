@@ -189,14 +189,14 @@ Value *MathEmitter::round(Value *x) {
 
 Value *MathEmitter::divide(Value *dividend, Value *divisor) {
   if (auto *constant = llvm::dyn_cast<llvm::ConstantFP>(divisor)) {
-    if (llvm::isa<llvm::Constant>(dividend))
+    if (llvm::isa<llvm::Constant>(dividend) && dividend->getType()->isFloatTy())
       return builder.CreateFDiv(dividend, divisor);
     if (llvm::APFloat inverse(0.0F); constant->getValue().getExactInverse(&inverse))
       return times(dividend, inverse.convertToFloat());
   }
   // Like the exponential itself, a sigmoid then gives zero for a subnormal.
   bool isNormal = isSigmoidDivisor(divisor);
-  if (isNormal && dividend == like(dividend, 1))
+  if (isNormal && dividend == like(divisor, 1))
     return reciprocal(divisor);
   if (target.isNvidia())
     return builder.CreateIntrinsic(intrinsic::nvvm_div_full, {dividend, divisor});
@@ -207,7 +207,11 @@ Value *MathEmitter::divide(Value *dividend, Value *divisor) {
     scale = builder.CreateSelect(below(size, 0x1p-126), like(size, 0x1p24), scale);
   scale = builder.CreateSelect(above(size, 0x1p126), like(size, 0.25), scale);
   Value *inverse = reciprocal(builder.CreateFMul(divisor, scale));
-  return builder.CreateFMul(builder.CreateFMul(dividend, scale), inverse);
+  for (Value *factor : {scale, inverse})
+    dividend = builder.CreateFMul(dividend, dividend->getType()->isVectorTy()
+                                                ? builder.CreateVectorSplat(2, factor)
+                                                : factor);
+  return dividend;
 }
 
 Value *MathEmitter::integer(StringRef name, ArrayRef<Value *> operands) {

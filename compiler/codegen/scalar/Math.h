@@ -10,7 +10,8 @@ namespace nereid::codegen {
 llvm::Value *emitMath(Builder &builder, const Target &target, llvm::StringRef name,
                       llvm::ArrayRef<llvm::Value *> operands);
 
-/// The `/` of two `float` values: within two units in the last place over the whole range.
+/// The `/` of two `float` values: within two units in the last place over the whole range. With
+/// `PackedFloat` the dividend may be a pair.
 llvm::Value *emitDivision(Builder &builder, const Target &target, llvm::Value *dividend,
                           llvm::Value *divisor);
 

@@ -90,6 +90,7 @@ int main(int argc, char **argv) {
       {"schedule-products", scheduleProducts},
       {"allocate-shared", allocateShared},
       {"place-barriers", placeBarriers},
+      {"order-programs", orderPrograms},
       {"budget-registers", budgetRegisters},
       {"pass-grid-sizes", passGridSizes},
       {"optimize-tiles", optimizeTiles}};
