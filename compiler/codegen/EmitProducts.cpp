@@ -102,7 +102,7 @@ public:
       for (uint32_t index : operand->readsOf(resultIndex, depth))
         if (seen.insert({&operand->memory(), index}).second)
           fresh.emplace_back(&operand->memory(), index);
-    if (batches.empty() || (!fresh.empty() && bytes >= kBatchBytes)) {
+    if (batches.empty() || (!fresh.empty() && bytes >= batchBytes())) {
       batches.push_back({planned, {}});
       bytes = 0;
     }
@@ -126,8 +126,9 @@ public:
   }
 
 private:
-  /// For each lane. Two batches are in registers at once.
-  static constexpr unsigned kBatchBytes = 64;
+  /// For each lane. Two batches are in registers at once, and RDNA3 has few to spare, because both
+  /// halves of a wave hold every operand.
+  unsigned batchBytes() const { return emitter.target.matrix == MatrixFamily::Rdna3 ? 32 : 64; }
 
   using Read = std::pair<SharedTile *, uint32_t>;
   struct Batch {

@@ -8,6 +8,7 @@
 #include "compiler/transforms/Rewriting.h"
 
 #include <llvm/ADT/TypeSwitch.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace nereid::codegen {
 namespace {
@@ -76,7 +77,7 @@ void Emitter::declare() {
 
 mlir::LogicalResult Emitter::run() {
   declare();
-  thread = isa->threadId();
+  thread = entryThread = isa->threadId();
   if (context.resources.sharedBytes > 0)
     shared = isa->sharedMemory(context.resources.sharedBytes);
   emitBlock(*kernel.getBody());
@@ -91,11 +92,17 @@ Bundle Emitter::emitBlock(mlir::Block &block) {
   computed.emplace_back();
   Bundle results;
   llvm::DebugLoc outer = builder.getCurrentDebugLocation();
+  llvm::SaveAndRestore keepThread(thread);
   for (mlir::Operation &op : block) {
     if (op.hasTrait<mlir::OpTrait::IsTerminator>())
       results = llvm::map_to_vector<2>(op.getOperands(), [&](mlir::Value v) { return get(v); });
     else
       emit(&op);
+    // LLVM would hold the indices of the code before a loop in registers for the code after it.
+    if (!target.isNvidia() && llvm::isa<mlir::scf::ForOp>(op) && containsOp<wave::MmaOp>(&op)) {
+      thread = amd().threadIdAnew();
+      computed.back().clear();
+    }
   }
   builder.SetCurrentDebugLocation(outer);
   computed.pop_back();
@@ -228,10 +235,10 @@ Layout Emitter::layoutOf(mlir::Type type) const {
 llvm::Value *Emitter::firstThreadOfWave() {
   if (!waveStart) {
     Builder::InsertPointGuard guard(builder);
-    auto *definition = llvm::cast<llvm::Instruction>(thread);
+    auto *definition = llvm::cast<llvm::Instruction>(entryThread);
     builder.SetInsertPoint(definition->getParent(), std::next(definition->getIterator()));
     builder.SetCurrentDebugLocation(definition->getDebugLoc());
-    waveStart = isa->uniform(builder.CreateAnd(thread, ~(target.waveSize - 1)));
+    waveStart = isa->uniform(builder.CreateAnd(entryThread, ~(target.waveSize - 1)));
   }
   return waveStart;
 }

@@ -87,6 +87,7 @@ private:
   llvm::Function *function = nullptr;
   std::optional<LineTable> lines;
   llvm::Value *thread = nullptr;
+  llvm::Value *entryThread = nullptr; ///< The same number, from a value that dominates everything.
   llvm::Value *waveStart = nullptr;
   llvm::Value *shared = nullptr;
   bool hasFailed = false;

@@ -5,6 +5,7 @@
 #include "compiler/codegen/scalar/Predication.h"
 
 #include <llvm/IR/ConstantRange.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/IR/MDBuilder.h>
@@ -94,6 +95,14 @@ Value *AmdIsa::threadId() {
   llvm::CallInst *id = builder.CreateIntrinsic(intrinsic::amdgcn_workitem_id_x, {});
   id->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, threadCount)});
   return id;
+}
+
+Value *AmdIsa::threadIdAnew() {
+  auto *type =
+      llvm::FunctionType::get(builder.getInt32Ty(), builder.getInt32Ty(), /*isVarArg=*/false);
+  llvm::CallInst *copy = builder.CreateCall(
+      llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true), threadId());
+  return builder.CreateAnd(copy, threadCount - 1);
 }
 
 Value *AmdIsa::blockId(unsigned axis) {

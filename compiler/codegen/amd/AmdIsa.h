@@ -39,6 +39,9 @@ public:
   std::array<llvm::Value *, 2> swapRows(llvm::Value *word, unsigned mask);
   bool swapsRows(unsigned mask) const;
 
+  /// The thread's number, in a form that LLVM shares with no earlier one.
+  llvm::Value *threadIdAnew();
+
   /// Keeps LDS accesses and matrix instructions on their side of this point.
   void holdOrder();
 

@@ -68,6 +68,32 @@ TEST(SharedLayout, ATransposeHasNoBankConflicts) {
   }
 }
 
+TEST(SharedLayout, TheLanesOfOneCdnaWideReadReachDifferentBanks) {
+  std::mt19937 random(3);
+  const std::pair<const char *, std::vector<uint32_t>> phases[] = {
+      {"gfx942", {0, 1, 2, 3, 20, 21, 22, 23}},
+      {"gfx950", {0, 1, 2, 3, 12, 13, 14, 15, 20, 21, 22, 23, 24, 25, 26, 27}}};
+  for (const auto &[name, phase] : phases) {
+    for (unsigned trial = 0; trial < 200; ++trial) {
+      auto layout = [&] {
+        BitList order(13);
+        std::iota(order.begin(), order.end(), 0);
+        std::shuffle(order.begin() + 3, order.end(), random);
+        return coalescedLayout(13, order, 3, {6, 2});
+      };
+      Layout writer = layout(), reader = layout();
+      SharedOffsets offsets = swizzledOffsets(**findTarget(name), 2, {0, 1, 2}, writer, reader);
+      std::set<uint32_t> read, written;
+      for (auto [index, lane] : llvm::enumerate(phase)) {
+        read.insert(offsetOf(offsets, offsetOf(reader.lanes, lane)) / 8 % phase.size());
+        written.insert(offsetOf(offsets, offsetOf(writer.lanes, index)) / 8 % phase.size());
+      }
+      EXPECT_EQ(read.size(), phase.size()) << name;
+      EXPECT_EQ(written.size(), phase.size()) << name;
+    }
+  }
+}
+
 TEST(Exchange, OnlyMovesBetweenWavesNeedSharedMemory) {
   Layout start{7, {1, 2, 4, 8, 16}, {32, 64}};
   EXPECT_FALSE(Exchange::plan(start, {7, {2, 1, 4, 8, 16}, {32, 64}}, 4).throughShared);

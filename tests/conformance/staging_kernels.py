@@ -1,0 +1,25 @@
+"""Kernels for test_staging.py."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def visit(ones, seen):
+    x, y = tl.program_id(0), tl.program_id(1)
+    i = tl.arange(0, 16)
+    tile = tl.load(ones + i[:, None] * 16 + i[None, :])
+    place = y * tl.num_programs(0) + x
+    tl.store(seen + place * 16 + i, tl.max(tl.dot(tile, tile), 0) + x + 1000 * y)
+
+
+@triton.jit
+def product(a, b, out, K, a_row, a_col, b_row, b_col, M: tl.constexpr, N: tl.constexpr, BK: tl.constexpr):
+    m, n = tl.arange(0, M), tl.arange(0, N)
+    total = tl.zeros((M, N), out.dtype.element_ty)
+    for start in range(0, K, BK):
+        k = start + tl.arange(0, BK)
+        left = tl.load(a + m[:, None] * a_row + k[None, :] * a_col, mask=k[None, :] < K, other=0.0)
+        right = tl.load(b + k[:, None] * b_row + n[None, :] * b_col, mask=k[:, None] < K, other=0.0)
+        total = tl.dot(left, right, total, out_dtype=out.dtype.element_ty)
+    tl.store(out + m[:, None] * N + n[None, :], total)
