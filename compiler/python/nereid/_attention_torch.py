@@ -100,7 +100,9 @@ def _forward_shapes(q: Any, k: Any, v: Any, *_: Any) -> Any:
     schema="(Tensor d_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse, Tensor? d_lse, "
     f"{_SETTINGS}) -> (Tensor, Tensor, Tensor)",
 )
-def _backward(d_out: Any, q: Any, k: Any, v: Any, out: Any, lse: Any, d_lse: Any, *rest: Any) -> Any:
+def _backward(
+    d_out: Any, q: Any, k: Any, v: Any, out: Any, lse: Any, d_lse: Any, *rest: Any
+) -> Any:
     parts, extras, scale, packing, target = _read(rest)
     if not attention._has_softmax(parts):
         lse = d_lse = None
