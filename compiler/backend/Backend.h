@@ -8,7 +8,8 @@
 namespace nereid::backend {
 
 /// An empty module with the target's triple, data layout and flags.
-Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context, const Target &target);
+Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context,
+                                                   const Target &target);
 
 /// Links and inlines the library functions that the module calls, then runs a short pipeline.
 Status optimize(llvm::Module &module, const Target &target);
