@@ -4,7 +4,7 @@ An operator takes only tensors, numbers and text. So a variant travels as its mo
 numbers, and its extras as three lists with a `layout` that says how to put them together again.
 """
 
-# mypy: disable-error-code="import-not-found, misc, untyped-decorator"
+# mypy: disable-error-code="import-not-found, misc"
 
 from collections.abc import Sequence
 from typing import Any
