@@ -203,7 +203,27 @@ def test_softmax_with_any_stand_in_for_minus_infinity(run, rng, adds, fills):
     q, k, out = filled(rng, dense(64, 16)), filled(rng, dense(192, 16)), np.zeros(64, np.float32)
     for fill in fills:
         for scale in (0.25, -0.25):
-            run("score_kernels:log_sum_exp", q, k, out, 3, 30, scale, fill, float(np.finfo(np.float32).min),
+            run("property_kernels:log_sum_exp", q, k, out, 3, 30, scale, fill, float(np.finfo(np.float32).min),
                 ADDS=adds, FILL=fill if adds else None)
             weights = np.exp(wide(q) @ wide(k).T * scale) * ~np.tri(64, 192, 29, dtype=bool)
             np.testing.assert_allclose(out, np.log(weights.sum(1)), rtol=1e-5)
+
+
+def test_sine_cosine_and_exp_over_the_whole_range(run, rng):
+    """Quarter turns cancel the most digits, and the ends of exp's range leave the normal floats."""
+    x = np.concatenate([[0, np.inf, np.nan, 3e38, 1e5, 88.72, 88.73, 103.9], rng.uniform(0, 105, 248),
+                        np.pi / 2 * rng.integers(1, 70000, 128), 10 ** rng.uniform(-20, 12, 128)])
+    x = np.concatenate([x, -x]).astype(np.float32)
+    results = np.zeros((3, x.size), np.float32)
+    run("property_kernels:sine_cosine_exp", x, *results, grid=(4,))
+    with np.errstate(all="ignore"):
+        for got, function in zip(results, (np.sin, np.cos, np.exp)):
+            np.testing.assert_allclose(got, function(wide(x)).astype(np.float32), rtol=2.5e-7, atol=2e-45)
+    assert np.signbit(results[0, x == 0]).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("height", [21, 75])
+def test_sums_over_short_and_long_loops(run, rng, height):
+    x, out = filled(rng, dense(64, height, 3)), dense(64, 3)
+    run("property_kernels:band_sums", x, out, 3, HEIGHT=height, grid=(3,))
+    assert_holds(out, wide(x).sum(1))

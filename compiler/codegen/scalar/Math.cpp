@@ -1,5 +1,7 @@
 #include "compiler/codegen/scalar/Math.h"
 
+#include "compiler/codegen/scalar/Predication.h"
+
 #include <llvm/ADT/StringSwitch.h>
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
@@ -34,6 +36,12 @@ constexpr float kErfSeries[] = {1.12837911F,    -0.376125246F,  0.112821408F,
 /// log2(erfc(x)) for x >= 0.9.
 constexpr float kErfTail[] = {-0.00262895599F, -1.61639237F,  -0.938406348F,
                               -0.131751001F,   0.0225819051F, -0.00181979605F};
+/// (sin(x) / x - 1) / x^2 and cos(x) in powers of x^2, for |x| <= pi/4.
+constexpr float kSineSeries[] = {-0.166666546F, 0.00833216087F, -0.000195152959F};
+constexpr float kCosineSeries[] = {1, -0.5F, 0.0416666457F, -0.00138873163F, 2.44331571e-5F};
+
+/// Adding this rounds a small float to a whole number, and leaves that in the sum's low bits.
+constexpr double kRoundingShift = 0x1.8p23;
 
 /// Whether a float is a positive, normal constant plus an exponential, as in a sigmoid. It is then
 /// never subnormal.
@@ -92,6 +100,7 @@ private:
 
   Value *polynomial(Value *x, ArrayRef<float> coefficients);
   Value *fastSine(Value *x, bool cosine);
+  Value *preciseSine(Value *x, bool cosine);
   Value *preciseExp(Value *x);
   Value *preciseLog(Value *x, bool binary);
   Value *absoluteTanh(Value *x);
@@ -120,21 +129,42 @@ Value *MathEmitter::fastSine(Value *x, bool cosine) {
                 : instruction(intrinsic::nvvm_sin_approx_ftz_f, intrinsic::amdgcn_sin, x);
 }
 
-/// 2^n 2^f with |f| <= 1/2. 2^n is applied in two halves, so that subnormal results survive.
+/// Takes off a whole number of quarter turns, in three steps that stay exact up to a limit. Beyond
+/// it the library reduces with all the digits of pi, which costs ten times as much.
+Value *MathEmitter::preciseSine(Value *x, bool cosine) {
+  constexpr double kLimit = 1e5;
+  constexpr float kQuarterTurn[] = {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
+  Value *rest = abs(x);
+  Value *shifted = fma(rest, like(x, 2 * std::numbers::inv_pi), like(x, kRoundingShift));
+  Value *turns = builder.CreateFSub(shifted, like(x, kRoundingShift));
+  for (float part : kQuarterTurn)
+    rest = fma(turns, like(x, -part), rest);
+  Value *square = builder.CreateFMul(rest, rest);
+  Value *odd = fma(polynomial(square, kSineSeries), builder.CreateFMul(square, rest), rest);
+  Value *even = polynomial(square, kCosineSeries);
+
+  Value *quadrant = builder.CreateAdd(bitsOf(shifted), builder.getInt32(cosine ? 1 : 0));
+  Value *size =
+      builder.CreateSelect(builder.CreateIsNull(builder.CreateAnd(quadrant, 1)), odd, even);
+  Value *sign = builder.CreateShl(quadrant, 30);
+  sign = builder.CreateAnd(cosine ? sign : builder.CreateXor(sign, bitsOf(x)), 1U << 31);
+  Value *near = builder.CreateBitCast(builder.CreateXor(bitsOf(size), sign), x->getType());
+  return emitWhere(builder, above(abs(x), kLimit), near,
+                   [&] { return library(cosine ? "cos" : "sin", x); });
+}
+
+/// 2^n 2^f, where n is the nearest exponent of a normal float. Then |f| <= 1/2, unless the result
+/// is near an end of the range, and the last product makes subnormal results.
 Value *MathEmitter::preciseExp(Value *x) {
-  x = builder.CreateSelect(below(x, -105), like(x, -105), x);
-  x = builder.CreateSelect(above(x, 89), like(x, 89), x);
   constexpr auto kHead = static_cast<float>(log2e);
-  Value *whole = builder.CreateUnaryIntrinsic(intrinsic::rint, times(x, kHead));
-  Value *rest = fma(x, like(x, log2e - kHead), fma(x, like(x, kHead), builder.CreateFNeg(whole)));
-  Value *n = emitFloatToInteger(builder, whole, builder.getInt32Ty(), /*isSigned=*/true);
-  Value *half = builder.CreateAShr(n, 1);
-  Value *result = exp2(rest);
-  for (Value *power : {half, builder.CreateSub(n, half)}) {
-    Value *bits = builder.CreateShl(builder.CreateAdd(power, builder.getInt32(127)), 23);
-    result = builder.CreateFMul(result, builder.CreateBitCast(bits, x->getType()));
-  }
-  return result;
+  constexpr double kBiased = kRoundingShift + 127;
+  Value *shifted = fma(x, like(x, kHead), like(x, kBiased));
+  shifted = builder.CreateMinNum(builder.CreateMaxNum(shifted, like(x, kBiased - 126)),
+                                 like(x, kBiased + 127));
+  Value *negated = builder.CreateFSub(like(x, kBiased), shifted);
+  Value *rest = fma(x, like(x, log2e - kHead), fma(x, like(x, kHead), negated));
+  Value *power = builder.CreateBitCast(builder.CreateShl(bitsOf(shifted), 23), x->getType());
+  return builder.CreateFMul(exp2(rest), power);
 }
 
 /// `lg2.approx` has a small absolute error only, which near 1 is a large relative one. So write x
@@ -310,6 +340,8 @@ Value *MathEmitter::hardware(StringRef name, ArrayRef<Value *> operands) {
     return times(log2(x), name == "log_fast" ? ln2 : ln2 / ln10);
   if (name == "sin_fast" || name == "cos_fast")
     return fastSine(x, name == "cos_fast");
+  if (name == "sin" || name == "cos")
+    return preciseSine(x, name == "cos");
   if (name == "tan_fast") {
     Value *sine = fastSine(x, /*cosine=*/false);
     return builder.CreateFMul(sine, reciprocal(fastSine(x, /*cosine=*/true)));

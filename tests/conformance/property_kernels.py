@@ -1,5 +1,6 @@
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 @triton.jit
@@ -19,3 +20,23 @@ def log_sum_exp(q_ptr, k_ptr, out_ptr, blocks, reach, scale, fill, floor, ADDS: 
         total = total * tl.exp(peak - new_peak) + tl.sum(tl.exp(score - new_peak[:, None]), 1)
         peak = new_peak
     tl.store(out_ptr + i, peak + tl.log(total))
+
+
+@triton.jit
+def sine_cosine_exp(x_ptr, sine_ptr, cosine_ptr, exp_ptr):
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    x = tl.load(x_ptr + i)
+    tl.store(sine_ptr + i, tl.sin(x))
+    tl.store(cosine_ptr + i, tl.cos(x))
+    tl.store(exp_ptr + i, libdevice.exp(x))
+
+
+@triton.jit
+def band_sums(x_ptr, out_ptr, width, HEIGHT: tl.constexpr):
+    """Sums the columns of each band of HEIGHT rows. A program's columns may span two bands."""
+    at = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
+    total = tl.zeros((64, 8), tl.float32)
+    for start in range(0, HEIGHT, 8):
+        row = start + tl.arange(0, 8)[None, :]
+        total += tl.load(x_ptr + at % width + (at // width * HEIGHT + row) * width, mask=row < HEIGHT, other=0.0)
+    tl.store(out_ptr + at, tl.sum(total, 1)[:, None])
