@@ -18,8 +18,9 @@ QUEUE_CYCLES = 2_000_000  # the GPU idles this long, so that the host is never w
 
 @cache
 def load(path: Path) -> nereid.Module:
+    """Assertions are off, as they are under Triton. With them, Nereid waits for each launch."""
     return nereid.load(path, include_dirs=[folder for folder in sys.path if Path(folder).is_dir()],
-                       cache_dir="", on_compile=lambda _: None)
+                       defines={"TRITON_DEBUG": 0}, cache_dir="", on_compile=lambda _: None)
 
 
 class Copies:
