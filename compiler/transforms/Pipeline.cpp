@@ -2,6 +2,7 @@
 
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/ShortLoops.h"
 
 using namespace mlir;
 
@@ -41,6 +42,7 @@ LogicalResult scheduleWithinSharedMemory(tile::KernelOp kernel, KernelContext &c
 void optimizeTiles(tile::KernelOp kernel, KernelContext &context) {
   simplify(kernel, context);
   carryOffsets(kernel, context);
+  unrollShortLoops(kernel, context);
   narrowIndices(kernel, context);
   foldSoftmaxScale(kernel, context);
   skipWholeMasks(kernel, context);

@@ -13,6 +13,7 @@
 #include "compiler/layout/SharedLayout.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/ShortLoops.h"
 
 using namespace mlir;
 
@@ -227,6 +228,8 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
     return loop;
   // The barrier of a direct copy waits for all of them, so more than one ahead gains nothing.
   unsigned stages = context.target().has(DirectToShared) ? 2 : context.stagesOf(loop);
+  // Slots that no iteration fills would only keep other programs off the multiprocessor.
+  stages = std::max(fewIterations(loop, stages).value_or(stages), 2U);
   Location where = loop.getLoc();
   OpBuilder builder(loop);
   auto number = [&](int64_t value) {
@@ -368,6 +371,8 @@ void pipelineLoads(tile::KernelOp kernel, KernelContext &context) {
       loop = copyThroughRings(loop, context);
     unsigned spare =
         held > context.target().registersPerThread / 2 + kEarlyRegisters ? 2 : kEarlyRegisters;
+    // A block of many waves leaves each thread few registers, and needs the early loads least.
+    spare = std::min(spare, context.target().registersPerUnit / context.computeThreads() / 5);
     // The second round takes the loads that give the first round's addresses.
     for (unsigned round = 0; round < 2; ++round)
       loop = prefetch(loop, spare, context);

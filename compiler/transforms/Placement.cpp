@@ -1,6 +1,7 @@
 #include "compiler/transforms/Placement.h"
 
 #include "compiler/analysis/Memory.h"
+#include "compiler/analysis/Strides.h"
 #include "compiler/layout/SharedLayout.h"
 
 using namespace mlir;
@@ -65,6 +66,35 @@ bool isTurnedInRegisters(Operation *access, const Target &target) {
     return isa<tile::PermuteOp>(user) &&
            llvm::none_of(user->getUsers(), llvm::IsaPred<tile::DotOp>);
   });
+}
+
+/// Whether some term of an address counts up by one along a bit, wraps and clamps aside.
+bool mostlyCounts(Value value, int32_t bit, StrideAnalysis &strides, unsigned depth = 0) {
+  constexpr unsigned kMaxDepth = 12;
+  Operation *op = value.getDefiningOp();
+  if (!op || !tile::isTile(value) || bit < 0 || depth == kMaxDepth)
+    return false;
+  if (std::optional<int64_t> step = strides.of(value).steps[bit];
+      step && isa<IntegerType>(getElementTypeOrSelf(value)))
+    return step == 1;
+  auto counts = [&](Value operand) { return mostlyCounts(operand, bit, strides, depth + 1); };
+  if (isa<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp>(op))
+    return mostlyCounts(op->getOperand(0), sourceBits(op)[bit], strides, depth + 1);
+  if (isa<arith::RemSIOp, arith::RemUIOp, arith::SubIOp, arith::ExtSIOp, tile::HintOp>(op))
+    return counts(op->getOperand(0));
+  return isa<tile::AddPtrOp, arith::AddIOp, arith::MinSIOp, arith::MaxSIOp, arith::SelectOp>(op) &&
+         llvm::any_of(op->getOperands(), counts);
+}
+
+/// The bits of the dimension along which pointers of unknown contiguity most likely run.
+BitList likelyRun(Value pointer) {
+  StrideAnalysis strides;
+  ArrayRef<int64_t> shape = tile::shapeOf(pointer.getType());
+  for (unsigned dimension = shape.size(); dimension-- > 0;)
+    if (BitList bits = bitsOf(dimensionMask(shape, dimension));
+        !bits.empty() && mostlyCounts(pointer, bits[0], strides))
+      return bits;
+  return {};
 }
 
 } // namespace
@@ -241,7 +271,9 @@ Layout Placement::coalesced(Operation *access) const {
         (tile::elementBytes(dataOf(access).getType()) << own.vectorBits) == kVectorBytes)
       vectorBits = std::min(theirs.vectorBits, own.vectorBits + 1);
   }
-  if (!isTurnedInRegisters(access, context.target()) || own.bits.empty())
+  if (own.bits.empty())
+    return coalescedLayout(bits, likelyRun(pointerOf(access)), vectorBits, context.threadShape());
+  if (!isTurnedInRegisters(access, context.target()))
     return coalescedLayout(bits, own.bits, vectorBits, context.threadShape());
 
   // A thread that holds neighbouring rows can exchange whole words with the transposed layout.

@@ -1,9 +1,11 @@
 // An asynchronous product is awaited only where its result is needed. The last one of a loop's body
 // stays in flight into the next iteration if
 //
-// 1. its result is only carried, and
+// 1. its result is only carried;
 // 2. each buffer that it reads is unchanged by the loop, or is a slot of a ring with another slot
-//    for the next iteration. That slot is released after the wait, one iteration late.
+//    for the next iteration. That slot is released after the wait, one iteration late; and
+// 3. an operand that it reads from registers fits there beside the results of all the products.
+#include "compiler/layout/Product.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -34,8 +36,9 @@ bool isAsyncProduct(Operation *op) {
 
 class BlockScheduler {
 public:
-  BlockScheduler(Block &block, DenseSet<Operation *> &releasedLate)
-      : block(block), loop(dyn_cast<scf::ForOp>(block.getParentOp())), releasedLate(releasedLate) {}
+  BlockScheduler(Block &block, DenseSet<Operation *> &releasedLate, unsigned registers)
+      : block(block), loop(dyn_cast<scf::ForOp>(block.getParentOp())), releasedLate(releasedLate),
+        registers(registers) {}
 
   void run() {
     findCarried();
@@ -80,12 +83,21 @@ private:
     auto startsProducts = [](Operation &other) {
       return other.getNumRegions() > 0 && containsOp<wave::MmaOp>(&other);
     };
-    if (llvm::any_of(block, startsProducts))
+    if (llvm::any_of(block, startsProducts) || !hasRoomFor(op.getLhs()))
       return;
     carried = op;
     carriedGets = gets;
     releasedLate.insert_range(gets);
     inFlight.push_back({loop.getRegionIterArg(op->use_begin()->getOperandNumber()), op, true});
+  }
+
+  bool hasRoomFor(Value operand) {
+    if (!tile::isTile(operand) || loop.isDefinedOutsideOfLoop(operand))
+      return true;
+    unsigned words = GroupShape::kSpareRegisters + wordsPerThread(operand.getType());
+    for (wave::MmaOp op : block.getOps<wave::MmaOp>())
+      words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
+    return words <= registers;
   }
 
   /// How many of the oldest products must be complete before `op` runs.
@@ -158,6 +170,7 @@ private:
   Block &block;
   scf::ForOp loop;
   DenseSet<Operation *> &releasedLate;
+  unsigned registers;
   SmallVector<Entry> inFlight;
   wave::MmaOp carried;
   SmallVector<wave::GetOp> carriedGets;
@@ -267,9 +280,12 @@ void scheduleProducts(tile::KernelOp kernel, KernelContext &context) {
       blocks.push_back(block);
   });
   DenseSet<Operation *> releasedLate;
+  const Target &target = context.target();
+  unsigned registers =
+      std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
   for (Block *block : blocks) {
     overlapLoads(*block);
-    BlockScheduler(*block, releasedLate).run();
+    BlockScheduler(*block, releasedLate, registers).run();
   }
   for (wave::GetOp get : collectOps<wave::GetOp>(kernel))
     if (!releasedLate.contains(get))

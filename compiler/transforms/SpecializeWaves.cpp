@@ -220,12 +220,19 @@ private:
            });
   }
 
+  /// In a recurrence, each step would wait for the copy engine to read the staging buffer.
+  static bool isBetweenProducts(tile::StoreOp store) {
+    auto loop = store->getParentOfType<scf::ForOp>();
+    return loop && loopsOf(loop).size() == 1 && !loop.getOps<wave::MmaOp>().empty();
+  }
+
   /// Each wave stages and sends its own rows, so the store needs no barrier.
   void convertStores(OpBuilder &builder) {
     SmallVector<tile::StoreOp> stores = collectOps<tile::StoreOp>(kernel);
     for (tile::StoreOp store : stores) {
       auto view = store.getPointer().getDefiningOp<tile::ViewOp>();
-      if (!view || BulkBox::innerDimension(view) != 1 || !mayFinishLate(store, stores))
+      if (!view || BulkBox::innerDimension(view) != 1 || !mayFinishLate(store, stores) ||
+          isBetweenProducts(store))
         continue;
       Value value = store.getValue();
       if (auto convert = value.getDefiningOp<wave::ConvertOp>())
@@ -286,6 +293,21 @@ private:
   DenseMap<std::pair<Type, unsigned>, Value> staging;
 };
 
+/// Whether a lone group of consumers needs all the registers that a thread can have. Two such
+/// programs fit a multiprocessor and hide each other's waits, but not with a producer each.
+bool needsAllRegisters(tile::KernelOp kernel, const KernelContext &context) {
+  DenseMap<Block *, unsigned> held;
+  kernel.walk([&](wave::MmaOp op) {
+    unsigned &words = held[op->getBlock()];
+    words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
+    words += tile::isTile(op.getLhs()) ? wordsPerThread(op.getLhs().getType()) : 0;
+  });
+  return context.options.numWarps == GroupShape::kWaves &&
+         llvm::any_of(llvm::make_second_range(held), [&](unsigned words) {
+           return words + GroupShape::kSpareRegisters > context.target().registersPerThread;
+         });
+}
+
 } // namespace
 
 void specializeWaves(tile::KernelOp kernel, KernelContext &context) {
@@ -295,7 +317,7 @@ void specializeWaves(tile::KernelOp kernel, KernelContext &context) {
   unsigned threads = context.computeThreads() + GroupShape::kWaves * context.target().waveSize;
   if (context.target().has(BulkCopy) && hasAsyncLoop && context.stageLimit > 1 &&
       threads <= Target::kMaxThreads && !containsOp<tile::PrintOp>(kernel) &&
-      !containsOp<tile::AssertOp>(kernel))
+      !containsOp<tile::AssertOp>(kernel) && !needsAllRegisters(kernel, context))
     Specializer(kernel, context).run();
 }
 

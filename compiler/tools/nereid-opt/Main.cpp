@@ -1,6 +1,7 @@
 // Runs passes on MLIR text: `nereid-opt --target=sm_90a --assign-layouts kernel.mlir`.
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Pipeline.h"
+#include "compiler/transforms/ShortLoops.h"
 
 #include <mlir/Pass/Pass.h>
 #include <mlir/Tools/mlir-opt/MlirOptMain.h>
@@ -78,6 +79,7 @@ int main(int argc, char **argv) {
   const std::pair<StringRef, void (*)(tile::KernelOp, KernelContext &)> passes[] = {
       {"simplify", simplify},
       {"carry-offsets", carryOffsets},
+      {"unroll-short-loops", unrollShortLoops},
       {"narrow-indices", narrowIndices},
       {"fold-softmax-scale", foldSoftmaxScale},
       {"skip-whole-masks", skipWholeMasks},
