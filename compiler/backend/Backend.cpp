@@ -30,7 +30,8 @@ constexpr unsigned kCodeObjectVersion = 500;
 /// track, and the emitter has already shared the common parts of addresses.
 class CodePasses final : public llvm::legacy::PassManager {
 public:
-  explicit CodePasses(const Target &target) : hasAssembler(target.isNvidia()) {}
+  explicit CodePasses(const Target &target)
+      : hasAssembler(target.isNvidia()), isShortOfRegisters(target.matrix == MatrixFamily::Rdna3) {}
 
   void add(llvm::Pass *pass) override {
     constexpr llvm::StringLiteral kSkipped[] = {"livedebugvalues", "nary-reassociate", "slsr"};
@@ -41,6 +42,9 @@ public:
     std::unique_ptr<llvm::Pass> owned(pass);
     const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
     llvm::StringRef name = info ? info->getPassArgument() : "";
+    // Its extra induction variables make a loop of products spill where operands are held twice.
+    if (isShortOfRegisters && name == "loop-reduce")
+      return;
     if (!llvm::is_contained(kSkipped, name) &&
         !(hasAssembler && llvm::is_contained(kRepeated, name)))
       PassManager::add(owned.release());
@@ -48,6 +52,7 @@ public:
 
 private:
   bool hasAssembler;
+  bool isShortOfRegisters;
 };
 
 Result<std::string> generate(llvm::Module &module, const Target &target,

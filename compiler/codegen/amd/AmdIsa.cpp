@@ -97,12 +97,24 @@ Value *AmdIsa::threadId() {
   return id;
 }
 
+// The wave's part waits in a scalar register, and the lane's is counted again.
 Value *AmdIsa::threadIdAnew() {
+  Value *waveStart = nullptr;
+  {
+    Builder::InsertPointGuard guard(builder);
+    llvm::BasicBlock &entry = builder.GetInsertBlock()->getParent()->getEntryBlock();
+    builder.SetInsertPoint(&entry, entry.getFirstInsertionPt());
+    waveStart = uniform(builder.CreateAnd(threadId(), ~(target.waveSize - 1)));
+  }
   auto *type =
       llvm::FunctionType::get(builder.getInt32Ty(), builder.getInt32Ty(), /*isVarArg=*/false);
-  llvm::CallInst *copy = builder.CreateCall(
-      llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true), threadId());
-  return builder.CreateAnd(copy, threadCount - 1);
+  Value *number = builder.CreateCall(
+      llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true), waveStart);
+  Value *everyLane = builder.getInt32(~0U);
+  number = builder.CreateIntrinsic(intrinsic::amdgcn_mbcnt_lo, {everyLane, number});
+  if (!isRdna())
+    number = builder.CreateIntrinsic(intrinsic::amdgcn_mbcnt_hi, {everyLane, number});
+  return builder.CreateAnd(number, threadCount - 1);
 }
 
 Value *AmdIsa::blockId(unsigned axis) {
