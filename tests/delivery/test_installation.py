@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ATTENTION, BUILD, PYTHON_JOB, ROOT, build_project, run, stand_ins
+from projects import ATTENTION, BUILD, PYTHON_JOB, ROOT, build_project, run, stand_ins
 
 # One worker takes them all, so that the installation and the example are made once.
 pytestmark = pytest.mark.xdist_group("installation")

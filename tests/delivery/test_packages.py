@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ATTENTION, BUILD, PYTHON_JOB, ROOT, build_project, run, stand_ins
+from projects import ATTENTION, BUILD, PYTHON_JOB, ROOT, build_project, run, stand_ins
 
 pytestmark = pytest.mark.packaging
 
