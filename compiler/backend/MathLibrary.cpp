@@ -1,6 +1,7 @@
 #include "compiler/backend/MathLibrary.h"
 
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/ReplaceConstant.h>
@@ -39,6 +40,25 @@ Status linkLibrary(llvm::Module &module, const Target &target) {
   return {};
 }
 
+/// The library indexes its tables with a converted argument and discards the entry if that was NaN.
+/// On NVIDIA a NaN converts to the most negative integer, so such an index is replaced by 0.
+void boundTableIndices(llvm::GlobalVariable &table) {
+  const llvm::DataLayout &layout = table.getDataLayout();
+  for (llvm::User *user : table.users()) {
+    auto *entry = llvm::dyn_cast<llvm::GetElementPtrInst>(user);
+    if (!entry || entry->hasAllConstantIndices())
+      continue;
+    llvm::Use &index = entry->getOperandUse(entry->getNumOperands() - 1);
+    uint64_t count = layout.getTypeAllocSize(table.getValueType()) /
+                     layout.getTypeAllocSize(entry->getResultElementType());
+    llvm::IRBuilder<> builder(entry);
+    llvm::Value *given = builder.CreateFreeze(index);
+    llvm::Value *fits =
+        builder.CreateICmpULT(given, llvm::ConstantInt::get(given->getType(), count));
+    index.set(builder.CreateSelect(fits, given, llvm::Constant::getNullValue(given->getType())));
+  }
+}
+
 /// NVIDIA's constant cache serves one address at a time, and each lane reads its own entry of a
 /// table. No pointer to a table is ever stored, so changing the types is all it takes.
 void moveTablesToGlobalMemory(llvm::Module &module) {
@@ -49,6 +69,7 @@ void moveTablesToGlobalMemory(llvm::Module &module) {
     if (table.getType() != constant)
       continue;
     llvm::convertUsersOfConstantsToInstructions({&table});
+    boundTableIndices(table);
     table.mutateType(global);
   }
   for (llvm::Function &function : module)
