@@ -2,7 +2,6 @@
 #include "compiler/frontend/eval/Evaluator.h"
 
 using llvm::StringRef;
-using llvm::Twine;
 
 namespace nereid::frontend {
 namespace {
