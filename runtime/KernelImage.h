@@ -66,7 +66,7 @@ struct LaunchPlan {
   std::vector<PlanGuard> guards;
   std::vector<TensorMapPlan> tensorMaps;
   std::vector<uint32_t> extraArguments; ///< Steps that the kernel receives as int32.
-  std::vector<uint32_t> grid; ///< Three steps that replace the caller's grid, or none.
+  std::vector<uint32_t> grid;           ///< Three steps that replace the caller's grid, or none.
 };
 
 /// One `device_print` or `device_assert` of the source.
