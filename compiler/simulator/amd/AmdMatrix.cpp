@@ -1,5 +1,5 @@
-// MFMA (CDNA ISA, "Matrix Arithmetic Instructions") and WMMA (RDNA ISA, "Wave Matrix Multiply
-// Accumulate"). The tests hold these layouts against the tables of AMD's instruction calculator.
+// MFMA (CDNA3 ISA 7.1.4 "General input and output layout") and WMMA (RDNA3 ISA 7.9 "Wave Matrix
+// Multiply Accumulate (WMMA)", RDNA4 ISA 7.12.2 "Matrix Element Storage in VGPRs").
 #include "compiler/simulator/amd/Amd.h"
 #include "compiler/simulator/lower/Matrix.h"
 

@@ -1,5 +1,5 @@
-// Buffer accesses, loads straight to LDS, and transposing reads. Sections are those of AMD's "RDNA3
-// Instruction Set Architecture" unless another manual is named.
+// Buffer accesses, loads straight to LDS, and transposing reads, after AMD's Instruction Set
+// Architecture guides.
 #include "compiler/simulator/amd/Amd.h"
 #include "compiler/simulator/machine/Machine.h"
 
@@ -13,10 +13,12 @@ constexpr unsigned kBaseBits = 48;
 
 using Dwords = std::array<uint32_t, 4>;
 
-/// "Buffer Resource": the base and the stride, then the size and the flags.
+/// "Buffer Resource", RDNA3 ISA 9.6 and CDNA4 ISA 9.1.8: the base and the stride, then the size and
+/// the flags. A data format of zero marks a resource as unbound.
 Rows makeResource(Builder &b, const Call &call) {
   Word flags = b.immediate(call[3]);
-  bool isRaw = isRdna(b.target()) ? (flags >> 28 & 3) == 3 : (flags >> 15 & 0xF) != 0;
+  bool isRaw = isRdna(b.target()) ? (flags >> 28 & 3) == 3 && (flags >> 12 & 0x3F) != 0
+                                  : (flags >> 15 & 0xF) != 0;
   if (b.immediate(call[1]) != 0 || !isRaw || (flags >> 23 & 1) != 0)
     b.unsupported("a buffer resource other than a raw one with a range check on its offset");
   return {extractBits(b, call[0], 0, kBaseBits),
@@ -34,13 +36,16 @@ Rows bufferInputs(Builder &b, const Call &call, size_t resource, size_t offset) 
   return {buffer.rows[0], buffer.rows[1], call[offset], call[offset + 1]};
 }
 
-/// "Range Checking": each dword is checked on its own, without the scalar offset. One that is out
-/// of range reads as zero and is not written.
-bool moveBuffer(Instance &x, unsigned lane, unsigned bytes, Dwords &data, bool writes) {
-  Word size = x.in(1)[lane] & UINT32_MAX, offset = x.in(2)[lane];
+/// "Range Checking", RDNA3 ISA 9.4.1 and CDNA4 ISA 9.1.5.1: each dword is checked on its own, and
+/// one that is out of range reads as zero and is not written. RDNA checks its last byte and counts
+/// the scalar offset. CDNA checks its first byte and does not.
+bool moveBuffer(Instance &x, unsigned lane, unsigned bytes, bool rdna, Dwords &data, bool writes) {
+  Word size = x.in(1)[lane] & UINT32_MAX, offset = x.in(2)[lane], scalar = x.in(3)[lane];
   Word unit = std::min(bytes, kDwordBytes);
-  Word valid = offset < size ? std::min<Word>((size - offset) / unit * unit, bytes) : 0;
-  Word address = (x.in(0)[lane] & lowBits(kBaseBits)) + offset + x.in(3)[lane];
+  Word checked = rdna ? offset + scalar + unit - 1 : offset;
+  Word valid =
+      checked < size ? std::min<Word>((size - checked + unit - 1) / unit * unit, bytes) : 0;
+  Word address = (x.in(0)[lane] & lowBits(kBaseBits)) + offset + scalar;
   return valid == 0 || (x.checkAlignment(lane, address, unit, writes) &&
                         (writes ? x.writeGlobal(lane, address, valid, &data)
                                 : x.readGlobal(lane, address, valid, &data)));
@@ -60,13 +65,14 @@ unsigned sizeOf(Builder &b, const Value &value) {
 Rows loadBuffer(Builder &b, const Call &call) {
   const Value &result = call.results[0];
   unsigned bytes = sizeOf(b, result), unit = std::min(bytes, kDwordBytes);
+  bool rdna = isRdna(b.target());
   Rows words =
-      b.effect(bufferInputs(b, call, 0, 1), bytes / std::max(unit, 1U), [bytes](Instance &x) {
+      b.effect(bufferInputs(b, call, 0, 1), bytes / std::max(unit, 1U), [bytes, rdna](Instance &x) {
         if (!checkScalarOperands(x))
           return Step::Faulted;
         for (unsigned lane : Lanes{x.lanes}) {
           Dwords data{};
-          if (!moveBuffer(x, lane, bytes, data, false))
+          if (!moveBuffer(x, lane, bytes, rdna, data, false))
             return Step::Faulted;
           for (unsigned index = 0; index < x.op.results; ++index)
             x.out(index)[lane] = data[index];
@@ -83,22 +89,23 @@ void storeBuffer(Builder &b, const Call &call) {
   unsigned first = inputs.size();
   for (Row row : regroup(b, value.rows, value.element.bits, 32))
     inputs.push_back(row);
-  b.effect(inputs, 0, [bytes, first](Instance &x) {
+  b.effect(inputs, 0, [bytes, first, rdna = isRdna(b.target())](Instance &x) {
     if (!checkScalarOperands(x))
       return Step::Faulted;
     for (unsigned lane : Lanes{x.lanes}) {
       Dwords data{};
       for (unsigned index = first; index < x.op.inputs; ++index)
         data[index - first] = x.in(index)[lane];
-      if (!moveBuffer(x, lane, bytes, data, true))
+      if (!moveBuffer(x, lane, bytes, rdna, data, true))
         return Step::Faulted;
     }
     return Step::Next;
   });
 }
 
-/// CDNA3 ISA, "Memory Buffer Load to LDS": the lanes land one after another from a common address,
-/// which is the last input. Each instruction counts once in `vmcnt`.
+/// CDNA4 ISA 9.1.9 "Memory Buffer Load to LDS" and 10.3 "Addressing": the lanes land one after
+/// another from a common address, which is the last input. The instruction's offset moves both
+/// addresses. Each instruction counts once in `vmcnt`.
 void loadToShared(Builder &b, Rows inputs, const Call &call, Row instructionOffset, bool isBuffer) {
   Word bytes = b.immediate(call[2]);
   if (bytes != kDwordBytes && !(bytes == sizeof(Dwords) && b.target().has(DirectToShared)))
@@ -118,7 +125,7 @@ void loadToShared(Builder &b, Rows inputs, const Call &call, Row instructionOffs
     for (unsigned lane : Lanes{x.lanes}) {
       Dwords data{};
       Word to = x.first(last) + lane * bytes;
-      if (!(isBuffer ? moveBuffer(x, lane, bytes, data, false)
+      if (!(isBuffer ? moveBuffer(x, lane, bytes, /*rdna=*/false, data, false)
                      : x.readGlobal(lane, x.in(0)[lane], bytes, &data)) ||
           !x.checkAlignment(lane, to, kDwordBytes, true) || !x.writeShared(copy, to, bytes, &data))
         return Step::Faulted;
@@ -128,8 +135,8 @@ void loadToShared(Builder &b, Rows inputs, const Call &call, Row instructionOffs
   });
 }
 
-/// CDNA3 ISA, S_WAITCNT. Other loads count in `vmcnt` too, but no code may rely on how many there
-/// are.
+/// CDNA3 ISA 12.5 "SOPP Instructions", S_WAITCNT. Other loads count in `vmcnt` too, but no code may
+/// rely on how many there are.
 void waitForLoads(Builder &b, Word counts) {
   constexpr Word kNoWait = 63;
   Word pending = (counts & 0xF) | (counts >> 14 & 3) << 4;
@@ -144,8 +151,9 @@ void waitForLoads(Builder &b, Word counts) {
   });
 }
 
-/// CDNA4 ISA, "MFMA Transpose Load from LDS". The runs of 64 bits that 16 lanes address form a
-/// matrix with rows of 16 elements, and each lane receives one column.
+/// CDNA4 ISA 11.4 "MFMA Transpose Load from LDS" asks for a whole wave and aligned addresses. It
+/// gives no routing, which is that of AMD's rocjitsu emulator: the runs of 64 bits that 16 lanes
+/// address form a matrix with rows of 16 elements, and each lane receives one column.
 Rows readTransposed(Builder &b, const Call &call, unsigned bits) {
   constexpr unsigned kGroup = 16, kRunBytes = 8;
   b.touchesShared(kRunBytes);

@@ -1,5 +1,4 @@
-// Instructions that move words between lanes. Sections are those of AMD's "RDNA3 Instruction Set
-// Architecture" unless another manual is named.
+// Instructions that move words between lanes, after AMD's Instruction Set Architecture guides.
 #include "compiler/simulator/amd/Amd.h"
 #include "compiler/simulator/machine/Machine.h"
 
@@ -29,13 +28,15 @@ Rows permute(Builder &b, const Value &value, const Rows &missing, const Rows &se
   return results;
 }
 
-/// "Data Parallel Processing (DPP)" and the table "DPP_CTRL Enumeration". The wave shifts and the
-/// broadcasts exist only on CDNA, and `row_share` and `row_xmask` only on RDNA.
+/// The tables "DPP_CTRL Enumeration" of RDNA3 ISA 15.3.8 "DPP16" and CDNA4 ISA 13.3.9 "DPP". The
+/// wave shifts and `row_bcast` exist only on CDNA, and `row_xmask` only on RDNA.
 std::optional<unsigned> dppSource(unsigned control, unsigned lane, unsigned width, bool rdna) {
   unsigned row = lane / kRowLanes * kRowLanes, place = lane % kRowLanes,
            count = control % kRowLanes;
   if (control <= 0xFF) // quad_perm
     return lane / 4 * 4 + (control >> lane % 4 * 2 & 3);
+  if (control <= 0x120 && count == 0) // a shift or a rotation by nothing has no encoding
+    return std::nullopt;
   switch (control & ~0xFU) {
   case 0x100: // row_shl
     return place + count < kRowLanes ? lane + count : kNoLane;
@@ -70,8 +71,8 @@ std::optional<unsigned> dppSource(unsigned control, unsigned lane, unsigned widt
   }
 }
 
-/// A lane whose row or bank is masked off keeps `old`. One with no source does too, or with
-/// `bound_ctrl` gets zero.
+/// RDNA3 ISA 7.7.1 "DPP16": a lane whose row or bank is masked off keeps `old`. One with no active
+/// source does too, or with `bound_ctrl` gets zero.
 Rows lowerDpp(Builder &b, const Call &call) {
   const Rows &old = call.arguments[0].rows;
   auto control = static_cast<unsigned>(b.immediate(call[2]));
@@ -95,8 +96,8 @@ Rows lowerDpp(Builder &b, const Call &call) {
   return moved;
 }
 
-/// V_PERMLANE16_B32 and V_PERMLANEX16_B32 ("VOP3 & VOP3SD Instructions"): two scalars hold a
-/// four-bit selector for each place in a row.
+/// RDNA3 ISA 16.12 "VOP3 & VOP3SD Instructions", V_PERMLANE16_B32 and V_PERMLANEX16_B32: two
+/// scalars hold a four-bit selector for each place in a row.
 Rows lowerPermlane(Builder &b, const Call &call, bool crosses) {
   if (b.immediate(call[4]) != 0)
     b.unsupported("a permlane that fetches from inactive lanes");
@@ -108,8 +109,9 @@ Rows lowerPermlane(Builder &b, const Call &call, bool crosses) {
                  });
 }
 
-/// CDNA4 ISA, V_PERMLANE16_SWAP_B32 and V_PERMLANE32_SWAP_B32: the odd groups of the first operand
-/// change places with the even groups of the second.
+/// CDNA4 ISA 12.8 "VOP1 Instructions", V_PERMLANE16_SWAP_B32 and V_PERMLANE32_SWAP_B32: the odd
+/// groups of the first operand change places with the even groups of the second. The manual is
+/// silent on inactive lanes, so there may be none.
 Rows lowerSwap(Builder &b, const Call &call, unsigned group) {
   return b.effect({call[0], call[1]}, 2, [group](Instance &x) {
     if (!x.requireWholeWave("a permlane swap"))
@@ -123,7 +125,7 @@ Rows lowerSwap(Builder &b, const Call &call, unsigned group) {
   });
 }
 
-/// DS_SWIZZLE_B32 ("LDS & GDS Instructions"), in its quad and bit-mask modes.
+/// CDNA4 ISA 12.12 "LDS Instructions", DS_SWIZZLE_B32, in its quad and bit-mask modes.
 Rows lowerSwizzle(Builder &b, const Call &call) {
   auto pattern = static_cast<unsigned>(b.immediate(call[1]));
   if (pattern >= 0xC000)
@@ -147,7 +149,8 @@ std::optional<Rows> lowerLaneExchange(Builder &b, const Call &call) {
     return lowerSwap(b, call, name == "permlane16.swap" ? kRowLanes : 2 * kRowLanes);
   if (name == "ds.swizzle")
     return lowerSwizzle(b, call);
-  // "LDS Lane-permute Ops": the address is in bytes, and an inactive lane gives zero.
+  // CDNA4 ISA 12.12 "LDS Instructions" and RDNA4 ISA 12.5.2 "LDS Lane-permute Ops": the address is
+  // in bytes and wraps, and an inactive lane gives zero.
   if (name == "ds.bpermute")
     return permute(
         b, call.arguments[1], {}, {call[0]},

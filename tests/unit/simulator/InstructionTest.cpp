@@ -1,6 +1,7 @@
 // Inline assembly, and the instructions that move words between lanes.
 #include "tests/unit/simulator/Harness.h"
 
+#include <algorithm>
 #include <functional>
 
 namespace nereid::simulator::test {
@@ -128,7 +129,8 @@ TEST(LaneExchange, Dpp) {
                 [](unsigned l) { return l / 16 % 2 ? l / 16 * 16 - 1 : 99; });
   expectSources("gfx1100", 32, dpp(0x165), [](unsigned l) { return l ^ 5; });
   EXPECT_TRUE((Kernel{.target = "gfx942", .threads = 64}).faults(dpp(0x165), Unsupported, 2));
-  EXPECT_TRUE(Kernel{.target = "gfx1100"}.faults(dpp(0x142), Unsupported, 2));
+  for (unsigned control : {0x100, 0x110, 0x120, 0x142})
+    EXPECT_TRUE(Kernel{.target = "gfx1100"}.faults(dpp(control), Unsupported, 2)) << control;
 }
 
 TEST(LaneExchange, PermutesAcrossRows) {
@@ -146,6 +148,11 @@ TEST(LaneExchange, PermutesAcrossRows) {
                 "i32 %u, i1 false, i1 false)\n"
                 "%r = extractvalue {i32, i32} %v, 0",
                 [](unsigned l) { return l < 32 ? l : l + 68; });
+  expectSources("gfx950", 64,
+                "%u = add i32 %t, 100\n%v = call {i32, i32} @llvm.amdgcn.permlane16.swap(i32 %t, "
+                "i32 %u, i1 false, i1 false)\n"
+                "%r = extractvalue {i32, i32} %v, 1",
+                [](unsigned l) { return l / 16 % 2 == 0 ? l + 16 : l + 100; });
 }
 
 TEST(LaneExchange, ReadsTransposed) {
@@ -159,6 +166,60 @@ store i64 %four, ptr addrspace(3) %a, align 8
 %third = extractelement <4 x i16> %v, i32 2
 %r = zext i16 %third to i32)",
                 [](unsigned l) { return l / 16 * 64 + 2 * 16 + l % 16; });
+}
+
+/// As in AMD's rocjitsu emulator: byte `n` of lane `l` is byte `l % 8` of lane `2n + l / 8`,
+/// counted within each 16 lanes.
+TEST(LaneExchange, ReadsBytesTransposed) {
+  // Lane l holds the bytes 8l to 8l + 7, modulo 256.
+  std::string read = R"(%a = getelementptr i64, ptr addrspace(3) @s, i32 %t
+%half = and i32 %t, 31
+%wide = zext i32 %half to i64
+%first = mul i64 %wide, u0x0808080808080808
+%eight = add i64 %first, u0x0706050403020100
+store i64 %eight, ptr addrspace(3) %a, align 8
+%v = call <2 x i32> @llvm.amdgcn.ds.read.tr8.b64.v2i32(ptr addrspace(3) %a)
+%bytes = bitcast <2 x i32> %v to <8 x i8>
+%byte = extractelement <8 x i8> %bytes, i32 BYTE
+%r = zext i8 %byte to i32)";
+  for (unsigned n = 0; n < 8; ++n)
+    expectSources("gfx950", 64, replaced(read, "BYTE", std::to_string(n)), [n](unsigned l) {
+      unsigned source = l / 16 * 16 + 2 * n + l / 8 % 2;
+      return (source * 8 + l % 8) % 256;
+    });
+}
+
+/// Lane `t` loads word `t` of a buffer over `in`, from a scalar offset of `scalar` bytes.
+std::string bufferLoad(unsigned size, unsigned scalar, unsigned flags) {
+  return "%b = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc.p8.p1(ptr addrspace(1) %in, "
+         "i16 0, i64 " +
+         std::to_string(size) + ", i32 " + std::to_string(flags) +
+         ") ; 2\n%offset = shl i32 %t, 2\n"
+         "%r = call i32 @llvm.amdgcn.raw.ptr.buffer.load.i32(ptr addrspace(8) %b, i32 %offset, "
+         "i32 " +
+         std::to_string(scalar) + ", i32 0)\nstore i32 %r, ptr addrspace(1) %to";
+}
+
+TEST(Buffers, CheckTheirRangeAsEachFamilyDoes) {
+  auto inRange = [](const std::string &target, unsigned size, unsigned scalar) {
+    Kernel k{.target = target, .threads = 64, .in = Words(1024, 1)};
+    EXPECT_TRUE(k.runs(bufferLoad(size, scalar, target == "gfx942" ? 0x27000 : 0x30027000)));
+    return std::ranges::count(k.out, 1);
+  };
+  EXPECT_EQ(inRange("gfx942", 20, 8), 5);
+  EXPECT_EQ(inRange("gfx942", 20, 400), 5);
+  EXPECT_EQ(inRange("gfx942", 17, 0), 5);
+  for (const char *target : {"gfx1100", "gfx1201"}) {
+    EXPECT_EQ(inRange(target, 20, 8), 3);
+    EXPECT_EQ(inRange(target, 20, 400), 0);
+    EXPECT_EQ(inRange(target, 19, 0), 4);
+  }
+}
+
+TEST(Buffers, NeedADataFormat) {
+  EXPECT_TRUE(Kernel{.target = "gfx1100"}.faults(bufferLoad(20, 0, 0x30000000), Unsupported, 2));
+  EXPECT_TRUE(
+      (Kernel{.target = "gfx942", .threads = 64}).faults(bufferLoad(20, 0, 0), Unsupported, 2));
 }
 
 TEST(Buffers, CheckEachDwordAgainstTheirSize) {
