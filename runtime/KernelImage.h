@@ -33,11 +33,17 @@ struct PlanStep {
     Min,
     Max,
     LessEqual, ///< 1 or 0.
+    Queue,     ///< Below `kQueues`, and shared with no launch that may overlap this one; or -1.
   };
+  /// How many counters a kernel has from which its blocks draw programs.
+  static constexpr int kQueues = 64;
+
   Op op;
   int64_t lhs = 0;
   int64_t rhs = 0;
 
+  /// Whether it has no earlier steps as operands.
+  bool isLeaf() const { return op < Op::Add || op == Op::Queue; }
   bool operator==(const PlanStep &) const = default;
 };
 

@@ -12,34 +12,13 @@ using Op = PlanStep::Op;
 
 int64_t saturated(bool negative) { return negative ? INT64_MIN : INT64_MAX; }
 
-int64_t combine(Op op, int64_t lhs, int64_t rhs) {
-  int64_t result = 0;
-  switch (op) {
-  case Op::Add:
-    return __builtin_add_overflow(lhs, rhs, &result) ? saturated(lhs < 0) : result;
-  case Op::Sub:
-    return __builtin_sub_overflow(lhs, rhs, &result) ? saturated(lhs < 0) : result;
-  case Op::Mul:
-    return __builtin_mul_overflow(lhs, rhs, &result) ? saturated((lhs < 0) != (rhs < 0)) : result;
-  case Op::Div:
-    return rhs == 0 ? 0 : rhs == -1 ? combine(Op::Sub, 0, lhs) : lhs / rhs;
-  case Op::Rem:
-    return rhs == 0 || rhs == -1 ? 0 : lhs % rhs;
-  case Op::Min:
-    return std::min(lhs, rhs);
-  case Op::Max:
-    return std::max(lhs, rhs);
-  default:
-    return lhs <= rhs ? 1 : 0;
-  }
-}
-
 bool isBelow(int64_t index, size_t size) { return static_cast<uint64_t>(index) < size; }
 
 bool isValid(const KernelImage &image, const PlanStep &step, size_t position) {
   switch (step.op) {
   case Op::Constant:
   case Op::Multiprocessors:
+  case Op::Queue:
     return true;
   case Op::Argument:
     return isBelow(step.lhs, image.arguments.size());
@@ -97,6 +76,28 @@ const char *findFault(const KernelImage &image) {
 
 } // namespace
 
+int64_t combine(Op op, int64_t lhs, int64_t rhs) {
+  int64_t result = 0;
+  switch (op) {
+  case Op::Add:
+    return __builtin_add_overflow(lhs, rhs, &result) ? saturated(lhs < 0) : result;
+  case Op::Sub:
+    return __builtin_sub_overflow(lhs, rhs, &result) ? saturated(lhs < 0) : result;
+  case Op::Mul:
+    return __builtin_mul_overflow(lhs, rhs, &result) ? saturated((lhs < 0) != (rhs < 0)) : result;
+  case Op::Div:
+    return rhs == 0 ? 0 : rhs == -1 ? combine(Op::Sub, 0, lhs) : lhs / rhs;
+  case Op::Rem:
+    return rhs == 0 || rhs == -1 ? 0 : lhs % rhs;
+  case Op::Min:
+    return std::min(lhs, rhs);
+  case Op::Max:
+    return std::max(lhs, rhs);
+  default:
+    return lhs <= rhs ? 1 : 0;
+  }
+}
+
 Status verify(const KernelImage &image) {
   size_t count = image.arguments.size() + image.plan.extraArguments.size();
   if (count > kMaxKernelArguments)
@@ -118,7 +119,7 @@ Status verify(Grid grid) {
 }
 
 EvaluatedPlan::EvaluatedPlan(const KernelImage &image, std::span<const uint64_t> arguments,
-                             Grid grid, unsigned multiprocessors)
+                             Grid grid, LaunchSite site)
     : plan(image.plan), arguments(arguments), callerGrid(grid) {
   int64_t *value = values.data();
   for (const PlanStep &step : plan.steps) {
@@ -136,7 +137,10 @@ EvaluatedPlan::EvaluatedPlan(const KernelImage &image, std::span<const uint64_t>
       *value = grid[step.lhs];
       break;
     case Op::Multiprocessors:
-      *value = multiprocessors;
+      *value = site.multiprocessors;
+      break;
+    case Op::Queue:
+      *value = site.queue;
       break;
     default:
       *value = combine(step.op, values[step.lhs], values[step.rhs]);

@@ -22,6 +22,15 @@ Status verify(const KernelImage &image);
 /// Refuses a negative side, or one that does not fit a program id.
 Status verify(Grid grid);
 
+/// The value of a step that is no leaf.
+int64_t combine(PlanStep::Op op, int64_t lhs, int64_t rhs);
+
+/// What a plan may ask about the place where it runs.
+struct LaunchSite {
+  unsigned multiprocessors = 1;
+  int queue = -1;
+};
+
 /// One tensor map of one launch. Dimensions go innermost first.
 struct TensorMapDescription {
   uint64_t base;
@@ -38,7 +47,7 @@ class EvaluatedPlan {
 public:
   /// `arguments` has one word from `encodeArgument` for each of `image.arguments`.
   EvaluatedPlan(const KernelImage &image, std::span<const uint64_t> arguments, Grid grid,
-                unsigned multiprocessors);
+                LaunchSite site);
 
   /// The first guard that does not hold, or null. The rest means nothing unless this is null.
   const PlanGuard *failedGuard() const;

@@ -2,8 +2,10 @@
 
 #include "runtime/Compatibility.h"
 #include "runtime/DeviceLog.h"
+#include "runtime/StreamQueues.h"
 #include "runtime/driver/GpuDriver.h"
 
+#include <algorithm>
 #include <mutex>
 
 namespace nereid {
@@ -37,12 +39,14 @@ Error failedTo(const char *verb, const KernelImage &image, const Error &cause) {
 
 struct LoadedKernel::State {
   State(GpuDriver &device, std::shared_ptr<const KernelImage> code)
-      : driver(device), image(std::move(code)), gridLimit(driver.gridLimit(image->threads)) {}
+      : driver(device), image(std::move(code)), gridLimit(driver.gridLimit(image->threads)),
+        hasQueues(std::ranges::count(image->plan.steps, PlanStep::Op::Queue, &PlanStep::op) != 0) {}
   ~State();
 
   Status load();
   Status allocateLog();
   Status checkGrid(Grid grid) const;
+  LaunchSite siteOf(void *stream);
   Status enqueue(void *stream, const EvaluatedPlan &plan, std::span<const uint64_t> arguments,
                  void *log) const;
   Status runWithLog(void *stream, const EvaluatedPlan &plan, std::span<const uint64_t> arguments,
@@ -51,6 +55,8 @@ struct LoadedKernel::State {
   GpuDriver &driver;
   std::shared_ptr<const KernelImage> image;
   Grid gridLimit;
+  bool hasQueues;
+  StreamQueues queues;
   void *module = nullptr;
   void *function = nullptr;
   uint32_t dynamicSharedBytes = 0;
@@ -105,6 +111,11 @@ Status LoadedKernel::State::checkGrid(Grid grid) const {
                    std::to_string(grid[axis]) + ", and the device's limit is " +
                    std::to_string(gridLimit[axis]));
   return {};
+}
+
+LaunchSite LoadedKernel::State::siteOf(void *stream) {
+  std::optional<uint64_t> id = hasQueues ? driver.identify(stream) : std::nullopt;
+  return {driver.properties.computeUnits, id ? queues.queueOf(*id) : -1};
 }
 
 Status LoadedKernel::State::enqueue(void *stream, const EvaluatedPlan &plan,
@@ -195,7 +206,7 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
   if (grid.empty())
     return LaunchOutcome();
 
-  EvaluatedPlan plan(image, arguments, grid, state->driver.properties.computeUnits);
+  EvaluatedPlan plan(image, arguments, grid, state->siteOf(stream.native()));
   if (const PlanGuard *guard = plan.failedGuard())
     return LaunchOutcome{guard};
   if (plan.grid().empty())

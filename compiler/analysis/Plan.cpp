@@ -1,5 +1,7 @@
 #include "compiler/analysis/Plan.h"
 
+#include "runtime/LaunchPlan.h"
+
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/Matchers.h>
@@ -14,30 +16,6 @@ using Op = PlanStep::Op;
 /// Bounds the work that a launch does, and the recursion here.
 constexpr size_t kMaxGuards = 24;
 constexpr unsigned kMaxDepth = 12;
-
-int64_t evaluate(Op op, int64_t lhs, int64_t rhs) {
-  APInt left(64, lhs, /*isSigned=*/true), right(64, rhs, /*isSigned=*/true);
-  switch (op) {
-  case Op::Add:
-    return left.sadd_sat(right).getSExtValue();
-  case Op::Sub:
-    return left.ssub_sat(right).getSExtValue();
-  case Op::Mul:
-    return left.smul_sat(right).getSExtValue();
-  case Op::Div:
-    return rhs == 0 ? 0 : left.sdiv(right).getSExtValue();
-  case Op::Rem:
-    return rhs == 0 ? 0 : left.srem(right).getSExtValue();
-  case Op::Min:
-    return std::min(lhs, rhs);
-  case Op::Max:
-    return std::max(lhs, rhs);
-  default:
-    return lhs <= rhs ? 1 : 0;
-  }
-}
-
-bool isLeaf(Op op) { return op < Op::Add; }
 
 std::optional<Op> hostOperation(Operation *op) {
   if (isa<arith::AddIOp>(op))
@@ -74,7 +52,7 @@ std::optional<int64_t> PlanBuilder::constantOf(Step step) const {
 PlanBuilder::Step PlanBuilder::apply(Op op, Step lhs, Step rhs) {
   std::optional<int64_t> left = constantOf(lhs), right = constantOf(rhs);
   if (left && right)
-    return constant(evaluate(op, *left, *right));
+    return constant(combine(op, *left, *right));
   if (((op == Op::Add || op == Op::Sub) && right == 0) ||
       ((op == Op::Mul || op == Op::Div) && right == 1) ||
       ((op == Op::Min || op == Op::Max) && lhs == rhs) ||
@@ -170,7 +148,7 @@ LaunchPlan PlanBuilder::finish() const {
   for (const uint32_t *use : uses)
     isLive[*use] = true;
   for (size_t i = plan.steps.size(); i-- > 0;)
-    if (isLive[i] && !isLeaf(plan.steps[i].op))
+    if (isLive[i] && !plan.steps[i].isLeaf())
       isLive[plan.steps[i].lhs] = isLive[plan.steps[i].rhs] = true;
 
   std::vector<uint32_t> renumbered(plan.steps.size());
@@ -179,7 +157,7 @@ LaunchPlan PlanBuilder::finish() const {
     renumbered[i] = result.steps.size();
     if (isLive[i])
       result.steps.push_back(
-          isLeaf(step.op) ? step : PlanStep{step.op, renumbered[step.lhs], renumbered[step.rhs]});
+          step.isLeaf() ? step : PlanStep{step.op, renumbered[step.lhs], renumbered[step.rhs]});
   }
   for (uint32_t *use : uses)
     *use = renumbered[*use];

@@ -9,7 +9,7 @@ namespace nereid::codegen {
 
 /// Adds the kernel's entry point to `module`, and the texts that it may log to `messages`. A
 /// failure has been reported on an op.
-mlir::LogicalResult emitKernel(tile::KernelOp kernel, const KernelContext &context,
-                               llvm::Module &module, std::vector<DeviceMessage> &messages);
+mlir::LogicalResult emitKernel(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
+                               std::vector<DeviceMessage> &messages);
 
 } // namespace nereid::codegen

@@ -206,6 +206,48 @@ void emitOp(Emitter &emitter, wave::ReleaseOp op) {
   emitter.nvidia().arrive(channel.free(slot), emitter.both(emitter.nvidia().elect(), condition));
 }
 
+void emitOp(Emitter &emitter, wave::SendOp op) {
+  Builder &builder = emitter.builder;
+  Channel channel(emitter, op.getChannel());
+  auto [slot, phase] = channel.advance(&Emitter::Ring::put);
+  emitter.nvidia().waitBarrier(channel.free(slot), phase);
+  builder.CreateStore(
+      emitter.scalar(op.getValue()),
+      builder.CreateGEP(builder.getInt32Ty(), emitter.scalar(op.getBuffer()), slot));
+  emitter.nvidia().arrive(channel.full(slot), nullptr);
+}
+
+void emitOp(Emitter &emitter, wave::ReceiveOp op) {
+  Builder &builder = emitter.builder;
+  NvidiaIsa &isa = emitter.nvidia();
+  Channel channel(emitter, op.getChannel());
+  auto [slot, phase] = channel.advance(&Emitter::Ring::get);
+  isa.waitBarrier(channel.full(slot), phase);
+  llvm::Type *i32 = builder.getInt32Ty();
+  llvm::Value *word =
+      builder.CreateLoad(i32, builder.CreateGEP(i32, emitter.scalar(op.getBuffer()), slot));
+  emitter.set(op, {isa.uniform(word)});
+  isa.arrive(channel.free(slot), isa.elect());
+}
+
+void emitOp(Emitter &emitter, wave::DrawOp op) {
+  Builder &builder = emitter.builder;
+  llvm::Module &module = *builder.GetInsertBlock()->getModule();
+  auto *type = llvm::ArrayType::get(builder.getInt32Ty(), PlanStep::kQueues);
+  // No identifier of the source has a dollar sign.
+  auto *queues = new llvm::GlobalVariable(module, type, /*isConstant=*/false,
+                                          llvm::GlobalValue::InternalLinkage,
+                                          llvm::Constant::getNullValue(type), "$queues", nullptr,
+                                          llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
+  emitter.set(
+      op,
+      {builder.CreateAtomicRMW(
+          llvm::AtomicRMWInst::UIncWrap,
+          builder.CreateGEP(builder.getInt32Ty(), queues, emitter.scalar(op.getQueue())),
+          builder.CreateSub(emitter.scalar(op.getCount()), builder.getInt32(1)), llvm::MaybeAlign(),
+          llvm::AtomicOrdering::Monotonic, builder.getContext().getOrInsertSyncScopeID("device"))});
+}
+
 void emitOp(Emitter &emitter, wave::StoreBulkOp op) {
   Builder &builder = emitter.builder;
   NvidiaIsa &isa = emitter.nvidia();

@@ -19,8 +19,8 @@ bool isFree(mlir::Value value) {
 
 } // namespace
 
-mlir::LogicalResult emitKernel(tile::KernelOp kernel, const KernelContext &context,
-                               llvm::Module &module, std::vector<DeviceMessage> &messages) {
+mlir::LogicalResult emitKernel(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
+                               std::vector<DeviceMessage> &messages) {
   return Emitter(kernel, context, module, messages).run();
 }
 
@@ -34,7 +34,7 @@ Scalars pickRegisters(llvm::ArrayRef<llvm::Value *> source, const Layout &from, 
   return result;
 }
 
-Emitter::Emitter(tile::KernelOp kernel, const KernelContext &context, llvm::Module &module,
+Emitter::Emitter(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
                  std::vector<DeviceMessage> &messages)
     : context(context), target(context.target()),
       builder(module.getContext(), llvm::InstSimplifyFolder(module.getDataLayout())),
@@ -114,14 +114,16 @@ void Emitter::emit(mlir::Operation *op) {
     return;
   if (lines)
     builder.SetCurrentDebugLocation(lines->translate(op->getLoc()));
+  llvm::SaveAndRestore emitting(current, op);
   auto define = [&](llvm::Value *value) { set(op->getResult(0), {value}); };
   llvm::TypeSwitch<mlir::Operation *>(op)
       .Case<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, tile::LoadOp, tile::StoreOp,
             tile::AtomicOp, tile::CompareSwapOp, tile::PrintOp, tile::AssertOp, tile::GatherOp,
             tile::ReduceOp, tile::ScanOp, wave::CopyAsyncOp, wave::ConvertOp, wave::WriteOp,
             wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp,
-            wave::RolesOp, wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp,
-            wave::StoreBulkOp>([&](auto known) { emitOp(*this, known); })
+            wave::RolesOp, wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp, wave::SendOp,
+            wave::ReceiveOp, wave::DrawOp, wave::StoreBulkOp>(
+          [&](auto known) { emitOp(*this, known); })
       .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
           [&](auto) { emitRelabelling(op); })
       .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })

@@ -17,7 +17,7 @@ using Bundle = llvm::SmallVector<Scalars, 2>;
 
 class Emitter {
 public:
-  Emitter(tile::KernelOp kernel, const KernelContext &context, llvm::Module &module,
+  Emitter(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
           std::vector<DeviceMessage> &messages);
   mlir::LogicalResult run();
 
@@ -59,11 +59,12 @@ public:
   NvidiaIsa &nvidia();
   AmdIsa &amd();
 
-  const KernelContext &context;
+  KernelContext &context;
   const Target &target;
   Builder builder;
   std::unique_ptr<Isa> isa;
   tile::KernelOp kernel;
+  mlir::Operation *current = nullptr; ///< The op that is being emitted.
   std::vector<DeviceMessage> &messages;
   llvm::Value *log = nullptr;
   llvm::SmallVector<llvm::Value *> tensorMaps;
@@ -134,6 +135,9 @@ void emitOp(Emitter &emitter, wave::ChannelOp op);
 void emitOp(Emitter &emitter, wave::PutOp op);
 void emitOp(Emitter &emitter, wave::GetOp op);
 void emitOp(Emitter &emitter, wave::ReleaseOp op);
+void emitOp(Emitter &emitter, wave::SendOp op);
+void emitOp(Emitter &emitter, wave::ReceiveOp op);
+void emitOp(Emitter &emitter, wave::DrawOp op);
 void emitOp(Emitter &emitter, wave::StoreBulkOp op);
 
 } // namespace nereid::codegen

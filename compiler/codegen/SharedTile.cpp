@@ -44,7 +44,15 @@ llvm::Value *SharedTile::address(uint32_t index) {
   return emitter.offsetBy(row, bytes & ~threadMask);
 }
 
+void SharedTile::remarkOnBanks(bool writes) {
+  if (unsigned ways = bankConflicts(emitter.target, access, offsets, unit, writes); ways > 1)
+    emitter.context.missed(emitter.current, llvm::Twine(ways) + "-way bank conflicts in " +
+                                                (writes ? "writing" : "reading") +
+                                                " shared memory");
+}
+
 void SharedTile::write(llvm::ArrayRef<llvm::Value *> elements) {
+  remarkOnBanks(/*writes=*/true);
   Builder &builder = emitter.builder;
   uint32_t registers = layout.registerMask();
   unsigned count = 1U << access.bits.size();
@@ -66,6 +74,8 @@ void SharedTile::write(llvm::ArrayRef<llvm::Value *> elements) {
 llvm::Value *SharedTile::element(uint32_t index) {
   if (llvm::Value *found = loaded.lookup(index))
     return found;
+  if (loaded.empty())
+    remarkOnBanks(/*writes=*/false);
   Builder &builder = emitter.builder;
   uint32_t first = index & ~maskOf(access.bits);
   unsigned count = 1U << access.bits.size();

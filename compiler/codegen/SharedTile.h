@@ -28,6 +28,8 @@ public:
   unsigned accessBytes() const { return unit << access.bits.size(); }
 
 private:
+  void remarkOnBanks(bool writes);
+
   Emitter &emitter;
   llvm::Value *base;
   SharedOffsets offsets;

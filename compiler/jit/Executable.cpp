@@ -86,7 +86,8 @@ public:
     if (grid.empty())
       return LaunchOutcome{};
     const KernelImage &image = *code->image;
-    EvaluatedPlan plan(image, arguments, grid, simulator::kMultiprocessors);
+    // The simulator runs one launch of a kernel with counters at a time.
+    EvaluatedPlan plan(image, arguments, grid, {simulator::kMultiprocessors, /*queue=*/0});
     if (const PlanGuard *guard = plan.failedGuard())
       return LaunchOutcome{guard};
 

@@ -90,7 +90,7 @@ void spreadOperands(MatrixInstruction &row, const Bits &upperLanes, unsigned run
   row.rhs = {span(N, 0, side) + upperLanes, span(K, 0, runBits)};
 }
 
-/// CDNA ISA, "Matrix Arithmetic Instructions": "General Input Layout" and "General Output Layout".
+/// CDNA3 ISA, 7.1.4.1 "Input layout" and 7.1.4.2 "Output layout".
 MatrixInstruction mfma(llvm::StringRef result, unsigned side, unsigned k, llvm::StringRef suffix) {
   constexpr unsigned kLaneBits = 6;
   MatrixInstruction row = amdInstruction("mfma", result, side, k, suffix);

@@ -107,12 +107,20 @@ SharedAccess planAccess(const Layout &layout, ArrayRef<int32_t> chunk, unsigned 
   return special && special->bits.size() > vector.bits.size() ? *special : vector;
 }
 
-/// A basis of the lanes that one cycle of a read serves. They are neighbours, except in CDNA's
+/// The bytes that each lane's address stands for.
+unsigned bytesPerAddress(const SharedAccess &access, unsigned elementBytes) {
+  using enum SharedAccess::Kind;
+  return access.kind == Matrix || access.kind == TransposedMatrix
+             ? kVectorBytes
+             : elementBytes << access.bits.size();
+}
+
+/// A basis of the lanes that one cycle serves. They are neighbours, except in CDNA's
 /// `ds_read_b128`, which takes lanes 0 to 3 with 20 to 23, and with 64 banks also 12 to 15.
-SmallVector<uint32_t> readPhase(const Target &target, unsigned bytes) {
+SmallVector<uint32_t> phaseOf(const Target &target, unsigned bytes, bool writes) {
   unsigned count = llvm::Log2_32(target.sharedBanks * kWordBytes / std::max(bytes, kWordBytes));
   SmallVector<uint32_t> basis{1, 2, 4, 8, 16, 32};
-  if (bytes == kVectorBytes && target.has(MatrixRegisters))
+  if (!writes && bytes == kVectorBytes && target.has(MatrixRegisters))
     basis = {1, 2, 20, 12};
   basis.truncate(count);
   return basis;
@@ -190,11 +198,8 @@ SharedOffsets swizzledOffsets(const Target &target, unsigned elementBytes, Array
 
   SharedAccess read =
       planAccess(reader, chunk, elementBytes, target.features & kReadForms, preferred);
-  bool isMatrix =
-      read.kind == SharedAccess::Kind::Matrix || read.kind == SharedAccess::Kind::TransposedMatrix;
   SmallVector<uint32_t> directions;
-  for (uint32_t lanes :
-       readPhase(target, isMatrix ? kVectorBytes : elementBytes << read.bits.size()))
+  for (uint32_t lanes : phaseOf(target, bytesPerAddress(read, elementBytes), /*writes=*/false))
     directions.push_back(offsetOf(read.addressing, lanes) & ~maskOf(chunk));
   uint32_t line = target.sharedBanks * kWordBytes / elementBytes;
   uint32_t word = std::max(1U << chunk.size(), kWordBytes / elementBytes);
@@ -234,6 +239,24 @@ SharedOffsets exchangeOffsets(const Target &target, unsigned elementBytes, const
 SharedAccess planSharedAccess(const Layout &layout, ArrayRef<uint32_t> offsets,
                               unsigned elementBytes, uint32_t forms, ArrayRef<int32_t> preferred) {
   return planAccess(layout, chunkBits(offsets, elementBytes), elementBytes, forms, preferred);
+}
+
+unsigned bankConflicts(const Target &target, const SharedAccess &access, ArrayRef<uint32_t> offsets,
+                       unsigned elementBytes, bool writes) {
+  // Lanes that want the same word share it. Each further word in a bank takes another cycle.
+  unsigned bytes = std::max(bytesPerAddress(access, elementBytes), kWordBytes);
+  SmallVector<uint32_t> words, banks;
+  auto extend = [](SmallVector<uint32_t> &basis, uint32_t vector) {
+    if (uint32_t rest = reduceBy(vector, basis))
+      basis.push_back(rest);
+  };
+  for (uint32_t lanes : phaseOf(target, bytes, writes)) {
+    uint32_t address =
+        offsetOf(offsets, offsetOf(access.addressing, lanes)) * elementBytes & -bytes;
+    extend(words, address);
+    extend(banks, address % (target.sharedBanks * kWordBytes));
+  }
+  return 1U << (words.size() - banks.size());
 }
 
 } // namespace nereid

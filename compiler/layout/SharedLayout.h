@@ -48,4 +48,8 @@ SharedAccess planSharedAccess(const Layout &layout, llvm::ArrayRef<uint32_t> off
                               unsigned elementBytes, uint32_t forms,
                               llvm::ArrayRef<int32_t> preferred = {});
 
+/// How many times as long one instruction takes because its lanes meet in a bank; 1 if they do not.
+unsigned bankConflicts(const Target &target, const SharedAccess &access,
+                       llvm::ArrayRef<uint32_t> offsets, unsigned elementBytes, bool writes);
+
 } // namespace nereid

@@ -2,6 +2,7 @@
 // then give theirs up, and the consumers take them.
 #include "compiler/layout/Product.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Persistence.h"
 #include "compiler/transforms/Rewriting.h"
 
 using namespace mlir;
@@ -68,16 +69,7 @@ void budgetRegisters(tile::KernelOp kernel, KernelContext &context) {
     resources.consumerRegisters =
         std::min(share(blocks, resources.producerRegisters), kMostRegisters);
   }
-
-  if (std::optional<unsigned> argument = context.blockCountArgument) {
-    using Op = PlanBuilder::Op;
-    PlanBuilder &plan = context.plan;
-    PlanBuilder::Step resident =
-        plan.apply(Op::Mul, plan.leaf(Op::Multiprocessors, 0), plan.constant(blocks));
-    PlanBuilder::Step count = plan.apply(Op::Min, plan.current().grid[0], resident);
-    plan.setGrid(count);
-    plan.setExtraArgument(*argument, count);
-  }
+  sizePersistentGrid(context, blocks);
 }
 
 } // namespace nereid

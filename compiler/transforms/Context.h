@@ -17,6 +17,16 @@ struct Resources {
   unsigned producerRegisters = 0;
 };
 
+/// The extra arguments of a kernel whose blocks each run several programs. Those that depend on how
+/// many blocks fit the device get their values last.
+struct Persistence {
+  unsigned blocks;
+  std::optional<unsigned> queue; ///< Where blocks draw their programs, and do not take turns.
+  /// Where the last rows of the grid, along axis 0, run side by side: how many do, and how many go
+  /// before them.
+  std::optional<std::pair<unsigned, unsigned>> tail;
+};
+
 struct KernelContext {
   explicit KernelContext(const CompileOptions &options)
       : options(options), plan(options.speculate),
@@ -46,8 +56,7 @@ struct KernelContext {
   std::vector<Remark> remarks;
   /// Lowered when shared memory overflows.
   unsigned stageLimit = ~0U;
-  /// In a persistent kernel, the extra argument that holds the number of blocks.
-  std::optional<unsigned> blockCountArgument;
+  std::optional<Persistence> persistence;
 };
 
 } // namespace nereid

@@ -208,6 +208,7 @@ private:
     });
     for (wave::PutOp put : puts)
       put.erase();
+    drawPrograms(roles, context);
   }
 
   bool mayFinishLate(tile::StoreOp store, ArrayRef<tile::StoreOp> stores) const {

@@ -232,6 +232,29 @@ def Wave_ReleaseOp : Wave_Op<"release", [Wave_Orders]> {
   let assemblyFormat = "$channel (`if` $condition^)? attr-dict";
 }
 
+def Wave_SendOp : Wave_Op<"send", [Wave_Orders]> {
+  let summary = "Waits for a free slot, and fills it with a number for the consumers";
+  let arguments = (ins Wave_ChannelType:$channel, Wave_SharedType:$buffer, I32:$value);
+  let assemblyFormat = "$channel `,` $value `into` $buffer attr-dict `:` qualified(type($buffer))";
+}
+
+def Wave_ReceiveOp : Wave_Op<"receive", [Wave_Orders]> {
+  let summary = "Waits for the next number that the producer sends, and releases its slot";
+  let arguments = (ins Wave_ChannelType:$channel, Wave_SharedType:$buffer);
+  let results = (outs I32:$value);
+  let assemblyFormat = "$channel `from` $buffer attr-dict `:` qualified(type($buffer))";
+}
+
+def Wave_DrawOp : Wave_Op<"draw", [Wave_Orders]> {
+  let summary = "Takes the next ticket of a queue that all blocks of the launch share";
+  let description = [{
+    Tickets count from 0. The launch must draw exactly `count`, which leaves the queue as it was.
+  }];
+  let arguments = (ins I32:$queue, I32:$count);
+  let results = (outs I32:$ticket);
+  let assemblyFormat = "$queue `of` $count attr-dict";
+}
+
 def Wave_StoreBulkOp : Wave_Op<"store_bulk", [Wave_Orders]> {
   let summary = "Stores a tile through a view; each wave sends its own pieces by the copy engine";
   let description = [{ `staging` has an equal number of slots for each wave, used in rotation. }];

@@ -54,6 +54,7 @@ public:
   Result<uint32_t> reserveShared(void *function, const KernelImage &image) override;
   Grid gridLimit(uint32_t threads) const override { return {INT32_MAX, UINT16_MAX, UINT16_MAX}; }
   Status encode(const TensorMapDescription &description, TensorMap &map) const override;
+  std::optional<uint64_t> identify(void *stream) override;
 
   const int handle;
 
@@ -172,6 +173,16 @@ Result<uint32_t> CudaDriver::reserveShared(void *function, const KernelImage &im
         !status)
       return status.error();
   return image.sharedBytes;
+}
+
+std::optional<uint64_t> CudaDriver::identify(void *stream) {
+  Scope scope(*this);
+  int capture = vendor::kNotCapturing;
+  uint64_t id = 0;
+  if (!scope.status() || api.captureStatus.call(stream, &capture) != 0 ||
+      capture != vendor::kNotCapturing || cuda.streamId.call(stream, &id) != 0)
+    return std::nullopt;
+  return id;
 }
 
 Status CudaDriver::encode(const TensorMapDescription &description, TensorMap &map) const {

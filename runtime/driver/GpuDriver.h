@@ -91,6 +91,9 @@ public:
   /// Needs a `Scope`.
   virtual Status encode(const TensorMapDescription &description,
                         vendor::cuda::TensorMap &map) const = 0;
+  /// A number that only this stream ever has. None while it is captured, since a graph may later
+  /// run beside it.
+  virtual std::optional<uint64_t> identify(void *stream) { return std::nullopt; }
 
   GpuPlatform &api;
 

@@ -59,6 +59,7 @@
   X(currentContext, cuCtxGetCurrent, void **)                                                      \
   X(contextDevice, cuCtxGetDevice, int *)                                                          \
   X(contextId, cuCtxGetId, void *, uint64_t *)                                                     \
+  X(streamId, cuStreamGetId, void *, uint64_t *)                                                   \
   X(pushContext, cuCtxPushCurrent_v2, void *)                                                      \
   X(popContext, cuCtxPopCurrent_v2, void **)                                                       \
   X(retainPrimary, cuDevicePrimaryCtxRetain, void **, int)                                         \

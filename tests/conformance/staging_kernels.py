@@ -23,3 +23,16 @@ def product(a, b, out, K, a_row, a_col, b_row, b_col, M: tl.constexpr, N: tl.con
         right = tl.load(b + k[:, None] * b_row + n[None, :] * b_col, mask=k[:, None] < K, other=0.0)
         total = tl.dot(left, right, total, out_dtype=out.dtype.element_ty)
     tl.store(out + m[:, None] * N + n[None, :], total)
+
+
+@triton.jit
+def uneven(a, b, lengths, out, AXIS: tl.constexpr):
+    """Adds to `out`, so a program that runs twice shows. AXIS is the one that sets its length."""
+    place = (tl.program_id(2) * tl.num_programs(1) + tl.program_id(1)) * tl.num_programs(0) + tl.program_id(0)
+    length = tl.load(lengths + place) if AXIS is None else tl.program_id(AXIS) // 2
+    i = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for step in range(length):
+        at = (step * 64 + i)[:, None] * 64 + i[None, :]
+        total = tl.dot(tl.load(a + at), tl.load(b + at), total)
+    tl.atomic_add(out + place * 64 + i, tl.sum(total, 1) + place + 1, sem="relaxed")

@@ -27,3 +27,48 @@ def test_every_program_of_a_large_grid_runs_once(run, grid):
     run("staging_kernels:visit", np.ones((16, 16), np.float16), seen, grid=grid, num_warps=1)
     y, x, _ = np.indices(seen.shape)
     assert_array_equal(seen, 16 + x + 1000 * y)
+
+
+def uneven_case(grid, axis):
+    rng = np.random.default_rng(grid)
+    a, b = rng.integers(-2, 3, (2, 8, 64, 64)).astype(np.float16)
+    lengths = rng.integers(0, 4, grid[::-1], np.int32) if axis is None else np.indices(grid[::-1])[2 - axis] // 2
+    sums = np.cumsum([np.zeros(64), *(a.astype(float) @ b).sum(2)], 0)
+    return (a, b, lengths.astype(np.int32)), sums[lengths.ravel()] + np.arange(1, lengths.size + 1)[:, None]
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_programs_of_uneven_length_each_run_once_in_every_launch(run, backend, axis):
+    many = 97 if backend in ("gpu", "triton") else 2
+    for grid in [(5, 3, many), (1, 1, 1), (2, 1, 2), (9, 1, many), (1, 7, many)]:
+        inputs, expected = uneven_case(grid, axis)
+        out = np.zeros_like(expected, np.float32)
+        run("staging_kernels:uneven", *inputs, out, AXIS=axis, grid=grid)
+        assert_array_equal(out, expected)
+
+
+def test_launches_that_overlap_do_not_share_their_programs(backend, request):
+    if backend != "gpu":
+        pytest.skip("simulated launches of one kernel do not overlap")
+    import nereid
+    import torch
+    grid, rounds = (15, 16, 20), 4
+    inputs, expected = uneven_case(grid, None)
+    launch = nereid.load(request.path.with_name("staging_kernels.py")).uneven[grid]
+    inputs = [torch.from_numpy(x).cuda() for x in inputs]
+    streams = [torch.cuda.Stream(priority=-(i % 3)) for i in range(90)]
+    outs = torch.zeros((len(streams) + 1, *expected.shape), device="cuda")
+    launch(*inputs, outs[0].clone(), None)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=streams[0]):
+        launch(*inputs, outs[-1], None)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(50_000_000)  # holds all the launches back, so that they start together
+    for stream in streams:
+        stream.wait_stream(torch.cuda.current_stream())
+    for _ in range(rounds):
+        graph.replay()
+        for stream, out in zip(streams, outs):
+            with torch.cuda.stream(stream):
+                launch(*inputs, out, None)
+    torch.cuda.synchronize()
+    assert (outs == torch.from_numpy(rounds * expected).cuda()).all()

@@ -13,6 +13,7 @@
 // HOPPER: %[[BLOCK:.*]] = wave.block_id
 // HOPPER: scf.for %{{.*}} = %[[BLOCK]]
 // HOPPER: wave.put %[[CHANNEL]]
+// HOPPER-NOT: wave.draw
 // HOPPER: consumer
 // HOPPER: wave.get %[[CHANNEL]]
 // HOPPER: wave.mma "wgmma"
@@ -58,12 +59,19 @@ tile.kernel "product" divisors [16, 16, 16, 16] {
   tile.store %to, %result : !ptrs, !halves
 }
 
-// HOPPER-LABEL: "longer_programs_start_first"
+// HOPPER-LABEL: "uneven_programs_are_drawn_longest_first"
 // HOPPER: producer
-// HOPPER-NOT: scf.for
-// HOPPER: %[[POSITION:.*]] = arith.remui
+// HOPPER: scf.while
+// HOPPER: %[[MINOR:.*]] = arith.remui
+// HOPPER: %[[POSITION:.*]] = arith.select %{{.*}}, %{{.*}}, %[[MINOR]]
 // HOPPER: arith.subi %{{.*}}, %[[POSITION]]
-tile.kernel "longer_programs_start_first" divisors [16, 16, 16, 16] {
+// HOPPER: wave.draw
+// HOPPER: wave.send %[[NUMBERS:.*]], %
+// HOPPER: consumer
+// HOPPER: scf.while
+// HOPPER: %[[NEXT:.*]] = wave.receive %[[NUMBERS]]
+// HOPPER-NEXT: scf.yield %[[NEXT]]
+tile.kernel "uneven_programs_are_drawn_longest_first" divisors [16, 16, 16, 16] {
 ^bb0(%p: !tile.ptr<f16>, %q: !tile.ptr<f16>, %n: i32, %stride: i64):
   %c0 = arith.constant 0 : i32
   %c64 = arith.constant 64 : i32

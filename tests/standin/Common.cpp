@@ -31,10 +31,13 @@ using Work = std::vector<std::function<void()>>;
 constexpr size_t kMemoryBytes = size_t{1} << 30;
 constexpr int kRelaxedMode = 2;
 
+uint64_t streamCount = 0;
+
 struct Stream : Object {
   enum { Idle, Capturing, Invalidated } status = Idle;
   int mode = 0;
   Work captured;
+  uint64_t id = ++streamCount;
 };
 
 struct Event : Object {
@@ -415,6 +418,15 @@ BOTH(cuStreamIsCapturing, hipStreamIsCapturing)(void *stream, int *status) {
   *status = stream ? find<Stream>(stream)->status : Stream::Idle;
   return Success;
 }
+
+#ifndef STANDIN_HIP
+STANDIN_EXPORT int cuStreamGetId(void *stream, unsigned long long *id) {
+  ENTER_CONTEXT;
+  REQUIRE(isUsable(stream), InvalidHandle);
+  *id = stream ? find<Stream>(stream)->id : 0;
+  return Success;
+}
+#endif
 
 BOTH(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode)(int *mode) {
   std::swap(*mode, threadCaptureMode);

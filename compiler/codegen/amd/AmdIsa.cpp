@@ -24,7 +24,7 @@ constexpr uint32_t kBufferBytes = 1U << 31;
 constexpr uint32_t kMaxImmediateOffset = 4095;
 constexpr unsigned kWidestBytes = 16;
 
-/// The controls of "Data Parallel Primitives (DPP)". A row is 16 lanes.
+/// The controls of "Data Parallel Processing (DPP)". A row is 16 lanes.
 enum Dpp : uint16_t {
   RowRotate8 = 0x128,
   RowMirror = 0x140,

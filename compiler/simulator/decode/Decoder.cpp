@@ -229,6 +229,9 @@ Word Decoder::addressOf(const llvm::GlobalVariable &variable) {
     staticSharedBytes = offset + size;
     return kSharedBase + offset;
   }
+  if (!variable.isConstant() && variable.hasInitializer() &&
+      variable.getInitializer()->isNullValue())
+    return reinterpret_cast<uintptr_t>(code.variables.emplace_back(size).data());
   if (!variable.isConstant() || !variable.hasInitializer()) {
     b.unsupported("the global variable '" + variable.getName().str() + "'");
     return 0;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <functional>
 #include <limits>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -113,6 +114,9 @@ struct Code {
   std::vector<std::pair<Row, Word>> constants;
   std::vector<Parameter> parameters;
   std::vector<std::vector<std::byte>> tables; ///< The module's constant data.
+  /// Its variables, which start as zeros and outlive a launch. One launch at a time may use them.
+  mutable std::vector<std::vector<std::byte>> variables;
+  mutable std::mutex variablesMutex;
   std::vector<std::string> files{""};
   std::vector<Site> sites{Site{}};
 

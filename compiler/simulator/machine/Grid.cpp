@@ -36,6 +36,8 @@ Grid::Grid(const Code &code, const Launch &launch) : code(code), launch(launch) 
     ranges.push_back({addressOf(allocation.base), allocation.size, true, allocation.name});
   for (const std::vector<std::byte> &table : code.tables)
     ranges.push_back({addressOf(table.data()), table.size(), false, {}});
+  for (const std::vector<std::byte> &variable : code.variables)
+    ranges.push_back({addressOf(variable.data()), variable.size(), true, {}});
   for (size_t index = 0; index < code.parameters.size(); ++index) {
     const Parameter &parameter = code.parameters[index];
     Word &value = arguments.emplace_back();
@@ -115,6 +117,9 @@ std::optional<Fault> Program::launch(const Launch &launch) const {
                        "the kernel takes " + std::to_string(code->parameters.size()) +
                            " parameters, but the launch passes " +
                            std::to_string(launch.parameters.size()));
+  std::unique_lock lock(code->variablesMutex, std::defer_lock);
+  if (!code->variables.empty())
+    lock.lock();
   // The host application may flush denormals or round in another direction.
   std::fenv_t environment;
   std::fegetenv(&environment);
@@ -122,6 +127,10 @@ std::optional<Fault> Program::launch(const Launch &launch) const {
   Grid grid(*code, launch);
   grid.run();
   std::fesetenv(&environment);
+  // On a GPU a fault ends the context, so no later launch would see them half used.
+  if (grid.fault)
+    for (std::vector<std::byte> &variable : code->variables)
+      std::ranges::fill(variable, std::byte{});
   return std::move(grid.fault);
 }
 

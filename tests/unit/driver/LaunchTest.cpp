@@ -46,6 +46,27 @@ TEST_F(Launches, TakeTheirGridFromThePlan) {
   EXPECT_EQ(received<int32_t>(6), 5000);
 }
 
+TEST_F(Launches, ShareAWorkQueueOnlyWithinOneStream) {
+  KernelImage image = imageOf("probe");
+  image.plan = {.steps = {{Op::Queue}}, .extraArguments = {0}};
+  auto kernel = load(image);
+  auto queueOn = [&](const Stream &stream) {
+    EXPECT_TRUE(succeeds((*kernel)->launch(stream, 1, kNoArguments)));
+    return received<int32_t>(6);
+  };
+  Result<Stream> first = Stream::create(devices[0]);
+  EXPECT_EQ(queueOn(*first), isCuda ? 0 : -1);
+  // A new stream may have the address of one whose work is still running.
+  for (int queue = 1; queue <= PlanStep::kQueues; ++queue)
+    EXPECT_EQ(queueOn(*Stream::create(devices[0])),
+              isCuda && queue < PlanStep::kQueues ? queue : -1);
+  EXPECT_EQ(queueOn(*first), isCuda ? 0 : -1);
+  EXPECT_TRUE(succeeds(Graph::capture(*first, [&] {
+    EXPECT_EQ(queueOn(*first), -1);
+    return Status();
+  })));
+}
+
 TEST_F(Launches, QueueNothingForAnEmptyGridABadGridOrAFailedGuard) {
   KernelImage image = imageOf("probe");
   image.plan.steps.push_back({Op::Argument, 3});

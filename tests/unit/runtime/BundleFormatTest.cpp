@@ -133,7 +133,7 @@ void exercise(const std::string &bytes, const BundleContents &contents) {
       continue;
     }
     const KernelImage &image = *kernel.variants[candidates[*chosen].variant].image;
-    EvaluatedPlan plan(image, {words, image.arguments.size()}, {}, 1);
+    EvaluatedPlan plan(image, {words, image.arguments.size()}, {}, {});
     (void)plan.failedGuard();
     (void)plan.grid();
     for (size_t i = 0; i < image.plan.tensorMaps.size(); ++i)

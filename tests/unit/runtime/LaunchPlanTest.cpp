@@ -10,7 +10,7 @@ using Op = PlanStep::Op;
 int64_t evaluate(Op op, int64_t lhs, int64_t rhs) {
   KernelImage image{.threads = 1};
   image.plan = {.steps = {{Op::Constant, lhs}, {Op::Constant, rhs}, {op, 0, 1}}, .grid = {2, 2, 2}};
-  return EvaluatedPlan(image, {}, {}, 1).grid().x;
+  return EvaluatedPlan(image, {}, {}, {}).grid().x;
 }
 
 TEST(LaunchPlan, ArithmeticSaturatesAndNeverTraps) {
@@ -37,8 +37,8 @@ TEST(LaunchPlan, AGuardSeesANegativeArgument) {
                 .guards = {{2, "the stride is positive"}}};
   const uint64_t positive[] = {64};
   const uint64_t negative[] = {0xFFFFFFC0};
-  EXPECT_EQ(EvaluatedPlan(image, positive, {}, 1).failedGuard(), nullptr);
-  EXPECT_EQ(EvaluatedPlan(image, negative, {}, 1).failedGuard(), image.plan.guards.data());
+  EXPECT_EQ(EvaluatedPlan(image, positive, {}, {}).failedGuard(), nullptr);
+  EXPECT_EQ(EvaluatedPlan(image, negative, {}, {}).failedGuard(), image.plan.guards.data());
 }
 
 TEST(LaunchPlan, AnIndexOutOfRangeIsRefused) {
