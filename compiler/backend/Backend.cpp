@@ -1,5 +1,6 @@
 #include "compiler/backend/Backend.h"
 
+#include "compiler/backend/Conditions.h"
 #include "compiler/backend/Diagnostics.h"
 #include "compiler/backend/Errata.h"
 #include "compiler/backend/Linker.h"
@@ -119,6 +120,8 @@ Status optimize(llvm::Module &module, const Target &target) {
     return inlined;
   runPipeline(module, **machine);
   avoidErrata(module, target);
+  if (target.isNvidia())
+    llvm::for_each(module, sinkConditions);
   return diagnostics.status();
 }
 

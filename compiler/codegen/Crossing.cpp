@@ -1,5 +1,6 @@
 #include "compiler/codegen/Crossing.h"
 
+#include "compiler/codegen/MaskWords.h"
 #include "compiler/codegen/SharedTile.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/layout/Exchange.h"
@@ -119,11 +120,12 @@ Bundle convertThroughShared(Emitter &emitter, mlir::Operation *op, const Bundle 
 
 void emitOp(Emitter &emitter, wave::ConvertOp op) {
   Layout to = Layout::of(op.getType());
-  Scalars source = emitter.get(op.getSource(), to);
   if (!wave::layoutAttrOf(op.getSource().getType())) {
-    emitter.set(op, source);
+    std::optional<Scalars> mask = emitMaskByWords(emitter, op.getSource(), to);
+    emitter.set(op, mask ? *mask : emitter.get(op.getSource(), to));
     return;
   }
+  Scalars source = emitter.get(op.getSource());
   Layout from = Layout::of(op.getSource().getType());
   Exchange exchange = Exchange::plan(from, to, tile::elementBytes(op.getType()));
   if (!exchange.throughShared) {

@@ -224,21 +224,30 @@ bool foldScale(ScaledScores found, AffineAnalysis &affine) {
                                                            floatConstant(builder, where, 0));
     isFast = builder.createOrFold<arith::AndIOp>(where, isPositive, isFast);
   }
+  auto applied = [&](const Masking &mask, Value shown) {
+    Operation *copy = builder.clone(*mask.op());
+    copy->setOperand(mask.shown->getOperandNumber(), shown);
+    return copy->getResult(0);
+  };
   bool hasFiniteFill = false;
+  // A mask that comes last serves both sides of the branch, so its bools need not outlive one.
+  const Masking *last = nullptr;
   for (const Masking &mask : llvm::reverse(found.masks)) {
     hasFiniteFill |= !mask.hidesWithInfinity();
     if (Value whole = mask.showsAll(affine, builder)) {
       isFast = builder.createOrFold<arith::AndIOp>(where, whole, isFast);
-    } else if (mask.hidesWithInfinity()) {
-      Operation *copy = builder.clone(*mask.op());
-      copy->setOperand(mask.shown->getOperandNumber(), fast);
-      fast = copy->getResult(0);
-    } else {
+    } else if (!mask.hidesWithInfinity()) {
       return false;
+    } else if (mask.op() == found.chain.back() && found.chain.size() > 1) {
+      last = &mask;
+    } else {
+      fast = applied(mask, fast);
     }
   }
   found.relaxTanh(scale);
-  Value scores = branchRound(builder, isFast, fast, found.chain);
+  Value scores = branchRound(builder, isFast, fast, ArrayRef(found.chain).drop_back(last ? 1 : 0));
+  if (last)
+    scores = applied(*last, scores);
   scale = builder.createOrFold<arith::SelectOp>(where, isFast, scale, one);
   found.maximum->setOperand(0, scores);
   builder.setInsertionPointAfter(found.maximum);

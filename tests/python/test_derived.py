@@ -107,10 +107,11 @@ def kernel(out, a, b):
     chosen = 1
     if a > 0:
         chosen = 2
-    for number in (depends_on(tl.load(out + a), a), depends_on(chosen, a), depends_on(chosen, b), depends_on(3, a)):
+    for number in (depends_on(tl.load(out + a), a), depends_on(chosen, a), depends_on(chosen, b), depends_on(3, a),
+                   depends_on(tl.load(out + a) + b, a, True), depends_on(tl.load(out + a) + b, b, through_memory=True)):
         tl.store(out, number)
         out += 1
 """
-    out = np.zeros(4, np.int32)
+    out = np.zeros(6, np.int32)
     nereid.parse(source).kernel[1](out, 2, 3)
-    assert out.tolist() == [1, 1, 0, 0]
+    assert out.tolist() == [1, 1, 0, 0, 1, 0]

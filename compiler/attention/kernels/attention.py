@@ -62,11 +62,17 @@ def chain(functions, site, x, row, column):
 
 
 @triton.jit
-def visible(site, q_pos, k_pos):
-    seen = tl.full((q_pos + k_pos).shape, True, tl.int1)
+def shows(function, site, row, column, extra, BY_KEYS: tl.constexpr = False):
+    q_pos, k_pos = (column, row) if BY_KEYS else (row, column)
+    return tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.int1)
+
+
+@triton.jit
+def visible(site, row, column, BY_KEYS: tl.constexpr = False):
+    seen = tl.full((row + column).shape, True, tl.int1)
     for function, extra in zip(site.hooks.mask, site.extras):
         if function is not None:
-            seen &= tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.int1)
+            seen &= shows(function, site, row, column, extra, BY_KEYS)
     return seen
 
 
@@ -204,7 +210,7 @@ def estimate(site, top, row_length, column, column_length, ROWS: tl.constexpr, C
     """The states of a vector of blocks, by interval arithmetic. What it cannot settle is an edge."""
     corner = tl.full((1, 1), top, tl.int32)
     left = tl.minimum(column * COLUMNS, column_length - 1)[None, :]
-    seen = visible(site, left, corner) if BY_KEYS else visible(site, corner, left)
+    seen = visible(site, corner, left, BY_KEYS)
     always, sometimes = bounds(seen, (top, tl.minimum(top + ROWS, row_length) - 1),
                                (left, tl.minimum(left + COLUMNS, column_length) - 1))
     return tl.ravel(always.to(tl.int32) + sometimes.to(tl.int32))
@@ -227,8 +233,7 @@ def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, S
             if state == EDGE:
                 m = positions(row * ROWS, down.length, ROWS)[:, None]
                 n = positions(column * COLUMNS, across.length, COLUMNS)[None, :]
-                seen = visible(site, n, m) if BY_KEYS else visible(site, m, n)
-                count = tl.sum(seen.to(tl.int32))
+                count = tl.sum(visible(site, m, n, BY_KEYS).to(tl.int32))
                 state = (count > 0).to(tl.int32) + (count == ROWS * COLUMNS).to(tl.int32)
             tl.store(slot + column, state)
 
@@ -337,14 +342,21 @@ def finish(site, state, q_pos, DV: tl.constexpr):
 
 
 @triton.jit
-def edge_mask(site, q_pos, k_pos, inside, AT_EDGE: tl.constexpr):
-    return visible(site, q_pos, k_pos) & inside if AT_EDGE else None
-
-
-@triton.jit
-def column_positions(first, length, SIZE: tl.constexpr, AT_EDGE: tl.constexpr):
+def columns_of(site, rows, first, length, SIZE: tl.constexpr, AT_EDGE: tl.constexpr, BY_KEYS: tl.constexpr = False):
+    """The positions of a block's columns, and at an edge which of its scores are seen."""
     n = (first + tl.arange(0, SIZE))[None, :]
-    return tl.minimum(n, length - 1) if AT_EDGE else n, n < length
+    if not AT_EDGE:
+        return n, None
+    else:
+        inside, seen = tl.minimum(n, length - 1), n < length
+        for function, extra in zip(site.hooks.mask, site.extras):
+            if function is not None:
+                shown = shows(function, site, rows, inside, extra, BY_KEYS)
+                # Only an index must stay inside. Positions that keep counting are cheaper to compare.
+                if not depends_on(shown, inside, through_memory=True):
+                    shown = shows(function, site, rows, n, extra, BY_KEYS)
+                seen &= shown
+        return inside, seen
 
 
 @triton.jit(do_not_specialize=["lse", "lists", "q_side", "k_side"])
@@ -363,9 +375,8 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                 first = start_of(route, step, BN)
                 product = tl.dot(q_block, load_block(k, keys, kv_head, first, BN, D).T)
-                k_pos, inside = column_positions(first, keys.length, BN, at_edge)
-                p, state = absorb(site, state, product, scale, q_pos, k_pos,
-                                  edge_mask(site, q_pos, k_pos, inside, at_edge))
+                k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
+                p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
                 v_block = load_block(v, keys, kv_head, first, BN, DV)
                 state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
         result, log_total = finish(site, state, q_pos, DV)
@@ -459,9 +470,9 @@ def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, s
                 k_block = load_block(k, keys, kv_head, first, BN, D)
                 product = tl.dot(q_block, k_block.T)
                 d_weights = tl.dot(d_block, load_block(v, keys, kv_head, first, BN, DV).T)
-                k_pos, inside = column_positions(first, keys.length, BN, at_edge)
+                k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 _, d_x = differentiate(site, product, d_weights, level[:, None], delta[:, None], scale, q_pos, k_pos,
-                                       edge_mask(site, q_pos, k_pos, inside, at_edge))
+                                       seen)
                 acc = tl.dot(d_x.to(k_block.dtype), k_block, acc)
         store_block(d_q, queries, site.head, row * BM, acc * scale, D)
 
@@ -488,9 +499,9 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
                     d_block = load_block(d_out, queries, site.head, first, BM, DV)
                     d_weights = tl.dot(v_block, d_block.T)
                     level, delta = load_notes(notes, q_side, queries, site.head, first, BM, PAD)
-                    q_pos, inside = column_positions(first, queries.length, BM, at_edge)
+                    q_pos, seen = columns_of(site, k_pos, first, queries.length, BM, at_edge, BY_KEYS=True)
                     p, d_x = differentiate(site, product, d_weights, level[None, :], delta[None, :], scale, q_pos,
-                                           k_pos, edge_mask(site, q_pos, k_pos, inside, at_edge))
+                                           k_pos, seen)
                     p, d_x = p.to(d_block.dtype), d_x.to(q_block.dtype)
                     v_acc = tl.dot(p, d_block, v_acc)
                     k_acc = tl.dot(d_x, q_block, k_acc)
@@ -573,8 +584,8 @@ def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras
         n = block * BN + tl.arange(0, BN)
         page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
         product = tl.dot(q_block, load_pages(hooks.key, kv_site, k, page, n, length, q_block.dtype, D, PAGE).T)
-        k_pos, inside = column_positions(block * BN, length, BN, True)
-        p, state = absorb(site, state, product, scale, q_pos, k_pos, edge_mask(site, q_pos, k_pos, inside, True))
+        k_pos, seen = columns_of(site, q_pos, block * BN, length, BN, True)
+        p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
         v_block = load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
         state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
     if parts is None:

@@ -159,8 +159,4 @@ Scalars NvidiaIsa::waitGroup(unsigned pending, llvm::ArrayRef<Value *> values) {
       .emit();
 }
 
-Scalars NvidiaIsa::pin(llvm::ArrayRef<Value *> values) {
-  return values.empty() ? Scalars() : Ptx(builder, "").tie(values).emit();
-}
-
 } // namespace nereid::codegen

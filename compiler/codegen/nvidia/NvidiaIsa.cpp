@@ -6,6 +6,7 @@
 #include "compiler/codegen/scalar/Predication.h"
 
 #include <llvm/IR/ConstantRange.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 namespace nereid::codegen {
@@ -127,19 +128,23 @@ Value *NvidiaIsa::shuffleFrom(Value *word, Value *lane) {
 // `bar.sync` orders the accesses of its threads in every state space.
 void NvidiaIsa::barrier(unsigned threads, bool global) {
   if (threads)
-    syncNamed(builder.getInt32(1), threads);
+    builder.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_aligned_count,
+                            {builder.getInt32(1), builder.getInt32(threads)});
   else
     builder.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_aligned_all, {builder.getInt32(0)});
 }
 
-void NvidiaIsa::syncNamed(Value *id, unsigned threads) {
-  builder.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_aligned_count,
-                          {id, builder.getInt32(threads)});
-}
-
-void NvidiaIsa::arriveNamed(Value *id, unsigned threads) {
-  builder.CreateIntrinsic(intrinsic::nvvm_barrier_cta_arrive_aligned_count,
-                          {id, builder.getInt32(threads)});
+// LLVM's own selection shifts the word first.
+Value *NvidiaIsa::testBit(Value *word, unsigned bit) {
+  std::string text = "{.reg .b32 bit; and.b32 bit, $1, " + std::to_string(1U << bit) +
+                     "; setp.ne.b32 $0, bit, 0;}";
+  auto *type = llvm::FunctionType::get(builder.getInt1Ty(), word->getType(), /*isVarArg=*/false);
+  llvm::CallInst *call =
+      builder.CreateCall(llvm::InlineAsm::get(type, text, "=b,r", /*hasSideEffects=*/false), word);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
 }
 
 void NvidiaIsa::syncWave() {

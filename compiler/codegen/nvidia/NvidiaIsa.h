@@ -38,6 +38,9 @@ public:
                    llvm::ArrayRef<llvm::Value *> rhs,
                    llvm::ArrayRef<llvm::Value *> accumulator) override;
 
+  /// One bit of an `i32`, in the form that ptxas merges with the tests of its neighbours.
+  llvm::Value *testBit(llvm::Value *word, unsigned bit);
+
   /// `ldmatrix` and `stmatrix` of 1, 2 or 4 matrices, one `i32` each.
   Scalars loadMatrices(llvm::Value *address, unsigned count, bool transposed);
   void storeMatrices(llvm::Value *address, llvm::ArrayRef<llvm::Value *> words, bool transposed);
@@ -56,9 +59,6 @@ public:
   /// True in one lane of the wave, the same one every time.
   llvm::Value *elect();
   void setRegisterLimit(unsigned count, bool grows);
-  /// `bar.sync` and `bar.arrive` on barriers 2 to 15; `barrier` uses 0 and 1.
-  void syncNamed(llvm::Value *id, unsigned threads);
-  void arriveNamed(llvm::Value *id, unsigned threads);
 
   void initBarrier(llvm::Value *barrier, unsigned arrivals, llvm::Value *predicate);
   void publishBarriers();
@@ -86,9 +86,6 @@ public:
   void commitGroup();
   /// `wgmma.wait_group`. The values are tied through it, so that their uses stay behind it.
   Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values);
-  /// Ties `f32` or `i32` values through no instruction, so that their computation stays before
-  /// the next fence.
-  Scalars pin(llvm::ArrayRef<llvm::Value *> values);
 };
 
 } // namespace nereid::codegen

@@ -82,9 +82,10 @@ Object boundsNative(Call &call) {
 }
 
 Object dependsNative(Call &call) {
+  auto depends = call.flag(2) ? dependsThroughMemory : dependsOn;
   return Object::ofBool(checkTraceable(call, 1, call[1]) && call[0].isTensor() &&
                         call[1].isTensor() &&
-                        dependsOn(call[0].tensor().value, call[1].tensor().value));
+                        depends(call[0].tensor().value, call[1].tensor().value));
 }
 
 } // namespace nereid::frontend

@@ -48,4 +48,8 @@ bool dependsOn(Value result, Value source) {
   return result == source || !opsBetween(source, result).empty();
 }
 
+bool dependsThroughMemory(Value result, Value source) {
+  return !llvm::all_of(opsBetween(source, result), isMemoryEffectFree);
+}
+
 } // namespace nereid::frontend

@@ -7,6 +7,8 @@ namespace nereid::frontend {
 
 /// Whether `result` is computed from `source`, by data or by control flow.
 bool dependsOn(mlir::Value result, mlir::Value source);
+/// Whether `source` has a say in an access to memory that `result` is computed from.
+bool dependsThroughMemory(mlir::Value result, mlir::Value source);
 
 /// The partial derivatives of a `tile.math` function, as float32; none if it has no rule.
 using SlopeRule = llvm::function_ref<TensorBuilder::Tensors(llvm::StringRef function, Tensor result,

@@ -140,7 +140,6 @@ TEST(Isa, BulkCopiesAssemble) {
   isa.waitBarrier(shared, zero);
   isa.waitBarrier(shared, isa.blockId(1));
   isa.arrive(shared, isa.elect());
-  isa.arriveNamed(kernel.builder.getInt32(2), 256);
   isa.barrier(128, false);
   isa.fenceAsyncProxy();
   isa.storeBulk(shared, map, zero, isa.elect());
@@ -161,7 +160,7 @@ TEST(Isa, GroupMultipliesAssembleForEveryType) {
                            type,
                            32,
                            descriptor,
-                           isa.pin(kernel.inputs(b.getI32Type(), 4)),
+                           kernel.inputs(b.getI32Type(), 4),
                            descriptor,
                            false,
                            true,
