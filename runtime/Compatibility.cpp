@@ -57,4 +57,9 @@ std::string_view nearestTarget(std::string_view architecture) {
   return nearest;
 }
 
+bool lacksRegisters(std::string_view log) {
+  return log.find("(C7600)") != std::string_view::npos ||
+         log.find("(C7602)") != std::string_view::npos;
+}
+
 } // namespace nereid

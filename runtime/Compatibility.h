@@ -17,4 +17,8 @@ bool runsCubin(std::string_view target, std::string_view architecture);
 /// The nearest row of the target table, or empty.
 std::string_view nearestTarget(std::string_view architecture);
 
+/// Whether the log of ptxas, or of a driver, says that a kernel's instructions need more registers
+/// than its threads can have.
+bool lacksRegisters(std::string_view log);
+
 } // namespace nereid

@@ -3,7 +3,8 @@
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/Instructions.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/ReplaceConstant.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -78,6 +79,26 @@ void moveTablesToGlobalMemory(llvm::Module &module) {
         instruction.mutateType(global);
 }
 
+/// The library is written for OpenCL, whose float division and square root may be off by 2.5 and 3
+/// units in the last place. NVPTX would round them exactly, and ptxas makes a branch and a call of
+/// each: a tile's worth took it minutes.
+void relaxRounding(llvm::Function &function) {
+  for (llvm::Instruction &instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto *call = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    bool isRoot = call && call->getIntrinsicID() == llvm::Intrinsic::sqrt;
+    if (!instruction.getType()->isFloatTy() ||
+        (!isRoot && instruction.getOpcode() != llvm::Instruction::FDiv))
+      continue;
+    llvm::IRBuilder<> builder(&instruction);
+    llvm::Value *first = instruction.getOperand(0);
+    instruction.replaceAllUsesWith(
+        isRoot ? builder.CreateIntrinsic(llvm::Intrinsic::nvvm_sqrt_approx_f, {first})
+               : builder.CreateIntrinsic(llvm::Intrinsic::nvvm_div_full,
+                                         {first, instruction.getOperand(1)}));
+    instruction.eraseFromParent();
+  }
+}
+
 bool isLibraryFunction(const llvm::Function &function) {
   return !function.isIntrinsic() && function.getCallingConv() == llvm::CallingConv::C;
 }
@@ -89,6 +110,9 @@ Status inlineMathLibrary(llvm::Module &module, const Target &target) {
     return {};
   if (Status linked = linkLibrary(module, target); !linked)
     return linked;
+  for (llvm::Function &function : module)
+    if (target.isNvidia() && isLibraryFunction(function))
+      relaxRounding(function);
 
   // A body that is inlined may bring calls of its own, so repeat until no function is left.
   while (true) {

@@ -1,6 +1,7 @@
 #include "compiler/jit/Ptxas.h"
 
 #include "compiler/jit/Files.h"
+#include "runtime/Compatibility.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/FileSystem.h>
@@ -39,7 +40,8 @@ Result<Assembled> runPtxas(const KernelImage &image) {
   Result<std::string> log = readFile(logPath);
   if (exitCode != 0 || !log)
     return Error("'" + *program + "' failed on '" + image.name + "': " + failure +
-                 (log ? llvm::StringRef(*log).trim().str() : ""));
+                     (log ? llvm::StringRef(*log).trim().str() : ""),
+                 log && lacksRegisters(*log) ? Error::Kind::Resources : Error::Kind::Input);
   Result<std::string> cubin = readFile(output);
   if (!cubin)
     return cubin.error();

@@ -20,21 +20,13 @@ constexpr unsigned kSpareRegisters = 40;
 constexpr unsigned kReservedShared = 1024;
 
 unsigned estimateNeed(tile::KernelOp kernel) {
-  DenseMap<Block *, unsigned> held;
-  unsigned most = 0;
-  kernel.walk([&](wave::MmaOp op) {
-    unsigned &words = held[op->getBlock()];
-    words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
-    words += tile::isTile(op.getLhs()) ? wordsPerThread(op.getLhs().getType()) : 0;
-    most = std::max(most, words);
-  });
   // A tile that is loaded into registers, such as a residual, is live beside the result.
   unsigned loaded = 0;
   kernel.walk([&](tile::LoadOp load) {
     if (tile::isTile(load))
       loaded = std::max(loaded, wordsPerThread(load.getType()));
   });
-  return most + loaded + kSpareRegisters;
+  return productWords(kernel) + loaded + kSpareRegisters;
 }
 
 } // namespace

@@ -56,6 +56,8 @@ struct KernelContext {
   std::vector<Remark> remarks;
   /// Lowered when shared memory overflows.
   unsigned stageLimit = ~0U;
+  /// The largest tile that may be pipelined through shared memory when no product reads it there.
+  unsigned sideRingBytes = ~0U;
   std::optional<Persistence> persistence;
 };
 

@@ -9,7 +9,11 @@ using namespace mlir;
 namespace nereid {
 namespace {
 
-/// Tries the deepest schedule first, and gives up one stage at a time until it fits.
+/// Beside the operands of products, a ring of tiles this small never decides what fits.
+constexpr unsigned kSmallRingBytes = 4096;
+
+/// Tries the deepest schedule first, and gives up one stage at a time until it fits. Before it
+/// gives up pipelining, it starts again with rings only for the operands of products.
 LogicalResult scheduleWithinSharedMemory(tile::KernelOp kernel, KernelContext &context) {
   OwningOpRef<tile::KernelOp> original = kernel.clone();
   const KernelContext start = context;
@@ -17,15 +21,23 @@ LogicalResult scheduleWithinSharedMemory(tile::KernelOp kernel, KernelContext &c
   for (scf::ForOp loop : loopsOf(kernel))
     asked = std::max(asked, context.stagesOf(loop));
 
-  for (unsigned stages = asked; stages > 0; --stages) {
-    if (stages < asked) {
+  SmallVector<std::pair<unsigned, unsigned>> attempts;
+  for (unsigned sideRingBytes : {start.sideRingBytes, kSmallRingBytes})
+    for (unsigned stages = asked; stages > 1; --stages)
+      attempts.emplace_back(stages, sideRingBytes);
+  attempts.emplace_back(1, 0);
+
+  for (auto [number, attempt] : llvm::enumerate(attempts)) {
+    if (number > 0) {
       context = start;
       OwningOpRef<tile::KernelOp> fresh = original->clone();
       kernel.getBodyRegion().takeBody(fresh->getBodyRegion());
-      context.remark(Remark::Kind::Warning, kernel,
-                     Twine(asked) + " stages do not fit shared memory; using " + Twine(stages));
     }
-    context.stageLimit = stages;
+    std::tie(context.stageLimit, context.sideRingBytes) = attempt;
+    if (context.stageLimit < asked)
+      context.remark(Remark::Kind::Warning, kernel,
+                     Twine(asked) + " stages do not fit shared memory; using " +
+                         Twine(context.stageLimit));
     specializeWaves(kernel, context);
     pipelineLoads(kernel, context);
     scheduleProducts(kernel, context);

@@ -176,6 +176,13 @@ struct Ring {
         return ring;
       }
     }
+    // Scattered elements would be copied one by one, where a load serves a line's worth at once.
+    if (contiguity.bits.empty() && bytesOf(load) >= kMinRingBytes)
+      return std::nullopt;
+    if (bytesOf(load) > context.sideRingBytes) {
+      context.missed(load, "not pipelined: shared memory has no room for a ring of this tile");
+      return std::nullopt;
+    }
     ring.value = load;
     if (load->hasOneUse() && isa<wave::ConvertOp>(*load->user_begin()))
       ring.value = load->user_begin()->getResult(0);
@@ -369,6 +376,8 @@ void pipelineLoads(tile::KernelOp kernel, KernelContext &context) {
     if ((context.target().has(AsyncCopy) || context.target().has(DirectToShared)) &&
         (held > 0 || loop->hasAttr(tile::kStagesAttr)))
       loop = copyThroughRings(loop, context);
+    if (context.resources.extraWaves > 0)
+      held = productWords(loop);
     unsigned spare =
         held > context.target().registersPerThread / 2 + kEarlyRegisters ? 2 : kEarlyRegisters;
     // A block of many waves leaves each thread few registers, and needs the early loads least.

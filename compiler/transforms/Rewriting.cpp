@@ -73,4 +73,16 @@ unsigned wordsPerThread(Type placed) {
                           sizeof(uint32_t));
 }
 
+unsigned productWords(Operation *scope) {
+  DenseMap<Block *, unsigned> held;
+  unsigned most = 0;
+  scope->walk([&](wave::MmaOp op) {
+    unsigned &words = held[op->getBlock()];
+    words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
+    words += tile::isTile(op.getLhs()) ? wordsPerThread(op.getLhs().getType()) : 0;
+    most = std::max(most, words);
+  });
+  return most;
+}
+
 } // namespace nereid

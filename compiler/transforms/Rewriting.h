@@ -28,6 +28,8 @@ mlir::Operation *simpleCombiner(mlir::Operation *op);
 
 /// How many 32-bit registers of each thread a placed tile takes.
 unsigned wordsPerThread(mlir::Type placed);
+/// The most that the results and the register operands of one block's products take together.
+unsigned productWords(mlir::Operation *scope);
 
 template <class Op>
 bool containsOp(mlir::Operation *scope) {

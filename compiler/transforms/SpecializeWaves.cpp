@@ -26,6 +26,8 @@ namespace {
 
 /// One wave's rows of a `wgmma` result.
 constexpr unsigned kPieceRows = GroupShape::kRows / GroupShape::kWaves;
+/// The registers that each thread of four groups of consumers loses to a producer.
+constexpr unsigned kProducerShare = 16;
 
 struct Copy {
   tile::LoadOp load;
@@ -294,19 +296,17 @@ private:
   DenseMap<std::pair<Type, unsigned>, Value> staging;
 };
 
-/// Whether a lone group of consumers needs all the registers that a thread can have. Two such
-/// programs fit a multiprocessor and hide each other's waits, but not with a producer each.
+/// Whether the consumers need the registers that a producer would take. Two lone groups that use
+/// all they can address fit a multiprocessor and hide each other's waits, but not with a producer
+/// each. Four groups have few to begin with.
 bool needsAllRegisters(tile::KernelOp kernel, const KernelContext &context) {
-  DenseMap<Block *, unsigned> held;
-  kernel.walk([&](wave::MmaOp op) {
-    unsigned &words = held[op->getBlock()];
-    words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
-    words += tile::isTile(op.getLhs()) ? wordsPerThread(op.getLhs().getType()) : 0;
-  });
-  return context.options.numWarps == GroupShape::kWaves &&
-         llvm::any_of(llvm::make_second_range(held), [&](unsigned words) {
-           return words + GroupShape::kSpareRegisters > context.target().registersPerThread;
-         });
+  const Target &target = context.target();
+  unsigned groups = context.options.numWarps / GroupShape::kWaves;
+  unsigned limit =
+      std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
+  return groups != 2 &&
+         productWords(kernel) + GroupShape::kSpareRegisters + (groups > 2 ? kProducerShare : 0) >
+             limit;
 }
 
 } // namespace

@@ -90,6 +90,10 @@ Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task
 Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
                     Tiling given);
 
+/// Whether the gradients of the keys and of the values would not fit the registers together, and
+/// so take a launch each.
+bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes);
+
 /// The side of the tile that holds a head's channels.
 inline int64_t padded(int64_t channels) {
   constexpr uint64_t kLeast = 16;

@@ -168,19 +168,28 @@ private:
           {tensor(given.out), tensor(dOut), perQuery(given.logSumExp), perQuery(task.dLogSumExp),
            notes, side(queries), sizes.value, rows, pad, engine.hooks});
     }
-    auto arguments = [&](std::span<const Tensor> results, const Tiling &tiling, Argument lists) {
+    auto arguments = [&](std::initializer_list<Argument> results, const Tiling &tiling,
+                         Argument lists) {
       std::vector<Argument> all{tensor(given.q), tensor(given.k), tensor(given.v), tensor(dOut)};
-      for (const Tensor &result : results)
-        all.push_back(tensor(result));
+      all.insert(all.end(), results);
       all.insert(all.end(),
                  {notes, lists, side(queries), side(keys), group, scale, extras, sizes.key,
                   sizes.value, tiling.queries, tiling.keys, pad, engine.hooks});
       return all;
     };
-    add(Tiled::BackwardKeys, {cdiv(keys.longest, byKeys.keys), given.k.shape[1], batch}, byKeys,
-        arguments(gradients.last(2), byKeys, plan(byKeys, /*byKeys=*/true)));
+    Argument lists = plan(byKeys, /*byKeys=*/true);
+    auto addKeys = [&](Argument dK, Argument dV) {
+      add(Tiled::BackwardKeys, {cdiv(keys.longest, byKeys.keys), given.k.shape[1], batch}, byKeys,
+          arguments({dK, dV}, byKeys, lists));
+    };
+    if (takesKeysAndValuesApart(*chip.target, sizes)) {
+      addKeys(tensor(gradients[1]), {});
+      addKeys({}, tensor(gradients[2]));
+    } else {
+      addKeys(tensor(gradients[1]), tensor(gradients[2]));
+    }
     add(Tiled::BackwardQueries, {cdiv(queries.longest, byQueries.queries), heads, batch}, byQueries,
-        arguments(gradients.first(1), byQueries, plan(byQueries, /*byKeys=*/false)));
+        arguments({tensor(gradients[0])}, byQueries, plan(byQueries, /*byKeys=*/false)));
   }
 
   /// Lists the blocks that the mask leaves. Without a mask there is nothing to list.

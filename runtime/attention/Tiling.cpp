@@ -10,6 +10,8 @@ constexpr unsigned kElementBytes = 2;
 /// Of every matrix instruction, and so the least that a wave can own.
 constexpr unsigned kRowsPerWave = 16;
 constexpr unsigned kLeastColumns = 16;
+/// What each wave needs of shared memory to store its results by bulk copy.
+constexpr unsigned kStagingBytes = 2560;
 
 /// What one program holds, by the channels of a row or of a column of scores.
 struct Footprint {
@@ -19,28 +21,36 @@ struct Footprint {
   unsigned streamed;    ///< Elements of a column's operands.
 };
 
-Footprint footprintOf(Tiled kernel, HeadSizes sizes) {
+/// What one wave can hold in tiles. The other quarter of its registers goes to operands and
+/// addresses.
+unsigned floatsPerWave(const Target &target) {
+  unsigned addressable = target.registersPerThread / (target.has(MatrixRegisters) ? 2 : 1);
+  return (addressable + 1) * 3 / 4 * target.waveSize;
+}
+
+Footprint footprintOf(Tiled kernel, const Target &target, HeadSizes sizes) {
   auto key = static_cast<unsigned>(padded(sizes.key));
   auto value = static_cast<unsigned>(padded(sizes.value));
   if (kernel == Tiled::BackwardQueries)
     return {key, 2, key + value, key + value};
   if (kernel == Tiled::BackwardKeys)
-    return {key + value, 2, key + value, key + value};
+    return {takesKeysAndValuesApart(target, sizes) ? std::max(key, value) : key + value, 2,
+            key + value, key + value};
   return {value, 1, key, key + value};
 }
 
 /// Starts from the largest block that pays, and halves it until it fits. `queries` are its rows.
 Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
-  // The other quarter of the registers goes to operands and addresses.
-  unsigned addressable = target.registersPerThread / (target.has(MatrixRegisters) ? 2 : 1);
-  unsigned floats = (addressable + 1) * 3 / 4 * target.waveSize;
+  unsigned floats = floatsPerWave(target);
   auto held = [&] {
     unsigned rows = std::max(block.queries / block.waves, kRowsPerWave);
     return rows * (needs.accumulated + needs.scores * block.keys);
   };
-  unsigned buffers = target.has(AsyncCopy) ? block.stages : 1;
   auto shared = [&] {
-    return (block.queries * needs.resident + buffers * block.keys * needs.streamed) * kElementBytes;
+    unsigned buffers = target.has(AsyncCopy) ? block.stages : 1;
+    return (block.queries * needs.resident + buffers * block.keys * needs.streamed) *
+               kElementBytes +
+           (target.has(BulkCopy) ? block.waves * kStagingBytes : 0);
   };
   auto halveRows = [&] {
     block.queries /= 2;
@@ -50,6 +60,8 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
     halveRows();
   while (held() > floats && block.keys > 2 * kLeastColumns)
     block.keys /= 2;
+  if (shared() > target.sharedBytes && needs.scores > 1)
+    block.stages = 2;
   while (shared() > target.sharedBytes && block.keys > kLeastColumns)
     if (block.queries > 2 * block.keys)
       halveRows();
@@ -62,12 +74,20 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
 
 Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes) {
   constexpr unsigned kThreads = 256;
-  Footprint needs = footprintOf(kernel, sizes);
+  Footprint needs = footprintOf(kernel, target, sizes);
   if (kernel == Tiled::Decode)
     return fit(target, needs, {kRowsPerWave, 64, 4, 3});
   // Products that read shared memory by themselves leave room for wider blocks.
-  unsigned columns = target.matrix == MatrixFamily::Hopper ? 128 : 64;
-  Tiling block = fit(target, needs, {128, columns, kThreads / target.waveSize, 2});
+  bool isWide = target.matrix == MatrixFamily::Hopper;
+  Tiling block{128, isWide ? 128U : 64U, kThreads / target.waveSize, 2};
+  // Two tiles of scores leave no such room, and hold each slot of a ring for longer.
+  if (isWide && needs.scores > 1)
+    block = {128, 64, block.waves, 3};
+  // A lane also holds two floats for each of its columns, and RDNA spreads those over few lanes.
+  if (kernel == Tiled::BackwardKeys &&
+      (target.matrix == MatrixFamily::Rdna3 || target.matrix == MatrixFamily::Rdna4))
+    block.keys = kLeastColumns;
+  block = fit(target, needs, block);
   if (kernel == Tiled::BackwardKeys)
     std::swap(block.queries, block.keys);
   return block;
@@ -78,6 +98,10 @@ Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes) {
 std::string_view nameOf(Tiled kernel) {
   constexpr std::string_view kNames[] = {"forward", "backward_queries", "backward_keys", "decode"};
   return kNames[static_cast<size_t>(kernel)];
+}
+
+bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
+  return kRowsPerWave * (padded(sizes.key) + padded(sizes.value)) >= floatsPerWave(target);
 }
 
 Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,

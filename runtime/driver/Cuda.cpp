@@ -162,7 +162,7 @@ Result<void *> CudaDriver::loadModule(const KernelImage &image) {
     message += "; the driver, " + properties.driverVersion + ", is too old for this PTX";
   if (log[0] != '\0')
     message += "\n" + std::string(log.data());
-  return Error(message, Error::Kind::Device);
+  return Error(message, lacksRegisters(message) ? Error::Kind::Resources : Error::Kind::Device);
 }
 
 Result<uint32_t> CudaDriver::reserveShared(void *function, const KernelImage &image) {

@@ -480,7 +480,7 @@ def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, s
 @triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
 def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
                   DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
-    """Works on transposed scores, so that they feed the next products from registers."""
+    """Works on transposed scores, so that they feed the next products from registers. `d_k` or `d_v` may be None."""
     row, kv_head, batch = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     queries, keys = sequence_of(q_side, batch), sequence_of(k_side, batch)
     if k_side[0] is None or row * BN < keys.length:
@@ -503,10 +503,14 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
                     p, d_x = differentiate(site, product, d_weights, level[None, :], delta[None, :], scale, q_pos,
                                            k_pos, seen)
                     p, d_x = p.to(d_block.dtype), d_x.to(q_block.dtype)
-                    v_acc = tl.dot(p, d_block, v_acc)
-                    k_acc = tl.dot(d_x, q_block, k_acc)
-        store_block(d_k, keys, kv_head, row * BN, k_acc * scale, D)
-        store_block(d_v, keys, kv_head, row * BN, v_acc, DV)
+                    if d_v is not None:
+                        v_acc = tl.dot(p, d_block, v_acc)
+                    if d_k is not None:
+                        k_acc = tl.dot(d_x, q_block, k_acc)
+        if d_k is not None:
+            store_block(d_k, keys, kv_head, row * BN, k_acc * scale, D)
+        if d_v is not None:
+            store_block(d_v, keys, kv_head, row * BN, v_acc, DV)
 
 
 # Decoding. A program's rows are the new tokens of all the query heads that share its key head.
