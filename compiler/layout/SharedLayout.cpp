@@ -188,6 +188,14 @@ SharedOffsets panelOffsets(uint32_t innerMask, uint32_t outerMask, unsigned elem
 SharedOffsets swizzledOffsets(const Target &target, unsigned elementBytes, ArrayRef<int32_t> chunk,
                               const Layout &writer, const Layout &reader,
                               ArrayRef<int32_t> preferred) {
+  // Where only vectors move, a chunk wider than both sides' would pin banks that nobody fills.
+  if ((target.features & (kReadForms | MatrixStore | DirectToShared)) == 0) {
+    auto widthIn = [&](const Layout &layout) {
+      return planAccess(layout, chunk, elementBytes, 0, {}).bits.size();
+    };
+    size_t word = llvm::Log2_32(std::max(kWordBytes / elementBytes, 1U));
+    chunk = chunk.take_front(std::max({widthIn(writer), widthIn(reader), word}));
+  }
   // The writer's lanes come next, so that they take the banks in turn.
   BitList order(chunk);
   appendNew(order, laneBits(writer), writer.bits);

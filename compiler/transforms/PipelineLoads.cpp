@@ -21,6 +21,8 @@ namespace nereid {
 namespace {
 
 constexpr StringLiteral kAheadAttr = "wave.ahead";
+constexpr StringLiteral kDependent =
+    "not pipelined: it depends on what the loop computes or writes";
 /// A ring and its barrier pay only for a tile of at least this size.
 constexpr unsigned kMinRingBytes = 1024;
 constexpr unsigned kMinCopyBytes = 4;
@@ -221,7 +223,7 @@ SmallVector<Ring> planRings(RunAhead &ahead, KernelContext &context) {
     if (ahead.add(load))
       rings.insert(rings.begin(), *ring);
     else
-      context.missed(load, "not pipelined: it depends on what the loop computes or writes");
+      context.missed(load, kDependent);
   }
   if (llvm::none_of(rings, [](const Ring &ring) { return bytesOf(ring.load) >= kMinRingBytes; }))
     rings.clear();
@@ -330,9 +332,15 @@ scf::ForOp prefetch(scf::ForOp loop, unsigned &spare, KernelContext &context) {
   auto candidates = llvm::to_vector(loop.getOps<tile::LoadOp>());
   for (tile::LoadOp load : llvm::reverse(candidates)) {
     unsigned &budget = stagingWrite(load) ? staged : spare;
-    if (load->hasAttr(kAheadAttr) || ahead.computesAddresses(load) || registersOf(load) > budget ||
-        !ahead.add(load))
+    if (load->hasAttr(kAheadAttr) || ahead.computesAddresses(load))
       continue;
+    bool hasRoom = registersOf(load) <= budget;
+    if (!hasRoom || !ahead.add(load)) {
+      if (hasRoom || stagingWrite(load))
+        context.missed(load, hasRoom ? kDependent
+                                     : "not pipelined: the registers cannot hold a second tile");
+      continue;
+    }
     budget -= registersOf(load);
     loads.push_back(load);
     context.applied(load, "loaded one iteration early");

@@ -72,7 +72,7 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
   return block;
 }
 
-Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes) {
+Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool hasMask) {
   constexpr unsigned kThreads = 256;
   Footprint needs = footprintOf(kernel, target, sizes);
   if (kernel == Tiled::Decode)
@@ -80,6 +80,10 @@ Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes) {
   // Products that read shared memory by themselves leave room for wider blocks.
   bool isWide = target.matrix == MatrixFamily::Hopper;
   Tiling block{128, isWide ? 128U : 64U, kThreads / target.waveSize, 2};
+  // Short heads are bound by the softmax, which two small programs hide better than one large one
+  // does. Under a mask, programs are too brief for that to pay for their extra loads.
+  if (isWide && needs.scores == 1 && !hasMask && needs.streamed <= block.keys)
+    block = {64, 128, block.waves / 2, 2};
   // Two tiles of scores leave no such room, and hold each slot of a ring for longer.
   if (isWide && needs.scores > 1)
     block = {128, 64, block.waves, 3};
@@ -106,8 +110,8 @@ bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
 
 Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
                     Tiling given) {
-  for (const Tiling &fallback :
-       {engine.builtTiling(kernel, target, sizes), defaultTiling(kernel, target, sizes)})
+  for (const Tiling &fallback : {engine.builtTiling(kernel, target, sizes),
+                                 defaultTiling(kernel, target, sizes, engine.has(Mask))})
     for (auto field : {&Tiling::queries, &Tiling::keys, &Tiling::waves, &Tiling::stages})
       given.*field = given.*field != 0 ? given.*field : fallback.*field;
   return given;

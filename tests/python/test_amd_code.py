@@ -12,6 +12,8 @@ LAUNCHES = {
     "matmul": ("gemm", "matmul", f"{B}, {B}, {B}, {N}, {N}, {N}, {N}, 1, {N}, 1, {N}, 64, 64, 64"),
     "mlp": ("gemm", "fused_mlp", f"{H}, {H}, {H}, {H}, {N}, 64, 256, 64, 64"),
     "attention": ("attention", "forward", f"{B}, {B}, {B}, {B}, *fp32:16, {N}, fp32, 64, 64, 64, False, 1, 0, 0"),
+    "transpose": ("streaming", "transpose", f"{B}, {B}, {N}, {N}, 64"),
+    "decode": ("attention", "paged_decode", f"{B}, {B}, {B}, *i32:16, *i32:16, {B}, {N}, fp32, 8, 4, 128, 16, 64"),
     "softmax": ("streaming", "softmax", f"{B}, {B}, {N}, {N}, 1024"),
 }
 
@@ -51,3 +53,15 @@ def test_operands_move_by_buffer_loads_and_wide_lds_reads(target):
 def test_reductions_use_each_chips_lane_exchange(target, across_rows):
     assembly = compiled("softmax", target).text("asm")
     assert "quad_perm" in assembly and across_rows in assembly
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("launch", ["matmul", "mlp", "attention", "transpose"])
+def test_tiles_in_lds_have_no_bank_conflicts(launch, target):
+    assert [remark.rendered for remark in compiled(launch, target).remarks() if "bank" in remark.message] == []
+
+
+def test_a_bank_conflict_is_a_remark_at_its_line():
+    """Sixteen rows each write one float into a record of 16 bytes, which is twice round the banks."""
+    found = [remark for remark in compiled("decode", "gfx942").remarks() if "tl.max(score, 1)" in remark.rendered]
+    assert [remark.message for remark in found] == ["2-way bank conflicts in writing shared memory"]

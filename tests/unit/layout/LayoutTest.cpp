@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <numeric>
 #include <random>
 #include <set>
@@ -65,6 +66,24 @@ TEST(SharedLayout, ATransposeHasNoBankConflicts) {
     for (uint32_t lane = 0; lane < target.waveSize; ++lane)
       banks.insert(offsetOf(offsets, offsetOf(layout.lanes, lane)) % target.sharedBanks);
     EXPECT_EQ(banks.size(), target.sharedBanks);
+  }
+}
+
+TEST(SharedLayout, ConflictsAreTheWordsThatShareABank) {
+  std::mt19937 random(2);
+  const Target &target = **findTarget("sm_80");
+  SharedOffsets rowMajor{1, 2, 4, 8, 16, 32, 64, 128, 256, 512};
+  for (unsigned trial = 0; trial < 100; ++trial) {
+    Layout layout = randomLayout(random, rowMajor.size(), target);
+    unsigned unit = 1U << random() % 3;
+    std::map<uint32_t, std::set<uint32_t>> banks;
+    size_t most = 0;
+    for (uint32_t lane = 0; lane < target.waveSize; ++lane) {
+      uint32_t word = offsetOf(layout.lanes, lane) * unit / 4;
+      banks[word % target.sharedBanks].insert(word);
+      most = std::max(most, banks[word % target.sharedBanks].size());
+    }
+    EXPECT_EQ(bankConflicts(target, {.addressing = layout.threads()}, rowMajor, unit, false), most);
   }
 }
 
