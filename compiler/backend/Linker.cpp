@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <mutex>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -25,14 +26,30 @@ Error fileError(std::error_code failure) {
   return Error("cannot make a file for the linker: " + failure.message(), Error::Kind::Resources);
 }
 
+/// Falls back on the caller's thread if the system has no other to give.
+void runOnOwnThread(llvm::function_ref<void()> work) {
+  auto start = [](void *given) -> void * {
+    (*static_cast<llvm::function_ref<void()> *>(given))();
+    return nullptr;
+  };
+  if (pthread_t thread{}; pthread_create(&thread, nullptr, start, &work) == 0)
+    pthread_join(thread, nullptr);
+  else
+    work();
+}
+
 Status runLld(const std::string &input, const std::string &output) {
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   static std::mutex turn;
   std::lock_guard lock(turn);
-  lld::Result result = lld::lldMain(
-      {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.c_str(), "-o", output.c_str()},
-      stream, stream, {{lld::Gnu, &lld::elf::link}});
+  lld::Result result{};
+  // LLD keeps each link's sections until the thread ends.
+  runOnOwnThread([&] {
+    result = lld::lldMain(
+        {"ld.lld", "-shared", "--no-undefined", "--threads=1", input.c_str(), "-o", output.c_str()},
+        stream, stream, {{lld::Gnu, &lld::elf::link}});
+  });
   if (result.retCode != 0)
     return Error("LLD: " + messages, Error::Kind::Internal);
   return {};

@@ -28,11 +28,13 @@ def remarks_of(file, name, signature, stages):
 
 @pytest.mark.parametrize("name", GEMMS)
 def test_a_product_moves_by_bulk_copy(name):
-    remarks_of("gemm_rewrites.py", name, GEMMS[name] + "128, 256, 64", 4)
+    messages = remarks_of("gemm_rewrites.py", name, GEMMS[name] + "128, 256, 64", 4)
+    assert ("drawn from a queue" in messages) == (name in ("segmented", "persistent"))
 
 
 @pytest.mark.parametrize("name", ATTENTIONS)
 def test_attention_moves_by_bulk_copy_and_folds_its_scale(name):
     messages = remarks_of("attention_rewrites.py", name, ATTENTIONS[name] + "fp32, 128, True, 128, 128", 2)
     assert "the scale is folded" in messages
+    assert "drawn from a queue" in messages
     assert "the running sum crosses threads after the loop" in messages

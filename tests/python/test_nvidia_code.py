@@ -1,0 +1,66 @@
+"""What the NVIDIA code of awkward kernels is made of."""
+
+import re
+
+import nereid
+import pytest
+
+SOURCE = """
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+@triton.jit
+def scores(q, k, table, out, n, window, KIND: tl.constexpr, M: tl.constexpr):
+    m, j, d = tl.arange(0, M)[:, None], tl.arange(0, 128)[None, :], tl.arange(0, 128)
+    left, total = tl.load(q + m * 128 + d[None, :]), tl.zeros((M, 128), tl.float32)
+    for start in range(0, n, 128):
+        right = tl.load(k + (start + j) * 128 + d[:, None])
+        x = tl.dot(left, right)
+        if KIND == "window":
+            x = tl.where((start + j <= m) & (m - start - j < window), x, 0.0)
+        elif KIND == "dilated":
+            x = tl.where((start + j - m) % window == 0, x, 0.0)
+        elif KIND == "gathered":
+            x += tl.load(table + tl.abs(m - start - j))
+        elif KIND == "dense":
+            x += tl.load(table + m * n + start + j)
+        elif KIND == "atan":
+            x = libdevice.atan(x)
+        total = tl.dot(x.to(tl.float16), tl.trans(right), total)
+    tl.store(out + m * 128 + j, total.to(tl.float16))
+"""
+
+
+def compiled(kind, rows=128, warps=8, stages=2):
+    signature = f"*fp16:16, *fp16:16, *fp32:16, *fp16:16, i32:16, i32, '{kind}', {rows}"
+    return nereid.parse(SOURCE).scores.compile(signature, "sm_90a", num_warps=warps, num_stages=stages)
+
+
+def messages(kernel):
+    return "\n".join(remark.message for remark in kernel.remarks())
+
+
+@pytest.mark.parametrize("kind, tests", [("window", 64), ("dilated", 0)])
+def test_a_mask_on_positions_is_a_word_whose_bits_are_tested_beside_their_selects(kind, tests):
+    code = re.sub(r"\n\s*(//|\.loc).*", "", compiled(kind).text("asm"))
+    assert code.count("and.b32 bit") == len(re.findall(r"and\.b32 bit.*\n\s*selp\.f32", code)) == tests
+
+
+def test_scattered_loads_take_no_ring():
+    assert "asynchronous copy" not in messages(compiled("gathered"))
+    assert "asynchronous copy" in messages(compiled("dense", rows=64, warps=4))
+
+
+def test_a_large_side_tile_gives_up_its_ring_before_the_operands_do():
+    found = messages(compiled("dense", rows=256))
+    assert "no room for a ring" in found and "a producer loads this" in found and "stages do not fit" not in found
+
+
+def test_sixteen_waves_keep_their_registers():
+    kernel = compiled("none", rows=256, warps=16)
+    assert "a producer" not in messages(kernel) and kernel.resources().registers > 112
+
+
+def test_the_math_library_makes_no_calls():
+    assert not re.search(r"(div|sqrt|rcp)\.rn\.f32", compiled("atan").text("asm"))
