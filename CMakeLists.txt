@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 
-# Clang comes with the LLVM packages that Nereid needs, and builds it faster than GCC does.
+# Clang comes with the LLVM packages that Nereid needs, and builds it faster than GCC does. Under
+# pip, CXX is always set: to the compiler that built Python.
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT CMAKE_CXX_COMPILER AND
-   NOT DEFINED ENV{CXX})
+   (SKBUILD OR NOT DEFINED ENV{CXX}))
   find_program(NEREID_CLANG clang++-22)
   if(NEREID_CLANG)
     set(CMAKE_CXX_COMPILER ${NEREID_CLANG})
@@ -36,6 +37,10 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_package(Threads REQUIRED)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
                     -Wno-sign-compare -ffunction-sections -fdata-sections)
+# GCC 12 sees overlaps and overflows in every sum of strings.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow)
+endif()
 include(cmake/NereidKernels.cmake)
 
 if(NEREID_BUILD_COMPILER)

@@ -135,7 +135,14 @@ Result<Graph> Graph::capture(const Stream &stream, const std::function<Status()>
   Driver &driver = stream.device().driver();
   if (Status status = driver.beginCapture(stream.native()); !status)
     return status.error();
-  Status recorded = body();
+  Status recorded;
+  try {
+    recorded = body();
+  } catch (...) {
+    if (Result<void *> ended = driver.endCapture(stream.native()))
+      driver.destroyGraph(*ended);
+    throw;
+  }
   Result<void *> ended = driver.endCapture(stream.native());
   if (!ended)
     return recorded ? ended.error() : recorded.error();

@@ -9,8 +9,6 @@ using namespace mlir;
 namespace nereid {
 namespace {
 
-constexpr unsigned kComputedRoot = 63;
-
 bool isPointer(Value value) { return isa<tile::PointerType>(getElementTypeOrSelf(value)); }
 
 /// The values that flow into a loop-carried value or into the result of structured control flow.
@@ -55,7 +53,7 @@ Roots rootsOf(Value pointer) {
   for (size_t next = 0; next < seen.size(); ++next) {
     auto argument = dyn_cast<BlockArgument>(seen[next]);
     if (argument && isa<tile::KernelOp>(argument.getOwner()->getParentOp())) {
-      roots |= Roots{1} << argument.getArgNumber() % kComputedRoot;
+      roots |= rootOfArgument(argument.getArgNumber());
       continue;
     }
     SmallVector<Value, 2> sources = incoming(seen[next]);

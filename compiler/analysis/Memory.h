@@ -15,6 +15,9 @@ mlir::Value maskOf(mlir::Operation *access);
 /// Arguments past the width of the set share members, which is only cautious.
 using Roots = uint64_t;
 
+inline constexpr unsigned kComputedRoot = 63;
+inline Roots rootOfArgument(unsigned number) { return Roots{1} << number % kComputedRoot; }
+
 /// The arguments that a pointer, or any pointer of a tile, may come from.
 Roots rootsOf(mlir::Value pointer);
 

@@ -117,6 +117,11 @@ public:
                                                         std::span<const LaunchValue> arguments,
                                                         const Target *target = nullptr) const;
 
+  /// Which of the configs the kernel's `early_config_prune` keeps for these arguments. Empty if it
+  /// has none, if only Python could run it, or if it keeps none of them as they are.
+  std::vector<bool> prune(std::string_view kernel, std::span<const LaunchValue> arguments,
+                          const Target *target = nullptr) const;
+
   /// The paths of the files read so far, this one first unless it came from a string.
   std::vector<std::string> files() const;
   /// A hex digest of the defines and of every file that the jit function `name` can reach, through

@@ -44,10 +44,29 @@ public:
     return tuning;
   }
 
+  std::vector<bool> prune(std::span<const LaunchValue> given) {
+    std::vector<bool> isKept;
+    for (const Object &options : decorations("autotune")) {
+      Objects configs = items(options.lookup("configs")), kept = configs;
+      Object rules = options.lookup("prune_configs_by");
+      if (Object rule = rules.is(Kind::Dict) ? rules.lookup("early_config_prune") : Object();
+          rule && !rule.isNone()) {
+        Object named = dictionaryOf(given);
+        Arguments arguments{{Object::ofItems(Kind::List, configs), named}};
+        for (const LaunchValue &argument : given)
+          arguments.keywords.emplace_back(argument.name, named.lookup(argument.name));
+        kept = items(evaluator.call(known(rule), std::move(arguments)));
+      }
+      for (const Object &config : configs)
+        isKept.push_back(llvm::any_of(
+            kept, [&](const Object &other) { return evaluator.equals(config, other); }));
+    }
+    return !evaluator.hasFailed() && llvm::is_contained(isKept, true) ? isKept
+                                                                      : std::vector<bool>();
+  }
+
   std::vector<NamedConstant> evaluateHeuristics(std::span<const LaunchValue> given) {
-    Object arguments = Object::ofItems(Kind::Dict, {});
-    for (const LaunchValue &argument : given)
-      evaluator.setItem(arguments, Object::ofString(argument.name), hostValueOf(argument));
+    Object arguments = dictionaryOf(given);
     std::vector<NamedConstant> results;
     for (const Object &rules : decorations("heuristics")) {
       for (const Object &name : items(rules)) {
@@ -108,6 +127,13 @@ private:
     return result;
   }
 
+  Object dictionaryOf(std::span<const LaunchValue> given) {
+    Object arguments = Object::ofItems(Kind::Dict, {});
+    for (const LaunchValue &argument : given)
+      evaluator.setItem(arguments, Object::ofString(argument.name), hostValueOf(argument));
+    return arguments;
+  }
+
   Object hostValueOf(const LaunchValue &argument) {
     return valueOfEntry(
         evaluator, main, argument.value, argument.name,
@@ -141,6 +167,12 @@ private:
 Result<Tuning> SourceModule::tuning(std::string_view kernel, const Target *target) const {
   DecorationReader reader(*state, kernel, target);
   return reader.finish(reader.readTuning());
+}
+
+std::vector<bool> SourceModule::prune(std::string_view kernel,
+                                      std::span<const LaunchValue> arguments,
+                                      const Target *target) const {
+  return DecorationReader(*state, kernel, target).prune(arguments);
 }
 
 Result<std::vector<NamedConstant>>

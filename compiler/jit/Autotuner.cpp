@@ -19,6 +19,8 @@ constexpr double kTrialMilliseconds = 8;
 constexpr size_t kFinalists = 3;
 constexpr double kFinalistMargin = 1.1;
 constexpr int kFinalRounds = 2;
+/// A server meets endless keys, and one that was never timed is cheap to decide again.
+constexpr size_t kMaxGuesses = 4096;
 
 /// The launch options that a configuration sets, by the names that a kernel may also take them by.
 constexpr std::pair<const char *, unsigned Options::*> kCounts[] = {
@@ -29,65 +31,6 @@ constexpr std::pair<const char *, unsigned Options::*> kCounts[] = {
 std::string spell(const Argument &value) {
   Result<SignatureEntry> entry = toConstant(value);
   return entry ? entry->str() : "?";
-}
-
-/// Copies of the caller's memory, from before the trials.
-class Snapshot {
-public:
-  explicit Snapshot(const Stream &stream) : stream(stream) {}
-
-  Status add(std::span<std::byte> memory, bool isDeclared) {
-    if (memory.empty())
-      return {};
-    Result<Memory> copy = Memory::allocate(stream.device(), memory.size());
-    if (!copy)
-      return copy.error();
-    copies.push_back({memory.data(), std::move(*copy), isDeclared});
-    return stream.copy(copies.back().saved.data(), memory.data(), memory.size());
-  }
-
-  Status restore(bool onlyDeclared) const {
-    for (const auto &[origin, saved, isDeclared] : copies)
-      if (isDeclared || !onlyDeclared)
-        if (Status status = stream.copy(origin, saved.data(), saved.size()); !status)
-          return status;
-    return {};
-  }
-
-private:
-  struct Copy {
-    void *origin;
-    Memory saved;
-    bool isDeclared;
-  };
-  const Stream &stream;
-  std::vector<Copy> copies;
-};
-
-/// Saves the buffers that the source names, and then all others whose size is known and that fit.
-Status takeSnapshot(Snapshot &snapshot, const Dispatcher &kernel, const Call &call,
-                    const Frame &frame, const std::vector<bool> &isDeclared) {
-  Status status;
-  for (bool declared : {true, false}) {
-    for (size_t i = 0; i < frame.values.size(); ++i) {
-      if (isDeclared[i] != declared)
-        continue;
-      forEachPointer(frame.values[i], [&](const Argument &pointer) {
-        const frontend::ParameterInfo &parameter = kernel.function.parameters[i];
-        std::optional<TensorInfo> tensor =
-            call.describe ? call.describe(i, pointer.address()) : std::nullopt;
-        Status saved = tensor
-                           ? snapshot.add(extentOf(pointer, *tensor), declared)
-                           : kernel.unit.errorAt(parameter.location,
-                                                 "the autotuner must restore '" + parameter.name +
-                                                     "', so it needs its size: pass a Buffer "
-                                                     "or a Span, not a bare pointer");
-        if (declared && !saved)
-          status = saved;
-      });
-    }
-  }
-  return status;
 }
 
 } // namespace
@@ -186,7 +129,8 @@ TuningChoice Autotuner::question(Device device, const Frame &frame, const Frame 
   return asked;
 }
 
-Result<Autotuner::Candidates> Autotuner::candidatesFor(const Frame &frame) const {
+Result<Autotuner::Candidates> Autotuner::candidatesFor(const Call &call, const Frame &frame) const {
+  std::vector<bool> isKept = kernel.prune(call, frame);
   auto isGiven = [&](const auto &assignment) {
     return !isUnspecified(frame.values[assignment.first]);
   };
@@ -196,14 +140,18 @@ Result<Autotuner::Candidates> Autotuner::candidatesFor(const Frame &frame) const
              spell(frame.values[assignment.first]) == spell(assignment.second.get());
     });
   };
-  bool someAgree = llvm::any_of(all, agrees);
+  bool someAgree = llvm::any_of(llvm::enumerate(all), [&](const auto &entry) {
+    return agrees(entry.value()) && (entry.index() >= isKept.size() || isKept[entry.index()]);
+  });
   Candidates candidates;
   std::set<std::string> seen;
-  for (const Config &config : all) {
+  for (const auto &[index, config] : llvm::enumerate(all)) {
+    // A configuration that the caller has spelt out is the caller's affair.
+    bool isFixed = !config.assignments.empty() && llvm::all_of(config.assignments, isGiven);
+    if (index < isKept.size() && !isKept[index] && !isFixed)
+      continue;
     // Skipping the hook could change the result, unless the caller has taken over the choice.
-    bool needsHook = config.hasPreHook &&
-                     (config.assignments.empty() || !llvm::all_of(config.assignments, isGiven));
-    if (needsHook || (someAgree && !agrees(config)))
+    if ((config.hasPreHook && !isFixed) || (someAgree && !agrees(config)))
       continue;
     Frame applied = frame;
     config.applyTo(applied);
@@ -271,9 +219,10 @@ Result<const Autotuner::Config *> Autotuner::recall(const TuningChoice &asked,
 
 void Autotuner::report(TuningEvent::Kind kind, const Config &config, size_t index, size_t count,
                        double milliseconds, std::string reason) const {
-  if (const auto &listener = kernel.unit.options.onTuning)
-    listener({kind, kernel.function.name, config.describe(), index, count, milliseconds,
-              std::move(reason)});
+  // Progress that cannot be shown is no reason to leave the caller's memory half restored.
+  (void)notify(kernel.unit.options.onTuning, "onTuning",
+               TuningEvent{kind, kernel.function.name, config.describe(), index, count,
+                           milliseconds, std::move(reason)});
 }
 
 Result<std::vector<Autotuner::Trial>> Autotuner::compileAll(Device device, const Call &call,
@@ -307,11 +256,47 @@ Result<std::vector<Autotuner::Trial>> Autotuner::compileAll(Device device, const
   return trials;
 }
 
+Result<std::string> Autotuner::saveBuffers(Snapshot &snapshot, const Call &call,
+                                           std::span<const Trial> trials) const {
+  using Use = Variant::Use;
+  struct Saved {
+    size_t parameter;
+    Argument pointer;
+    Use use = Use::Reads;
+  };
+  std::vector<Saved> buffers;
+  for (const auto &[parameter, value] : llvm::enumerate(trials.front().frame.values))
+    forEachPointer(value, [&, parameter = parameter](const Argument &pointer) {
+      Saved &buffer = buffers.emplace_back(Saved{parameter, pointer});
+      for (const Trial &trial : trials)
+        buffer.use =
+            std::max(buffer.use, (*trial.variant)->useOf(pointer.address(), trial.frame.values));
+    });
+  // Those that matter most get the room that there is.
+  std::ranges::sort(buffers, std::greater(), [&](const Saved &buffer) {
+    return std::pair<bool, Use>(isRestored[buffer.parameter], buffer.use);
+  });
+  for (const auto &[index, pointer, use] : buffers) {
+    if (!isRestored[index] && use == Use::Reads)
+      break;
+    const frontend::ParameterInfo &parameter = kernel.function.parameters[index];
+    std::optional<TensorInfo> tensor =
+        call.describe ? call.describe(index, pointer.address()) : std::nullopt;
+    Status saved = tensor ? snapshot.add(extentOf(pointer, *tensor), isRestored[index])
+                          : Error("it needs its size: pass a Buffer or a Span, not a bare pointer");
+    if (saved || (!isRestored[index] && use == Use::Overwrites))
+      continue;
+    std::string obstacle = "the autotuner must restore '" + parameter.name + "', but " +
+                           (tensor ? "cannot copy it: " : "") + saved.error().message();
+    if (isRestored[index])
+      return kernel.unit.errorAt(parameter.location, obstacle);
+    return obstacle;
+  }
+  return std::string();
+}
+
 Status Autotuner::race(const Stream &stream, GridFunction grid, const Call &call,
-                       std::vector<Trial> &trials) {
-  Snapshot snapshot(stream);
-  if (Status status = takeSnapshot(snapshot, kernel, call, trials[0].frame, isRestored); !status)
-    return status;
+                       const Snapshot &snapshot, std::vector<Trial> &trials) {
   Result<Timer> timer = Timer::create(stream);
   if (!timer)
     return timer.error();
@@ -357,11 +342,11 @@ Status Autotuner::race(const Stream &stream, GridFunction grid, const Call &call
 Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction grid,
                                               const Call &call, const Frame &frame,
                                               TuningChoice asked) {
-  Result<Candidates> candidates = candidatesFor(frame);
+  Result<Candidates> candidates = candidatesFor(call, frame);
   if (!candidates)
     return candidates.error();
   if (candidates->size() == 1)
-    return Decision{candidates->front(), true};
+    return Decision{candidates->front(), &guessed};
   Result<const Config *> saved = recall(asked, *candidates);
   if (!saved)
     return saved.error();
@@ -382,7 +367,7 @@ Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction
       config->applyTo(applied);
       Result<Variant *> variant = kernel.resolve(device, call, applied, Cause::Launch);
       if (variant)
-        return Decision{config, !isCapturing || config == *saved};
+        return Decision{config, config == *saved ? &chosen : isCapturing ? nullptr : &guessed};
       if (!firstFailure)
         firstFailure = variant.error();
     }
@@ -392,17 +377,26 @@ Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction
   Result<std::vector<Trial>> trials = compileAll(device, call, frame, *candidates, Cause::Tuning);
   if (!trials)
     return trials.error();
-  if (Status status = race(stream, grid, call, *trials); !status)
+  Snapshot snapshot(stream);
+  Result<std::string> obstacle = saveBuffers(snapshot, call, *trials);
+  if (!obstacle)
+    return obstacle.error();
+  if (!obstacle->empty()) {
+    const Config &first = *trials->front().config;
+    report(TuningEvent::Kind::Chosen, first, 0, 1, 0, "nothing was timed: " + *obstacle);
+    return Decision{&first, &guessed};
+  }
+  if (Status status = race(stream, grid, call, snapshot, *trials); !status)
     return status.error();
   const Trial &best = trials->front();
   latest = best.config;
-  report(TuningEvent::Kind::Chosen, *best.config, 0, 1, best.milliseconds);
   asked.values = best.config->values;
   asked.options = best.config->options;
   asked.milliseconds = best.milliseconds;
-  if (Status status = save(asked); !status)
-    return status.error();
-  return Decision{best.config, true};
+  Status kept = save(asked);
+  report(TuningEvent::Kind::Chosen, *best.config, 0, 1, best.milliseconds,
+         kept ? "" : "the choice was not saved: " + kept.error().message());
+  return Decision{best.config, &chosen};
 }
 
 Status Autotuner::configure(const Stream &stream, GridFunction grid, const Call &call,
@@ -420,7 +414,8 @@ Status Autotuner::configure(const Stream &stream, GridFunction grid, const Call 
   }
   auto lookUp = [&] {
     std::shared_lock lock(tableMutex);
-    return chosen.lookup(key);
+    const Config *timed = chosen.lookup(key);
+    return timed ? timed : guessed.lookup(key);
   };
 
   const Config *config = lookUp();
@@ -436,8 +431,10 @@ Status Autotuner::configure(const Stream &stream, GridFunction grid, const Call 
       return decision.error();
     config = decision->config;
     std::unique_lock lock(tableMutex);
-    if (decision->isFinal)
-      chosen[key] = config;
+    if (guessed.size() >= kMaxGuesses)
+      guessed.clear();
+    if (decision->table)
+      (*decision->table)[key] = config;
   }
   config->applyTo(frame);
   return {};
@@ -447,7 +444,7 @@ Status Autotuner::prepare(Device device, const Call &call, const Frame &frame) {
   Result<Frame> keyed = keyFrame(call, frame);
   if (!keyed)
     return keyed.error();
-  Result<Candidates> candidates = candidatesFor(frame);
+  Result<Candidates> candidates = candidatesFor(call, frame);
   if (!candidates)
     return candidates.error();
   Result<const Config *> saved = recall(question(device, frame, *keyed), *candidates);

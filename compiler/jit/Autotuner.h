@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/jit/Dispatcher.h"
+#include "compiler/jit/Snapshot.h"
 #include "compiler/jit/TuningFile.h"
 
 namespace nereid::jit {
@@ -29,6 +30,10 @@ public:
   /// Prepares the saved choice, or else every configuration that fits.
   Status prepare(Device device, const Call &call, const Frame &frame);
 
+  using Candidates = std::vector<const Config *>;
+  /// Those that agree with what the caller gave, and that the source does not prune.
+  Result<Candidates> candidatesFor(const Call &call, const Frame &frame) const;
+
   std::span<const Config> configs() const { return all; }
   bool hasFile() const { return !file.empty(); }
   bool sets(size_t parameter) const { return isTuned[parameter]; }
@@ -36,11 +41,11 @@ public:
   Result<std::vector<TuningChoice>> savedChoices() const;
 
 private:
-  using Candidates = std::vector<const Config *>;
+  using Table = llvm::StringMap<const Config *>;
   struct Trial;
   struct Decision {
     const Config *config;
-    bool isFinal; ///< False for a stopgap, which a later launch may improve on.
+    Table *table; ///< Null for a stopgap, which a later launch may improve on.
   };
 
   explicit Autotuner(Dispatcher &kernel);
@@ -48,7 +53,6 @@ private:
   /// `frame`, with the heuristics applied if the key names one.
   Result<Frame> keyFrame(const Call &call, const Frame &frame);
   TuningChoice question(Device device, const Frame &frame, const Frame &keyed) const;
-  Result<Candidates> candidatesFor(const Frame &frame) const;
   Result<const Config *> recall(const TuningChoice &asked, const Candidates &candidates) const;
   Status save(const TuningChoice &choice) const;
   std::string cacheEntry() const;
@@ -58,8 +62,12 @@ private:
   /// Compiles in parallel, and drops what does not compile. Fails if nothing is left.
   Result<std::vector<Trial>> compileAll(Device device, const Call &call, const Frame &frame,
                                         const Candidates &candidates, CompileEvent::Cause cause);
+  /// Saves what the trials may write. If a buffer that they update cannot be saved, it gives the
+  /// reason, and otherwise nothing. It fails if the source names that buffer.
+  Result<std::string> saveBuffers(Snapshot &snapshot, const Call &call,
+                                  std::span<const Trial> trials) const;
   /// Leaves the fastest trial first, and the caller's memory as it was.
-  Status race(const Stream &stream, GridFunction grid, const Call &call,
+  Status race(const Stream &stream, GridFunction grid, const Call &call, const Snapshot &snapshot,
               std::vector<Trial> &trials);
   void report(TuningEvent::Kind kind, const Config &config, size_t index, size_t count,
               double milliseconds, std::string reason = "") const;
@@ -73,7 +81,7 @@ private:
   std::mutex tuningMutex;
   const Config *latest = nullptr; ///< The last real choice: the best guess for an untimed key.
   std::shared_mutex tableMutex;
-  llvm::StringMap<const Config *> chosen;
+  Table chosen, guessed; ///< Timed or recalled; and neither.
 };
 
 } // namespace nereid::jit

@@ -111,6 +111,25 @@ Result<BundleVariant> compileVariant(const BundleBuilder::Entry &entry,
   return variant;
 }
 
+/// Of two variants that suit the same launches, one would never run.
+Status checkConflicts(const BundleContents &known, const BundleContents &more) {
+  auto identity = [](const BundleVariant &variant) {
+    return std::tie(variant.signature, variant.numWarps, variant.numStages, variant.image->target);
+  };
+  for (const BundleKernel &kernel : more.kernels) {
+    auto same = std::ranges::find(known.kernels, kernel.name, &BundleKernel::name);
+    if (same == known.kernels.end())
+      continue;
+    for (const BundleVariant &variant : kernel.variants)
+      for (const BundleVariant &rival : same->variants)
+        if (identity(variant) == identity(rival) && variant.tunedFor.empty() &&
+            rival.tunedFor.empty() && variant.image->code != rival.image->code)
+          return Error("two bundles have different code for '" + kernel.name + "(" +
+                       variant.signature + ")' on " + variant.image->target);
+  }
+  return {};
+}
+
 } // namespace
 
 BundleBuilder::BundleBuilder() : contents(std::make_unique<BundleContents>()) {
@@ -158,7 +177,8 @@ Status BundleBuilder::add(std::span<const Entry> entries) {
 
 Status BundleBuilder::merge(std::string_view bundle) {
   Result<BundleContents> more = readBundle(bundle);
-  return more ? mergeBundle(*contents, std::move(*more)) : more.error();
+  Status status = more ? checkConflicts(*contents, *more) : more.error();
+  return status ? mergeBundle(*contents, std::move(*more)) : status;
 }
 
 Result<std::string> BundleBuilder::bytes() const { return writeBundle(*contents); }

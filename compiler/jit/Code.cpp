@@ -129,6 +129,8 @@ std::string serialize(const Code &code) {
   };
   text(writeImage(*code.image));
   text(code.bitcode);
+  llvm::encodeULEB128(code.effects.reads, out);
+  llvm::encodeULEB128(code.effects.writes, out);
   for (const Remark &remark : code.remarks) {
     llvm::encodeULEB128(static_cast<unsigned>(remark.kind), out);
     text(remark.file);
@@ -145,7 +147,7 @@ std::optional<Code> deserialize(const Request &request, std::string_view bytes) 
   auto number = [&] { return static_cast<unsigned>(in.getULEB128(cursor)); };
   auto text = [&] { return in.getBytes(cursor, number()).str(); };
   Result<KernelImage> image = readImage(text());
-  Code code{request, nullptr, {}, text()};
+  Code code{request, nullptr, {}, text(), {in.getULEB128(cursor), in.getULEB128(cursor)}};
   while (cursor && !in.eof(cursor))
     code.remarks.push_back(
         {static_cast<Remark::Kind>(number()), text(), number(), number(), text()});

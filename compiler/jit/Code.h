@@ -19,6 +19,7 @@ struct Code {
   std::shared_ptr<const KernelImage> image;
   std::vector<Remark> remarks;
   std::string bitcode;
+  Effects effects;
 };
 
 /// Replaces a count of 0 by its default, where that is the same on every target.

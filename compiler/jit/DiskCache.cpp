@@ -85,6 +85,8 @@ std::optional<std::string> DiskCache::read(std::string_view key) const {
     return std::nullopt;
   std::string name = digest(key);
   std::string path = root + "/" + name[0] + "/" + name;
+  if (!fs::is_regular_file(path))
+    return std::nullopt;
   Result<std::string> bytes = readFile(path);
   if (!bytes || bytes->size() < kDigestDigits)
     return std::nullopt;
@@ -101,8 +103,11 @@ void DiskCache::write(std::string_view key, std::string_view value) const {
     return;
   std::string name = digest(key);
   std::string folder = root + "/" + name[0];
-  if (!fs::create_directories(folder) &&
-      replaceFile(folder + "/" + name, digest(name, value).append(value)))
+  std::string path = folder + "/" + name;
+  // Writing to a pipe in an entry's place would wait for ever.
+  if (bool isOdd = false; !fs::is_other(path, isOdd) && isOdd)
+    return;
+  if (!fs::create_directories(folder) && replaceFile(path, digest(name, value).append(value)))
     shrink(folder, share);
 }
 

@@ -28,6 +28,11 @@ const Target *targetNamed(std::string_view name) {
 
 } // namespace
 
+struct Dispatcher::TunerSlot {
+  std::once_flag once;
+  Result<std::unique_ptr<Autotuner>> tuner{nullptr};
+};
+
 void Frame::fill(const Assignments &assignments) {
   for (const auto &[parameter, constant] : assignments)
     if (isUnspecified(values[parameter]))
@@ -97,12 +102,32 @@ Status Dispatcher::bind(Device device, const Call &call, Frame &frame) const {
   return {};
 }
 
+std::vector<frontend::LaunchValue> Dispatcher::launchValues(const Call &call, const Frame &frame,
+                                                            bool withShapes) const {
+  std::vector<frontend::LaunchValue> known;
+  for (const auto &[index, value] : llvm::enumerate(frame.values)) {
+    Result<SignatureEntry> entry = toConstant(value);
+    if (!entry)
+      continue;
+    TensorInfo tensor = withShapes && value.isPointer()
+                            ? call.describe(index, value.address()).value_or(TensorInfo())
+                            : TensorInfo();
+    known.push_back({names[index], *entry, tensor.shape, tensor.strides});
+  }
+  return known;
+}
+
+std::vector<bool> Dispatcher::prune(const Call &call, const Frame &frame) const {
+  return unit.source->prune(function.name,
+                            launchValues(call, frame, static_cast<bool>(call.describe)),
+                            targetNamed(frame.target));
+}
+
 Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, const Frame &frame,
                                                               bool withShapes) {
   Key key;
   key.append(frame.target.begin(), frame.target.end());
   key.push_back(':');
-  std::map<size_t, TensorInfo> tensors;
   for (const auto &[index, value] : llvm::enumerate(frame.values)) {
     appendConstant(key, value);
     if (!withShapes || !value.isPointer())
@@ -112,7 +137,6 @@ Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, 
       for (int64_t size : llvm::concat<int64_t>(tensor->shape, tensor->strides))
         appendBytes(key, size);
       appendBytes(key, tensor->shape.size());
-      tensors[index] = std::move(*tensor);
     }
   }
   {
@@ -121,11 +145,8 @@ Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, 
       return found->second;
   }
 
-  std::vector<frontend::LaunchValue> known;
-  for (const auto &[index, value] : llvm::enumerate(frame.values))
-    if (Result<SignatureEntry> entry = toConstant(value))
-      known.push_back({names[index], *entry, tensors[index].shape, tensors[index].strides});
-  auto computed = unit.source->evaluateHeuristics(function.name, known, targetNamed(frame.target));
+  auto computed = unit.source->evaluateHeuristics(
+      function.name, launchValues(call, frame, withShapes), targetNamed(frame.target));
   if (!computed)
     return computed.error();
   auto assignments = std::make_shared<Assignments>();
@@ -239,6 +260,28 @@ Status Dispatcher::launch(const Stream &stream, GridFunction grid, const Call &c
   if (!variant)
     return variant.error();
   return run(**variant, stream, grid, call, frame);
+}
+
+Result<std::vector<Configuration>> Dispatcher::configurations(Device device, const Call &call) {
+  Frame frame;
+  Status status = bind(device, call, frame);
+  Result<Autotuner *> tuning = status ? tunerFor(frame) : status.error();
+  if (!tuning)
+    return tuning.error();
+  Result<Autotuner::Candidates> candidates =
+      *tuning ? (*tuning)->candidatesFor(call, frame) : Autotuner::Candidates();
+  if (!candidates)
+    return candidates.error();
+  std::vector<Configuration> all;
+  for (const Autotuner::Config *config : *candidates) {
+    Frame applied = frame;
+    config->applyTo(applied);
+    all.push_back({config->describe(), {}, applied.options});
+    for (const auto &[parameter, value] : config->assignments)
+      if (isUnspecified(frame.values[parameter]))
+        all.back().values.push_back({names[parameter], value.get()});
+  }
+  return all;
 }
 
 Status Dispatcher::prepare(Device device, const Call &call) {

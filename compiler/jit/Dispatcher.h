@@ -28,12 +28,15 @@ public:
 
   Status launch(const Stream &stream, GridFunction grid, const Call &call);
   Status prepare(Device device, const Call &call);
+  Result<std::vector<Configuration>> configurations(Device device, const Call &call);
   Status prepare(Device device, std::string_view signature, const Options &options);
 
   std::optional<size_t> findParameter(std::string_view name, size_t guess = 0) const;
   /// Fails if the source's configurations cannot be read. The kernel must be autotuned.
   const Result<std::unique_ptr<Autotuner>> &autotuner(std::string_view target);
 
+  /// As `SourceModule::prune`, for the values that the caller gave.
+  std::vector<bool> prune(const Call &call, const Frame &frame) const;
   /// Fills `frame` from the defaults and the heuristics.
   Status complete(const Call &call, Frame &frame);
   /// Completes `frame` and finds its variant.
@@ -50,6 +53,8 @@ public:
 
 private:
   Status bind(Device device, const Call &call, Frame &frame) const;
+  std::vector<frontend::LaunchValue> launchValues(const Call &call, const Frame &frame,
+                                                  bool withShapes) const;
   /// Null if the launch is not to be tuned.
   Result<Autotuner *> tunerFor(const Frame &frame);
   Result<std::shared_ptr<const Assignments>> derive(const Call &call, const Frame &frame,
@@ -59,10 +64,7 @@ private:
   Assignments defaults; ///< Of the parameters that no heuristic computes.
   std::vector<size_t> heuristicParameters;
 
-  struct TunerSlot {
-    std::once_flag once;
-    Result<std::unique_ptr<Autotuner>> tuner{nullptr};
-  };
+  struct TunerSlot;
   std::vector<TunerSlot> tuners; ///< One for each target, then one for none.
 
   std::shared_mutex derivedMutex;

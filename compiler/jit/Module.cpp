@@ -1,5 +1,6 @@
 // The public handles, which forward to `Unit` and `Dispatcher`.
 #include "compiler/jit/Autotuner.h"
+#include "compiler/jit/Background.h"
 #include "compiler/jit/Inspection.h"
 #include "compiler/jit/Signatures.h"
 #include "compiler/jit/Timer.h"
@@ -103,6 +104,10 @@ std::vector<Parameter> Kernel::parameters() const {
   return result;
 }
 
+Result<std::vector<Configuration>> Kernel::configurations(Device device, const Call &call) const {
+  return state->configurations(device, call);
+}
+
 Status Kernel::dispatch(const Stream &stream, GridFunction grid, const Call &call) const {
   return state->launch(stream, grid, call);
 }
@@ -117,10 +122,9 @@ Status Kernel::prepare(Device device, const Call &call) const {
 
 std::future<Status> Kernel::prepareInBackground(Device device, std::string signature,
                                                 const Options &options) const {
-  return std::async(std::launch::async,
-                    [kernel = *this, device, signature = std::move(signature), options] {
-                      return kernel.prepare(device, signature, options);
-                    });
+  return jit::runInBackground([kernel = *this, device, signature = std::move(signature), options] {
+    return kernel.prepare(device, signature, options);
+  });
 }
 
 Result<CompiledKernel> Kernel::compile(std::string_view signature, std::string_view target,

@@ -75,7 +75,7 @@ Result<Code> Unit::produce(const Request &request, const Motive &motive, bool &f
     if (Result<Assembled> assembled = runPtxas(made->image))
       made->image.cubin = std::move(assembled->cubin);
   Code code{request, std::make_shared<KernelImage>(std::move(made->image)),
-            std::move(made->remarks), std::move(made->bitcode)};
+            std::move(made->remarks), std::move(made->bitcode), made->effects};
   if (key)
     cache.write(*key, serialize(code));
   return code;
@@ -97,10 +97,13 @@ Result<std::shared_ptr<const Code>> Unit::compile(const Request &request, const 
   lock.unlock();
 
   const CompileOptions &used = request.options;
-  if (options.onCompile)
-    options.onCompile({motive.cause, motive.reason, request.kernel, request.signature.str(),
-                       std::string(used.target->name), toOptions(used), fromCache, elapsed.count(),
-                       render(code->remarks)});
+  Status told =
+      notify(options.onCompile, "onCompile",
+             CompileEvent{motive.cause, motive.reason, request.kernel, request.signature.str(),
+                          std::string(used.target->name), toOptions(used), fromCache,
+                          elapsed.count(), render(code->remarks)});
+  if (!told)
+    return told.error();
   return code;
 }
 

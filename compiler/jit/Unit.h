@@ -18,6 +18,22 @@ struct Motive {
   std::string reason;
 };
 
+/// Calls the host application's listener, if there is one. What it throws could reach no caller
+/// from a worker thread, so it becomes an error.
+template <class Event>
+Status notify(const std::function<void(const Event &)> &listener, const char *name,
+              const Event &event) {
+  try {
+    if (listener)
+      listener(event);
+    return {};
+  } catch (const std::exception &thrown) {
+    return Error(std::string(name) + " threw: " + thrown.what());
+  } catch (...) {
+    return Error(std::string(name) + " threw");
+  }
+}
+
 class Unit {
 public:
   Unit(std::shared_ptr<const frontend::SourceModule> source, ModuleOptions options);

@@ -1,7 +1,9 @@
 #include "compiler/jit/Variants.h"
 
+#include "compiler/analysis/Memory.h"
 #include "runtime/Arguments.h"
-#include "runtime/LaunchPlan.h"
+
+#include <llvm/ADT/StringExtras.h>
 
 namespace nereid::jit {
 namespace {
@@ -27,13 +29,29 @@ std::string describe(const Options &options) {
 
 } // namespace
 
-Status Variant::launch(const Stream &stream, Grid grid, std::span<const Argument> values,
-                       AllocationSource allocations) {
-  llvm::SmallVector<Argument, kMaxKernelArguments> passed;
+Variant::Passed Variant::passedOf(std::span<const Argument> values) const {
+  Passed passed;
   const std::vector<SignatureEntry> &entries = signature().entries;
   for (size_t i = 0; i < entries.size(); ++i)
     collectPassed(entries[i], values[i], passed);
+  return passed;
+}
 
+Variant::Use Variant::useOf(const void *address, std::span<const Argument> values) const {
+  Roots roots = 0;
+  for (auto [number, value] : llvm::enumerate(passedOf(values)))
+    if (value.isPointer() && value.address() == address)
+      roots |= rootOfArgument(number);
+  const Effects &effects = speculative->code->effects;
+  if ((effects.writes & roots) != 0)
+    return (effects.reads & roots) != 0 ? Use::Updates : Use::Overwrites;
+  // A pointer that was made from an integer may point anywhere.
+  return (effects.writes >> kComputedRoot) != 0 ? Use::Overwrites : Use::Reads;
+}
+
+Status Variant::launch(const Stream &stream, Grid grid, std::span<const Argument> values,
+                       AllocationSource allocations) {
+  Passed passed = passedOf(values);
   const KernelImage &image = *speculative->code->image;
   if (passed.size() != image.arguments.size())
     return Error("the code of '" + image.name + "' does not match its signature",
@@ -97,6 +115,17 @@ Result<Signature> VariantTable::specializeAll(std::span<const Argument> values) 
     signature.entries.push_back(std::move(*entry));
   }
   return signature;
+}
+
+Error VariantTable::withTypes(const Error &error, std::span<const Argument> values) const {
+  std::vector<std::string> types;
+  for (auto [parameter, value] : llvm::zip(function.parameters, values))
+    if (Result<SignatureEntry> entry = specialize(parameter, value);
+        entry && !isUnspecified(value) && !entry->isConstant())
+      types.push_back("'" + parameter.name + "' is " + entry->str());
+  if (error.kind() != Error::Kind::Input || types.empty())
+    return error;
+  return Error(error.message() + "\nnote: in this launch " + llvm::join(types, ", "));
 }
 
 VariantTable::Nearest VariantTable::findNearest(Device device, std::span<const Argument> values,
@@ -166,7 +195,7 @@ Result<Variant *> VariantTable::find(Device device, std::span<const Argument> va
     Result<Variant *> made =
         obtain(device, std::move(*signature), options, {cause, std::move(nearest.obstacle)});
     if (!made)
-      return made;
+      return withTypes(made.error(), values);
     variant = *made;
   }
   std::unique_lock lock(mutex);

@@ -4,6 +4,7 @@
 #include "compiler/jit/Executable.h"
 #include "compiler/jit/Unit.h"
 #include "compiler/jit/Values.h"
+#include "runtime/LaunchPlan.h"
 
 #include <llvm/ADT/StringMap.h>
 
@@ -25,10 +26,17 @@ public:
                 AllocationSource allocations);
   Status prepareFallback();
 
+  /// What a launch may do to the memory behind one pointer.
+  enum class Use : uint8_t { Reads, Overwrites, Updates };
+  /// `values` is as for `launch`, and `address` may be passed for several parameters.
+  Use useOf(const void *address, std::span<const Argument> values) const;
+
   const Device device;
   const Options options;
 
 private:
+  using Passed = llvm::SmallVector<Argument, kMaxKernelArguments>;
+  Passed passedOf(std::span<const Argument> values) const;
   Result<const Executable *> fallback(CompileEvent::Cause cause, const PlanGuard *failed);
 
   Unit &unit;
@@ -69,6 +77,9 @@ private:
   };
 
   Result<Signature> specializeAll(std::span<const Argument> values) const;
+  /// Adds the types of the arguments to an error in the source, of which a wrong one may be the
+  /// cause.
+  Error withTypes(const Error &error, std::span<const Argument> values) const;
   Nearest findNearest(Device device, std::span<const Argument> values, const Options &options);
 
   Unit &unit;

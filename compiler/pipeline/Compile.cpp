@@ -1,5 +1,6 @@
 #include "compiler/pipeline/Compile.h"
 
+#include "compiler/analysis/Memory.h"
 #include "compiler/backend/Backend.h"
 #include "compiler/codegen/Emit.h"
 #include "compiler/frontend/Lower.h"
@@ -113,6 +114,8 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   KernelContext context(options);
   context.remarks = std::move(lowered->remarks);
   optimizeTiles(kernel, context);
+  MemorySummary memory = MemorySummary::of(kernel);
+  result.effects = {memory.reads, memory.writes};
   if (options.keepText)
     result.tile = print(kernel);
   if (mlir::failed(placeOnWaves(kernel, context)))

@@ -36,8 +36,15 @@ struct Remark {
   std::string message;
 };
 
+/// Which run-time arguments a kernel may load and store through, as `Roots`.
+struct Effects {
+  uint64_t reads = 0;
+  uint64_t writes = 0;
+};
+
 struct Compilation {
   KernelImage image;
+  Effects effects;
   std::vector<Remark> remarks;
   std::string tile;
   std::string wave;

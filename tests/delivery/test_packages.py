@@ -47,8 +47,7 @@ def test_pip_from_git(tmp_path):
 
 def test_fetch_content(tmp_path):
     source = shutil.copytree(Path(__file__).parent / "embedding", tmp_path / "project")
-    build = build_project(source, f"-DREPOSITORY=file://{ROOT}", f"-DREVISION={revision()}",
-                          "-DCMAKE_CXX_COMPILER=clang++-22")
+    build = build_project(source, f"-DREPOSITORY=file://{ROOT}", f"-DREVISION={revision()}")
     assert run(build / "embedding") == "0 3 6 9\n"
 
 

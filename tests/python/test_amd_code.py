@@ -65,3 +65,9 @@ def test_a_bank_conflict_is_a_remark_at_its_line():
     """Sixteen rows each write one float into a record of 16 bytes, which is twice round the banks."""
     found = [remark for remark in compiled("decode", "gfx942").remarks() if "tl.max(score, 1)" in remark.rendered]
     assert [remark.message for remark in found] == ["2-way bank conflicts in writing shared memory"]
+
+
+@pytest.mark.parametrize("target", ["gfx942", "sm_90a"])
+def test_a_profiler_finds_the_name_and_the_lines(target):
+    code = compiled("softmax", target).binary()
+    assert b"softmax" in code and b".debug_line" in code and b"streaming.py" in code

@@ -72,6 +72,7 @@ def test_dlpack(module):
             self.__dlpack__ = array.__dlpack__
 
     x, out = np.arange(10, dtype=np.float32), np.zeros(8, np.float32)
+    x.flags.writeable = False
     module.copy[(1,)](Foreign(x[2:]), Foreign(out), 8, **ON)
     assert list(out) == list(x[2:])
 

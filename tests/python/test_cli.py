@@ -140,6 +140,37 @@ def test_check_warns_about_what_does_not_port():
     assert re.search(r"warning: .*float8e4nv.*\[gfx942\]", cli(*words, *fp8, "--strict", status=1).stderr)
 
 
+def test_check_warns_about_a_vendors_own_function():
+    done = cli("check", SAMPLES, "-t", "sm_90a,gfx942", "--grid", "1", "-n", "clocked", "out=zeros:i32:1")
+    assert re.search(r"samples.py:\d+:\d+: warning: .*\[gfx942\]", done.stderr)
+
+
+def test_check_tries_every_configuration_that_the_source_keeps():
+    done = cli("check", SAMPLES, "-t", "sm_90a,gfx942", "--grid", "1", "-n", "pruned", "out=zeros:i32:50", "n=50",
+               "--strict", status=1)
+    assert re.findall(r"(\w+) with BLOCK=(\d+).*wave\d+ +(.*)", done.stdout) == [
+        ("sm_90a", "64", "reference"), ("sm_90a", "128", "identical"), ("gfx942", "64", "identical"),
+        ("gfx942", "128", "does not fit")]
+    assert "num_warps is 32" in done.stderr
+
+
+def test_huge_masked_values_do_not_hide_a_difference():
+    done = cli("check", SAMPLES, "-n", "masked_product", "-t", "gfx90a,sm_80", "--grid", "1", "--rtol", "1e-7",
+               "a=rand:fp32:32x32", "b=rand:fp32:32x32", "c=zeros:fp32:32x32", status=1)
+    assert "DIFFERS" in done.stdout
+
+
+def test_a_missing_tuning_file_is_an_error_when_compiling(tmp_path):
+    assert "no tuning file" in cli("compile", SAMPLES, *COPY, "-t", "sm_80", "--tuning", tmp_path / "typo", status=1).stderr
+
+
+def test_bundles_with_different_code_for_one_variant_do_not_merge(tmp_path):
+    for number in "12":
+        (tmp_path / "k.py").write_text(f"import triton, triton.language as tl\n@triton.jit\ndef k(x): tl.store(x, {number})")
+        cli("compile", tmp_path / "k.py", "-n", "k", "-s", "*i32", "-t", "gfx942", "--emit", "bundle", "-o", tmp_path / number)
+    assert "different code for 'k(*i32)'" in cli("bundle", tmp_path / "1", tmp_path / "2", "-o", tmp_path / "3", status=1).stderr
+
+
 def test_report(tmp_path):
     words = ("report", SAMPLES, *PRODUCT, "-t", "gfx942,gfx1201")
     assert re.search(r"matrix instruction +v_mfma\S+ +v_wmma", cli(*words).stdout)

@@ -221,6 +221,9 @@ Object Evaluator::importModule(Module &importer, StringRef path) {
       (importer.program ? *importer.program : program).findModule(importer, path);
   if (!found)
     return fail("cannot import '" + path + "':\n" + found.error().message());
+  // That a module exists is something to know, even if nothing in it is read.
+  if (*found && !(*found)->isPrelude())
+    reads.insert(*found);
   if (*found)
     return Object::ofModule(**found);
   // A built-in module stands for all that lies below it.

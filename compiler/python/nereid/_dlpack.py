@@ -1,6 +1,7 @@
 """Reads the tensor in a DLPack capsule, which keeps owning it."""
 
 import ctypes
+from typing import Any
 
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
 
@@ -31,13 +32,34 @@ class Tensor(ctypes.Structure):
     ]
 
 
+class _Versioned(ctypes.Structure):
+    """DLManagedTensorVersioned."""
+
+    _fields_ = [
+        ("version", ctypes.c_uint32 * 2),
+        ("manager", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", Tensor),
+    ]
+
+
 _open = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-def read(capsule: object) -> Tensor:
-    return Tensor.from_address(_open(capsule, b"dltensor"))
+def borrow(value: Any) -> tuple[object, Tensor]:
+    """A capsule and its tensor. A read-only array can only be had in the versioned form."""
+    try:
+        capsule = value.__dlpack__()
+        return capsule, Tensor.from_address(_open(capsule, b"dltensor"))
+    except BufferError as refusal:
+        try:
+            capsule = value.__dlpack__(max_version=(1, 0))
+            return capsule, _Versioned.from_address(_open(capsule, b"dltensor_versioned")).tensor
+        except (TypeError, ValueError):
+            raise refusal from None
 
 
 def type_name(tensor: Tensor) -> str:

@@ -192,6 +192,8 @@ _warned: dict[Any, Any] = {}
 
 
 def _show_progress(event: TuningEvent) -> None:
+    if event.kind == "chosen" and event.reason:
+        warnings.warn(f"{event.kernel}: {event.reason}", _records.CompileWarning, stacklevel=3)
     if not os.environ.get("NEREID_PRINT_AUTOTUNING"):
         return
     step = f" {event.number + 1}/{event.total}" if event.total > 1 else ""

@@ -10,7 +10,7 @@ from enum import IntEnum
 from functools import cache
 from typing import Any, NamedTuple
 
-from . import _dlpack, _live, _native
+from . import _dlpack, _live, _native, _triton
 from ._module import Kernel
 from ._records import Error
 
@@ -192,8 +192,10 @@ def _from_cuda_array(value: Any, interface: dict[str, Any]) -> Pointer:
 
 
 def _from_dlpack(value: Any) -> Pointer:
-    capsule = value.__dlpack__()
-    tensor = _dlpack.read(capsule)
+    try:
+        capsule, tensor = _dlpack.borrow(value)
+    except BufferError as reason:
+        raise _Refusal(f"cannot be shared through DLPack: {reason}") from None
     places = {
         _dlpack.CPU: Place.HOST,
         _dlpack.CUDA: Place.CUDA,
@@ -247,11 +249,11 @@ def _convert(value: Any) -> tuple[Any, ...]:
         return Tag.VALUE, tuple(value)
     if isinstance(value, float):
         return Tag.VALUE, float(value)
-    if _live.is_constexpr(value):
+    if _triton.is_constexpr(value):
         return Tag.VALUE, value.value
-    if _live.is_dtype(value):
+    if _triton.is_dtype(value):
         return Tag.TYPE, _require_element(str(value))
-    if _live.is_jit_function(value):
+    if _triton.is_jit_function(value):
         return Tag.FUNCTION, _live.as_argument(value)._handle
     if hasattr(value, "block_shape") and hasattr(value, "base"):
         if getattr(value, "padding", "zero") != "zero":

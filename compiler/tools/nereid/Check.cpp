@@ -30,11 +30,20 @@ double defaultTolerance(ScalarType type) {
   }
 }
 
-double rootMeanSquare(const Array &array) {
-  double sum = 0;
+/// The root mean square, without the huge values that masks leave.
+double typicalSize(const Array &array) {
+  constexpr double kOutlier = 1e4;
+  std::vector<double> sizes;
   for (size_t i = 0; i < array.size(); ++i)
-    if (double value = array.get(i); std::isfinite(value * value))
-      sum += value * value / static_cast<double>(array.size());
+    if (double value = array.get(i); value != 0 && std::isfinite(value * value))
+      sizes.push_back(std::abs(value));
+  if (sizes.empty())
+    return 0;
+  auto quartile = sizes.begin() + std::ssize(sizes) / 4;
+  std::ranges::nth_element(sizes, quartile);
+  double sum = 0;
+  for (double size : sizes)
+    sum += size <= kOutlier * *quartile ? size * size / static_cast<double>(array.size()) : 0;
   return std::sqrt(sum);
 }
 
@@ -43,7 +52,7 @@ std::optional<std::string> findDifference(const CommandLine &line, const NamedAr
                                           const Array &expected, const std::string &reference) {
   const Array &array = result.array;
   double relative = line.relativeTolerance.value_or(defaultTolerance(array.type));
-  double absolute = line.absoluteTolerance.value_or(relative * rootMeanSquare(expected));
+  double absolute = line.absoluteTolerance.value_or(relative * typicalSize(expected));
   size_t first = 0, count = 0;
   for (size_t i = 0; i < array.size(); ++i) {
     double got = array.get(i), want = expected.get(i);
@@ -75,9 +84,38 @@ std::pair<std::string, bool> compare(const CommandLine &line, const Outcome &out
   return {isIdentical ? "identical" : "agrees within tolerance", true};
 }
 
-Result<std::vector<NamedArray>> simulate(const Workload &workload, Device device) {
-  Result<Workload::Instance> instance = Workload::Instance::create(workload, device);
-  if (Status status = instance ? instance->launch() : instance.error(); !status)
+/// One target, with one of the kernel's configurations if it has any.
+struct Trial {
+  Device device;
+  std::optional<Configuration> configuration;
+
+  std::string name() const {
+    return device.properties().target +
+           (configuration ? " with " + configuration->description : "");
+  }
+};
+
+std::vector<Trial> trialsOf(const Workload &workload, std::span<const Device> devices) {
+  std::vector<Trial> trials;
+  for (Device device : devices) {
+    Result<Workload::Instance> instance = Workload::Instance::create(workload, device);
+    auto configurations = instance ? instance->configurations() : instance.error();
+    // The launch will report the error.
+    if (!configurations || configurations->empty())
+      trials.push_back({device});
+    else
+      for (Configuration &configuration : *configurations)
+        trials.push_back({device, std::move(configuration)});
+  }
+  return trials;
+}
+
+Result<std::vector<NamedArray>> simulate(const Workload &workload, const Trial &trial) {
+  Result<Workload::Instance> instance = Workload::Instance::create(workload, trial.device);
+  if (!instance)
+    return instance.error();
+  if (Status status = instance->launch(trial.configuration ? &*trial.configuration : nullptr);
+      !status)
     return status.error();
   return instance->read();
 }
@@ -119,9 +157,9 @@ Status check(const CommandLine &line) {
   std::optional<Error> firstRefusal;
   std::vector<std::vector<std::string>> rows;
   size_t failed = 0, refused = 0;
-  for (Device device : *devices) {
-    const std::string &target = device.properties().target;
-    Result<std::vector<NamedArray>> arrays = simulate(*workload, device);
+  for (const Trial &trial : trialsOf(*workload, *devices)) {
+    const std::string &target = trial.device.properties().target;
+    Result<std::vector<NamedArray>> arrays = simulate(*workload, trial);
     std::string verdict = "reference";
     if (!arrays && arrays.error().kind() >= Error::Kind::Device) {
       faults.add(arrays.error().message(), target);
@@ -138,11 +176,11 @@ Status check(const CommandLine &line) {
       verdict = word;
       failed += !agrees;
     } else {
-      reference = Outcome{target, std::move(*arrays)};
+      reference = Outcome{trial.name(), std::move(*arrays)};
     }
-    rows.push_back({target, concat("wave", device.properties().waveSize), verdict});
+    rows.push_back({trial.name(), concat("wave", trial.device.properties().waveSize), verdict});
   }
-  if (firstRefusal && refused == devices->size())
+  if (firstRefusal && refused == rows.size())
     return *firstRefusal;
 
   for (const Findings *findings : {&faults, &warnings})
@@ -150,8 +188,7 @@ Status check(const CommandLine &line) {
       say(trim(findings->format(devices->size())));
   print(formatTable(rows));
   if (failed != 0)
-    return Error(
-        concat("the kernel faults or differs on ", failed, " of ", rows.size(), " targets"));
+    return Error(concat("the kernel faults or differs in ", failed, " of ", rows.size(), " runs"));
   if (line.strict && !warnings.empty())
     return Error("there were warnings, and --strict was given");
   return reference ? workload->save(reference->arrays) : Status();

@@ -108,6 +108,10 @@ Result<Outputs> compileCode(const CommandLine &line, const Module &module) {
 } // namespace
 
 Status compile(const CommandLine &line) {
+  // Nothing is tuned here, so a file that is missing can only be a mistake.
+  if (std::error_code error;
+      !line.module.tuningFile.empty() && !std::filesystem::exists(line.module.tuningFile, error))
+    return Error("there is no tuning file '" + line.module.tuningFile + "'");
   Result<Module> module = Module::load(line.files.front(), terminalOptions(line));
   if (!module)
     return module.error();

@@ -32,7 +32,8 @@ void showProgress(const TuningEvent &event) {
   case TuningEvent::Kind::Dropped:
     return say(step + ": dropped: " + event.reason.substr(0, event.reason.find('\n')));
   case TuningEvent::Kind::Chosen:
-    return say("chose " + event.configuration + ": " + time);
+    return say("chose " + event.configuration + ": " +
+               (event.reason.empty() ? time : event.reason));
   case TuningEvent::Kind::Recalled:
     return say("took the saved choice " + event.configuration);
   }
@@ -74,11 +75,12 @@ Status run(const CommandLine &line) {
 }
 
 Status bench(const CommandLine &line) {
-  std::string configuration;
+  std::string configuration, trouble;
   ModuleOptions options = terminalOptions(line);
   options.onTuning = [&](const TuningEvent &event) {
     showProgress(event);
     configuration = event.configuration;
+    trouble = event.reason;
   };
   Result<Workload> workload = Workload::create(line, options);
   if (!workload)
@@ -92,6 +94,8 @@ Status bench(const CommandLine &line) {
     return instance.error();
   if (auto results = runOnce(*workload, *instance); !results)
     return results.error();
+  if (!trouble.empty())
+    return Error(trouble);
   Result<double> time = measure(*device, [&] { return instance->launch(); }, kBenchMilliseconds);
   if (!time)
     return time.error();

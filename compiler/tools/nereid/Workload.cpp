@@ -213,20 +213,37 @@ Result<Workload::Instance> Workload::Instance::create(const Workload &workload, 
   return instance;
 }
 
-Status Workload::Instance::launch() const {
+std::optional<TensorInfo> Workload::Instance::describe(const void *address) const {
+  auto found = std::ranges::find(memory, address, &Memory::data);
+  if (found == memory.end())
+    return std::nullopt;
+  const Array &array = workload->arrays[found - memory.begin()].array;
+  return TensorInfo{array.shape, array.strides()};
+}
+
+Status Workload::Instance::launch(const Configuration *configuration) const {
   const CommandLine &line = *workload->line;
-  auto describe = [&](size_t, const void *address) -> std::optional<TensorInfo> {
-    auto found = std::ranges::find(memory, address, &Memory::data);
-    if (found == memory.end())
-      return std::nullopt;
-    const Array &array = workload->arrays[found - memory.begin()].array;
-    return TensorInfo{array.shape, array.strides()};
-  };
   if (!workload->kernel)
     return Error("no kernel was given");
+  std::vector<Named> all = named;
+  if (configuration)
+    all.insert(all.end(), configuration->values.begin(), configuration->values.end());
   return workload->kernel->dispatch(
       device, [&](const Bindings &bindings) { return evaluateGrid(line.grid, bindings); },
-      {{}, named, line.selections.front().options, describe});
+      {{},
+       all,
+       configuration ? configuration->options : line.selections.front().options,
+       [&](size_t, const void *address) { return describe(address); }});
+}
+
+Result<std::vector<Configuration>> Workload::Instance::configurations() const {
+  if (!workload->kernel)
+    return Error("no kernel was given");
+  return workload->kernel->configurations(
+      device,
+      {{}, named, workload->line->selections.front().options, [&](size_t, const void *address) {
+         return describe(address);
+       }});
 }
 
 Result<std::vector<NamedArray>> Workload::Instance::read() const {

@@ -28,7 +28,9 @@ public:
   class Instance {
   public:
     static Result<Instance> create(const Workload &workload, Device device);
-    Status launch() const;
+    /// The autotuner chooses unless a configuration is given.
+    Status launch(const Configuration *configuration = nullptr) const;
+    Result<std::vector<Configuration>> configurations() const;
     /// One for each of the line's values.
     std::span<const Named> arguments() const { return named; }
     /// Waits for the launches.
@@ -36,6 +38,8 @@ public:
 
   private:
     Instance(const Workload &workload, Device device) : workload(&workload), device(device) {}
+
+    std::optional<TensorInfo> describe(const void *address) const;
 
     const Workload *workload;
     Device device;

@@ -31,8 +31,10 @@ struct Grid {
   constexpr bool operator==(const Grid &) const = default;
 };
 
-/// How many blocks cover `size` elements.
-constexpr int64_t cdiv(int64_t size, int64_t block) { return (size + block - 1) / block; }
+/// How many blocks cover `size` elements. A block of 0 gives -1, which no launch accepts.
+constexpr int64_t cdiv(int64_t size, int64_t block) {
+  return block == 0 ? -1 : (size + block - 1) / block;
+}
 
 /// An IEEE binary16 number in memory. Conversion from `float` rounds to nearest, ties to even.
 struct NEREID_API Half {

@@ -78,3 +78,35 @@ def product(a, b, c, N: tl.constexpr):
 def only_nvidia(out):
     i = tl.arange(0, 64)
     tl.store(out + i, tl.inline_asm_elementwise("add.s32 $0, $1, 1;", "=r,r", [i], tl.int32, True, 1))
+
+
+def covering(configs, named, **_):
+    return [config for config in configs if config.kwargs["BLOCK"] >= named["n"]]
+
+
+@triton.autotune([triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 64}), triton.Config({"BLOCK": 128}, num_warps=32)],
+                 key=["n"], prune_configs_by={"early_config_prune": covering})
+@triton.jit
+def pruned(out, n, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, i, mask=i < n)
+
+
+@triton.jit
+def masked_product(a, b, c):
+    i = tl.arange(0, 32)
+    at = i[:, None] * 32 + i[None, :]
+    tl.store(c + at, tl.where(i[:, None] >= i[None, :], tl.dot(tl.load(a + at), tl.load(b + at)), -1e30))
+
+
+@triton.jit
+def clocked(out):
+    tl.store(out, tl.extra.cuda.smid() * 0)
+
+
+GAIN, PAIR = tl.constexpr(2), tl.constexpr((1, 2))
+
+
+@triton.jit
+def gained():
+    return GAIN * 10 + PAIR[0]

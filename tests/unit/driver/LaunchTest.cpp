@@ -61,10 +61,12 @@ TEST_F(Launches, ShareAWorkQueueOnlyWithinOneStream) {
     EXPECT_EQ(queueOn(*Stream::create(devices[0])),
               isCuda && queue < PlanStep::kQueues ? queue : -1);
   EXPECT_EQ(queueOn(*first), isCuda ? 0 : -1);
-  EXPECT_TRUE(succeeds(Graph::capture(*first, [&] {
-    EXPECT_EQ(queueOn(*first), -1);
+  Result<Graph> graph = Graph::capture(*first, [&] {
+    queueOn(*first);
     return Status();
-  })));
+  });
+  ASSERT_TRUE(succeeds(graph->launch(*first)));
+  EXPECT_EQ(received<int32_t>(6), -1);
 }
 
 TEST_F(Launches, QueueNothingForAnEmptyGridABadGridOrAFailedGuard) {

@@ -1,6 +1,7 @@
 #include "compiler/jit/DiskCache.h"
 #include "tests/unit/jit/JitTest.h"
 
+#include <sys/stat.h>
 #include <thread>
 
 namespace nereid {
@@ -63,6 +64,24 @@ TEST_F(Cache, ADamagedEntryIsCompiledAgainAndReplaced) {
     EXPECT_FALSE(compiles.back().fromCache);
     EXPECT_EQ(read(entry), good);
   }
+}
+
+TEST_F(Cache, AModuleThatAppearsIsAChange) {
+  write("main.py", "import importlib.util, triton, triton.language as tl\n"
+                   "FOUND = tl.constexpr(importlib.util.find_spec('extra') is not None)\n"
+                   "@triton.jit\ndef put(out):\n    tl.store(out, 2 if FOUND else 1)\n");
+  EXPECT_EQ(run(), 1);
+  write("extra.py", "");
+  EXPECT_EQ(run(), 2);
+}
+
+TEST_F(Cache, APipeInAnEntrysPlaceIsAMiss) {
+  writeSources("5");
+  run();
+  fs::path entry = entries().at(0);
+  fs::remove(entry);
+  ASSERT_EQ(mkfifo(entry.c_str(), 0600), 0);
+  EXPECT_EQ(run(), 5);
 }
 
 TEST_F(Cache, AFolderThatCannotBeWrittenChangesNoResult) {

@@ -205,6 +205,31 @@ TEST_F(Launch, AGraphReplaysWhatWasCaptured) {
   EXPECT_EQ(*total.read(), std::vector<int32_t>(70, 3));
 }
 
+TEST_F(Launch, AnExceptionEndsTheCapture) {
+  Stream stream = *Stream::create(gpus[0]);
+  EXPECT_THROW((void)Graph::capture(stream, []() -> Status { throw std::exception(); }),
+               std::exception);
+  EXPECT_TRUE(succeeds(stream.synchronize()));
+}
+
+TEST_F(Launch, AnErrorInTheSourceListsTheTypesOfTheLaunch) {
+  EXPECT_TRUE(failsWith(load("fill").launch(simulator, 1, 7, 3, 0.5F), "'out' is i32, 'n' is i32"));
+}
+
+TEST_F(Launch, TheProcessMayEndWhileAVariantIsPrepared) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  auto leave = [&] {
+    static std::future<Status> pending;
+    static std::atomic<bool> isCompiled;
+    options.onCompile = [](const CompileEvent &) { isCompiled = true; };
+    pending = load("fill").prepareInBackground(simulator, "*fp32, i32, fp32, 16384");
+    // This runs before the future's destructor could wait.
+    (void)std::atexit([] { std::_Exit(isCompiled ? 0 : 1); });
+    std::exit(2);
+  };
+  EXPECT_EXIT(leave(), testing::ExitedWithCode(0), "");
+}
+
 TEST_F(Launch, WorksFromC) {
   int count = 0;
   std::array<float, 4> result{};

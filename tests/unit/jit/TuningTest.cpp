@@ -66,6 +66,46 @@ TEST_F(Tuning, ABufferToRestoreNeedsItsSize) {
   EXPECT_EQ(total.read()->front(), 0);
 }
 
+TEST_F(Tuning, NothingIsTimedIfAnUpdatedBufferCannotBeSaved) {
+  Buffer<int32_t> total = zeros<int32_t>(gpus[0], 64), other = zeros<int32_t>(gpus[0], 1);
+  ASSERT_TRUE(succeeds(load("bump").launch(gpus[0], 1, total, other.data(), 64)));
+  EXPECT_EQ(std::pair(total.read()->front(), other.read()->front()), std::pair(1, 1));
+  EXPECT_EQ(count(Kind::Timed), 0);
+  EXPECT_NE(events.back().reason.find("must restore 'other'"), std::string::npos);
+}
+
+TEST_F(Tuning, BarePointersAreTimedUnlessOneIsBothReadAndWritten) {
+  Kernel copy = *Module::parse(R"(
+import triton, triton.language as tl
+@triton.autotune([triton.Config({}), triton.Config({}, num_warps=2)], key=["n"])
+@triton.jit
+def twice(x, y, n):
+    tl.store(y, 2 * tl.load(x))
+)",
+                               "twice.py", options)
+                     ->kernel("twice");
+  Buffer<int32_t> x = zeros<int32_t>(gpus[0], 1), y = zeros<int32_t>(gpus[0], 1);
+  ASSERT_TRUE(succeeds(copy.launch(gpus[0], 1, x.data(), x.data(), 2)));
+  EXPECT_EQ(count(Kind::Timed), 0);
+  ASSERT_TRUE(succeeds(copy.launch(gpus[0], 1, x.data(), y.data(), 3)));
+  EXPECT_EQ(count(Kind::Timed), 2);
+}
+
+TEST_F(Tuning, AChoiceThatCannotBeSavedIsUsedAllTheSame) {
+  options.tuningFile = folder / "missing" / "tuning.json";
+  Kernel bump = load("bump");
+  for (int i = 0; i < 2; ++i)
+    ASSERT_TRUE(succeeds(launch(bump, gpus[0], 1024)));
+  EXPECT_EQ(std::pair(count(Kind::Chosen), control->last.threads), std::pair(1UL, 64U));
+  EXPECT_NE(events.back().reason.find("cannot write"), std::string::npos);
+}
+
+TEST_F(Tuning, AListenerThatThrowsGivesAnError) {
+  options.onCompile = [](const CompileEvent &) { throw std::runtime_error("too slow"); };
+  EXPECT_TRUE(failsWith(launch(load("bump"), gpus[0], 64), "onCompile threw: too slow"));
+  EXPECT_EQ(bumps, std::pair(0, 0));
+}
+
 TEST_F(Tuning, LaterRunsReuseTheFileOrTheCache) {
   for (bool inFile : {true, false}) {
     options.tuningFile = inFile ? folder / "tuning.json" : "";

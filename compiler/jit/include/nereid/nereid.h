@@ -60,11 +60,12 @@ struct TuningEvent {
   size_t index = 0;
   size_t count = 0;
   double milliseconds = 0;
-  std::string reason; ///< Why the configuration was dropped.
+  std::string
+      reason; ///< Why the configuration was dropped; or why a choice was not timed or saved.
 };
 
 /// The callbacks may run on any thread, several at once, and must not use the kernel that they
-/// report on.
+/// report on. An exception from `onCompile` fails that compile, and one from `onTuning` is dropped.
 struct ModuleOptions {
   std::vector<std::string> includeDirs;                     ///< As `-I`.
   std::vector<std::pair<std::string, std::string>> defines; ///< As `-D`.
@@ -85,6 +86,13 @@ struct Parameter {
   std::string defaultValue; ///< As in a signature, or `...` if none can spell it; empty if absent.
 };
 
+/// One of an autotuned kernel's configurations. The kernel must outlive the values.
+struct Configuration {
+  std::string description; ///< As in a `TuningEvent`.
+  std::vector<Named> values;
+  Options options;
+};
+
 class NEREID_API Kernel {
 public:
   explicit Kernel(std::shared_ptr<jit::Dispatcher> state) : state(std::move(state)) {}
@@ -94,6 +102,8 @@ public:
   /// False for a jit function that returns a value, which only other jit functions can call.
   bool isLaunchable() const;
   bool isAutotuned() const;
+  /// Those that the autotuner would try for this call; none if the kernel is not autotuned.
+  Result<std::vector<Configuration>> configurations(Device device, const Call &call) const;
   /// This function as an argument to a kernel of any module. This handle must outlive it.
   operator Argument() const;
 
@@ -115,7 +125,8 @@ public:
   /// Prepares what a launch with these values would need: for an autotuned kernel with no saved
   /// choice, every configuration that fits. Pointers are not read.
   Status prepare(Device device, const Call &call) const;
-  /// `prepare` on a thread of its own. Destroying the future waits for it.
+  /// `prepare` on a thread of its own. Destroying the future waits for it, and so does returning
+  /// from `main` if that thread has called this.
   [[nodiscard]] std::future<Status> prepareInBackground(Device device, std::string signature,
                                                         const Options &options = {}) const;
 
