@@ -126,11 +126,18 @@ public:
     return mapTiles(tiles, [&](const Scalars &tile) { return fromPartner(emitter, tile, lane); });
   }
 
-  /// Gives each wave what the others along the axis hold, in registers.
-  Remainder gatherWaves(const Remainder &rest) {
+  /// Gives each wave what the others along the axis hold: in registers, apart from the bits of
+  /// `shared`, which go to lanes that held copies as far as there are any.
+  Remainder gatherWaves(const Remainder &rest, uint32_t shared = 0) {
     Layout gathered = rest.layout;
     for (uint32_t &entry : gathered.waves)
       entry &= ~rest.axis;
+    for (uint32_t &entry : gathered.lanes) {
+      if (entry == 0) {
+        entry = shared & -shared;
+        shared &= ~entry;
+      }
+    }
     return {
         convertThroughShared(emitter, op, rest.tiles, op->getOperandTypes(), rest.layout, gathered),
         gathered, rest.axis};
@@ -258,12 +265,19 @@ void setResults(Emitter &emitter, mlir::Operation *op, const Bundle &tiles) {
 void emitOp(Emitter &emitter, tile::ReduceOp op) {
   Collective collective(emitter, op);
   auto combine = [&](const Bundle &lhs, const Bundle &rhs) { return collective.combine(lhs, rhs); };
-  Remainder rest = reduceRegisters(collective.inputs(op.getAxis()), combine);
-  for (unsigned lane = 0; lane < rest.layout.lanes.size(); ++lane)
-    if (uint32_t mask = rest.layout.lanes[lane] & rest.axis)
-      rest = rest.without(mask, collective.combineAcross(rest.tiles, lane));
+  auto reduceInWave = [&](Remainder rest) {
+    rest = reduceRegisters(rest, combine);
+    for (unsigned lane = 0; lane < rest.layout.lanes.size(); ++lane)
+      if (uint32_t mask = rest.layout.lanes[lane] & rest.axis)
+        rest = rest.without(mask, collective.combineAcross(rest.tiles, lane));
+    return rest;
+  };
+  Remainder rest = reduceInWave(collective.inputs(op.getAxis()));
+  // Up to eight waves' results are quickest for each lane to combine alone. Of more, it takes four.
+  constexpr int kMostWaveBits = 3;
+  uint32_t shared = llvm::popcount(rest.axis) > kMostWaveBits ? depositBits(~3U, rest.axis) : 0;
   if (rest.axis != 0)
-    rest = reduceRegisters(collective.gatherWaves(rest), combine);
+    rest = reduceInWave(collective.gatherWaves(rest, shared));
   setResults(emitter, op, rest.tiles);
 }
 

@@ -22,6 +22,10 @@ bool mayUseLimit(mlir::Operation *op) {
               : llvm::isa<tile::StoreOp, wave::CopyAsyncOp>(op);
 }
 
+llvm::ConstantRange rangeOf(llvm::Value *count) {
+  return llvm::computeConstantRange(count, /*ForSigned=*/true);
+}
+
 /// One thread's share of an access, as a list of vectors.
 class Access {
 public:
@@ -163,7 +167,9 @@ private:
         variable = builder.CreateAdd(
             variable, builder.CreateMul(dimension.stride,
                                         llvm::ConstantInt::get(offset->getType(), position)));
-      if (dimension.room)
+      if (dimension.room && rangeOf(emitter.scalar(dimension.count)).getSignedMax().sle(position))
+        address.predicate = builder.getFalse();
+      else if (dimension.room)
         address.predicate = emitter.both(
             address.predicate, builder.CreateICmpSGT(dimension.room, builder.getInt32(position)));
     }
@@ -264,9 +270,12 @@ void emitOp(Emitter &emitter, tile::LoadOp op) {
     address.overhangs = op->hasAttr(kOverhangAttr);
     llvm::Value *fill =
         other.empty() ? nullptr : pack(builder, access.gather(other, number), access.carrier());
-    access.scatter(unpack(builder, emitter.isa->load(access.carrier(), address, fill),
-                          registerType(op.getType(), builder.getContext())),
-                   number, result);
+    llvm::Value *word = address.predicate != builder.getFalse()
+                            ? emitter.isa->load(access.carrier(), address, fill)
+                        : fill ? fill
+                               : llvm::Constant::getNullValue(access.carrier());
+    access.scatter(unpack(builder, word, registerType(op.getType(), builder.getContext())), number,
+                   result);
   }
   emitter.set(op, result);
 }
@@ -280,8 +289,9 @@ void emitOp(Emitter &emitter, tile::StoreOp op) {
     GlobalAddress address = access.address(number);
     address.cache = op.getCache();
     address.predicate = emitter.both(address.predicate, isOwner);
-    emitter.isa->store(pack(emitter.builder, access.gather(value, number), access.carrier()),
-                       address);
+    if (address.predicate != emitter.builder.getFalse())
+      emitter.isa->store(pack(emitter.builder, access.gather(value, number), access.carrier()),
+                         address);
   }
 }
 

@@ -141,6 +141,9 @@ private:
 
     Scalars starts = emitter.get(moving, layout), bounds = emitter.get(bound, layout);
     Scalars answers = emitter.get(op, layout);
+    // Answers that are known already would only be hidden from the code that uses them.
+    if (llvm::any_of(answers, llvm::IsaPred<llvm::Constant>))
+      return {};
     return forEachRun(layout, run, [&, motion = *motion](unsigned first) {
       llvm::Value *word = filled(answers[first]);
       auto changeAfter = [&](llvm::Value *last, unsigned less) {

@@ -43,8 +43,9 @@ bool suits(Operation *access, const Layout &layout) {
   if (contiguity.bits.empty() || (unit << layout.bits) <= kSmallTileBytes)
     return true;
   unsigned vector = contiguity.vectorIn(layout).size();
-  uint32_t served =
-      layout.laneMask() | ((unit << vector) == kVectorBytes ? layout.registerMask() : 0);
+  // The cache merges a thread's neighbouring vectors, but an atomic pays for each sector it meets.
+  bool mayInterleave = (unit << vector) == kVectorBytes && !isa<tile::AtomicOp>(access);
+  uint32_t served = layout.laneMask() | (mayInterleave ? layout.registerMask() : 0);
   unsigned run = vector;
   while (run < contiguity.bits.size() && (served >> contiguity.bits[run] & 1) != 0)
     ++run;
@@ -263,8 +264,9 @@ Layout Placement::coalesced(Operation *access) const {
   unsigned vectorBits = own.vectorBits;
   bool isStaged = llvm::all_of(access->getUsers(), llvm::IsaPred<tile::DotOp, tile::PermuteOp>) &&
                   isa<tile::LoadOp>(access);
-  for (Operation *other :
-       own.vectorBits > 0 && !isStaged ? ArrayRef(accesses) : ArrayRef<Operation *>()) {
+  for (Operation *other : own.vectorBits > 0 && !isStaged && !isa<tile::AtomicOp>(access)
+                              ? ArrayRef(accesses)
+                              : ArrayRef<Operation *>()) {
     Contiguity theirs = Contiguity::of(other);
     if (indexBits(pointerOf(other).getType()) == bits && theirs.vectorBits > vectorBits &&
         theirs.bits[0] == own.bits[0] &&

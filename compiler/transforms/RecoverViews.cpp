@@ -19,6 +19,8 @@ using namespace mlir;
 namespace nereid {
 namespace {
 
+constexpr unsigned kManyWaves = 8;
+
 /// Whether two integer scalars are the same number, whatever their width.
 bool areEqual(Value lhs, Value rhs, unsigned depth = 0) {
   for (Value *side : {&lhs, &rhs})
@@ -116,6 +118,11 @@ public:
   std::optional<Box> describe(Operation *access) {
     Value pointer = pointerOf(access);
     if (indexBits(pointer.getType()) == 0 || pointer.getDefiningOp<tile::ViewOp>())
+      return std::nullopt;
+    // Every thread works out a view's base and counts, which a pair of elements does not repay.
+    if (!context.target().has(BufferAccess) && !feedsProduct(access) &&
+        context.options.numWarps >= kManyWaves &&
+        (1U << indexBits(pointer.getType())) <= 2 * context.computeThreads())
       return std::nullopt;
     std::optional<Affine> form = affine.of(pointer);
     if (!form) {

@@ -14,7 +14,7 @@ using namespace mlir;
 namespace nereid {
 namespace {
 
-constexpr unsigned kMaxIterations = 8;
+constexpr unsigned kMaxIterations = 32;
 /// For each thread, in all the copies.
 constexpr unsigned kMaxOperations = 1024;
 constexpr unsigned kMaxLoaded = 64;

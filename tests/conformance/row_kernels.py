@@ -25,3 +25,14 @@ def row_argmax(x, out, n, BLOCK: tl.constexpr):
 def largest_negation(x, out, BLOCK: tl.constexpr):
     row = tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK))
     tl.store(out + tl.program_id(0), tl.max(-row))
+
+
+@triton.jit
+def statistics(x, out, rows, N: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.constexpr):
+    """The sum and the first maximum of each row, and the row added to a shared one."""
+    r, i = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, BLOCK)[None, :]
+    inside = (r < rows) & (i < N)
+    value = tl.load(x + r * N + i, mask=inside, other=-1).to(tl.float32)
+    tl.store(out + N + r, tl.sum(tl.where(inside, value, 0), 1)[:, None], mask=r < rows)
+    tl.store(out + N + rows + r, tl.argmax(value, 1)[:, None], mask=r < rows)
+    tl.atomic_add(out + i + 0 * r, value, mask=inside, sem="relaxed")

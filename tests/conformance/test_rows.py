@@ -27,3 +27,13 @@ def test_a_maximum_keeps_the_negation_of_its_operands(run):
     x, out = np.random.default_rng(0).integers(1, 10**6, (4, 512), np.int32), np.zeros(4, np.int32)
     run("row_kernels:largest_negation", x, out, BLOCK=512, num_warps=1, grid=(4,))
     assert_array_equal(out, -x.min(1))
+
+
+@pytest.mark.parametrize("n, block, tile_rows, num_warps", [(768, 1024, 1, 1), (5120, 8192, 1, 16), (1536, 2048, 2, 16),
+                                                            (9000, 16384, 1, 32), (48, 64, 4, 8)])
+def test_rows_of_a_constant_length(run, backend, n, block, tile_rows, num_warps):
+    if num_warps > 16 and backend.startswith("gfx9"):
+        pytest.skip("a program has at most 1024 threads")
+    x, out = np.random.default_rng(n).integers(0, 500, (3, n)).astype(np.float16), np.zeros(n + 6, np.float32)
+    run("row_kernels:statistics", x, out, 3, N=n, BLOCK=block, ROWS=tile_rows, num_warps=num_warps, grid=(3,))
+    np.testing.assert_array_equal(out, [*x.sum(0, dtype=float), *x.sum(1, dtype=float), *x.argmax(1)])

@@ -29,7 +29,7 @@ tile.kernel "long_loops_and_loops_that_store_stay" divisors [1, 1] {
   %first = arith.constant 0 : i32
   %step = arith.constant 1 : i32
   %few = arith.constant 3 : i32
-  %many = arith.constant 9 : i32
+  %many = arith.constant 33 : i32
   %total = scf.for %i = %first to %many step %step iter_args(%sum = %start) -> !ints : i32 {
     %from = tile.addptr %at, %sum : !ptrs, !ints
     %x = tile.load %from : !ptrs -> !ints

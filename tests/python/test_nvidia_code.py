@@ -64,3 +64,36 @@ def test_sixteen_waves_keep_their_registers():
 
 def test_the_math_library_makes_no_calls():
     assert not re.search(r"(div|sqrt|rcp)\.rn\.f32", compiled("atan").text("asm"))
+
+
+ROW = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def row(x, out, N: tl.constexpr, BLOCK: tl.constexpr, ATOMIC: tl.constexpr = False):
+    i = tl.arange(0, BLOCK)
+    value = tl.load(x + i, mask=i < N, other=0.0).to(tl.float32)
+    if ATOMIC:
+        tl.atomic_add(out + i, value, sem="relaxed")
+    else:
+        tl.store(out, tl.sum(tl.where(i < N, tl.exp2(value), 0.0)))
+"""
+
+
+def row(signature, warps):
+    return nereid.parse(ROW).row.compile(f"*fp16:16, *fp32:16, {signature}", "sm_90a", num_warps=warps)
+
+
+def test_registers_past_a_constant_length_cost_nothing():
+    code = row("768, 1024", 1).text("asm")
+    assert (code.count("ld.global"), code.count("ex2."), code.count("selp")) == (3, 24, 0)
+
+
+@pytest.mark.parametrize("warps, shuffles", [(8, 5), (32, 8)])
+def test_the_lanes_share_the_sums_of_many_waves(warps, shuffles):
+    assert row("8192, 8192", warps).text("asm").count("shfl.sync.bfly") == shuffles
+
+
+def test_the_lanes_of_an_atomic_are_neighbours_in_memory():
+    assert re.search(r"tile.atomic.*lanes = \[4, 8, 16, 32, 64\]", row("1024, 1024, True", 1).text("wave"))

@@ -244,7 +244,17 @@ Scalars Batch::extremum(intrinsic::ID id) {
 }
 
 Scalars Batch::comparison(llvm::CmpInst::Predicate predicate) {
-  return each([&](ArrayRef<Value *> x) { return builder.CreateCmp(predicate, x[0], x[1]); });
+  return each([&](ArrayRef<Value *> x) -> Value * {
+    // A constant length settles the mask for whole registers, whose work then folds away.
+    if (auto *bound = llvm::dyn_cast<llvm::ConstantInt>(x[1])) {
+      llvm::KnownBits known =
+          llvm::computeKnownBits(x[0], builder.GetInsertBlock()->getDataLayout());
+      if (std::optional<bool> truth = llvm::ICmpInst::compare(
+              known, llvm::KnownBits::makeConstant(bound->getValue()), predicate))
+        return builder.getInt1(*truth);
+    }
+    return builder.CreateCmp(predicate, x[0], x[1]);
+  });
 }
 
 std::optional<Scalars> Batch::floatOp() {
