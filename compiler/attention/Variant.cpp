@@ -12,6 +12,7 @@ namespace {
 
 using frontend::SignatureEntry;
 
+constexpr const char *kSourceName = "<attention>";
 constexpr std::string_view kSource =
 #include <compiler/attention/Kernels.inc>
     ;
@@ -152,7 +153,15 @@ Result<Attention> compose(std::span<const Module> parts) {
         options = hook->dispatcher()->unit.options;
   options.defines.clear();
   options.includeDirs.clear();
-  Result<Module> library = Module::parse(std::string(kSource), "<attention>", std::move(options));
+  // What a variant's author cannot change is no warning.
+  if (options.onCompile)
+    options.onCompile = [listener = options.onCompile](CompileEvent event) {
+      for (SourceRemark &remark : event.remarks)
+        if (remark.kind == SourceRemark::Kind::Warning && remark.file == kSourceName)
+          remark.kind = SourceRemark::Kind::Missed;
+      listener(event);
+    };
+  Result<Module> library = Module::parse(std::string(kSource), kSourceName, std::move(options));
   if (!library)
     return library.error();
   return Attention(std::make_shared<SourceEngine>(std::move(*library), std::move(found)));

@@ -209,7 +209,7 @@ private:
           {lists, states, side(down), side(across), batch, heads, extras, kInspectors, rows,
            columns, byKeys, engine.hooks});
     }
-    add("plan", {programs}, 1,
+    add("plan", {programs}, kStreamingWaves,
         {lists, states, side(down), side(across), batch, heads, extras, rows, columns, byKeys,
          engine.hooks});
     return lists;

@@ -9,6 +9,7 @@ beforehand and is not timed; Nereid derives its own inside every timed call.
 
 import argparse
 import contextlib
+import itertools
 import json
 import multiprocessing
 import os
@@ -158,16 +159,27 @@ def work(name, size, lengths, deadline, ready, turn, results):
 
 def ratio(rows, key, rival):
     pairs = [(row["ms"][f"{key}/{rival}"], row["ms"][f"{key}/nereid"]) for row in rows if f"{key}/{rival}" in row["ms"]]
-    return f"{statistics.geometric_mean(theirs / mine for theirs, mine in pairs):.2f}" if pairs else "-"
+    return f"{statistics.geometric_mean(theirs / mine for theirs, mine in pairs):.2f}" if pairs else ""
 
 
 def report(rows):
-    timed = [row for row in rows if "variant" in row]
-    print("Nereid's speed over its rival's: forward and backward against FlexAttention, then cuDNN")
-    for name, size in [*sorted({(row["variant"], row["size"]) for row in timed}), ("all", "")]:
-        chosen = [row for row in timed if name == "all" or (row["variant"], row["size"]) == (name, size)]
-        print(f"{name:16}{size:4}", *(ratio(chosen, key, rival) for rival in ("flex", "cudnn")
-                                      for key in ("forward", "backward")))
+    """In Markdown. A ratio is the rival's time over Nereid's."""
+    timed = sorted((row for row in rows if "variant" in row), key=lambda row: row["length"])
+    lengths = sorted({row["length"] for row in timed})
+    columns = [(key, rival) for rival in ("flex", "cudnn") for key in ("forward", "backward")]
+    print(f"| Variant | Head size | Forward, ms | Backward, ms | {' | '.join(map(' against '.join, columns))} |")
+    print(f"Each cell has the lengths {lengths}")
+    for name, size in itertools.product(VARIANTS, (64, 128)):
+        chosen = [row for row in timed if (row["variant"], row["size"]) == (name, size)]
+        times = (" / ".join(f"{row['ms'][f'{key}/nereid']:.2f}" for row in chosen) for key in ("forward", "backward"))
+        ratios = (" / ".join(filter(None, (ratio([row], *column) for row in chosen))) for column in columns)
+        if chosen:
+            print(f"| {name.replace('_', ' ')} | {size} | {' | '.join([*times, *ratios])} |")
+    print(f"| **Geometric mean** | | | | {' | '.join(f'**{ratio(timed, *column)}**' for column in columns)} |")
+    if fresh := [row for row in timed if row["length"] == lengths[0] and "first/flex" in row]:
+        for who in ("nereid", "flex"):
+            waits = [row[f"first/{who}"] for row in fresh]
+            print(f"First call, {who}: {min(waits):.2f} to {max(waits):.2f} s; geometric mean {statistics.geometric_mean(waits):.2f}")
     for row in rows:
         if "bytes" in row:
             print(row.get("decode", "stream/add"), f"{row['bytes'] / min(row['ms'].values()) / 1e6:.0f} GB/s")

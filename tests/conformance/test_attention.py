@@ -106,6 +106,17 @@ def score(value, batch, head, q_pos, k_pos, extra):
     assert not out[0, 0, blind].any() and not d_q[0, 0, blind].any() and np.isneginf(lse[0, 0, blind]).all()
 
 
+def test_a_weight_that_is_infinite_where_the_mask_hides_it(backend):
+    only_on(backend, "sm_90a", "gfx942")
+    model = Model(variant("""
+def mask(batch, head, q_pos, k_pos, extra):
+    return k_pos <= (q_pos & -1)
+def weight(batch, head, q_pos, k_pos, extra):
+    return 1 / (q_pos - k_pos + 1)
+"""), mask=lambda b, h, i, j: j <= i, weight=lambda b, h, i, j: 1 / (abs(i - j) + 1))
+    check(backend, model, *operands(1, 1, 1, 200, 200, 32, 32))
+
+
 def test_a_huge_stand_in_for_minus_infinity(backend):
     only_on(backend, "sm_90a", "gfx942")
     model = Model(variant("""

@@ -119,6 +119,20 @@ def test_range_analysis_is_exact_for_common_masks(condition, target):
     np.testing.assert_array_equal(survey(300, 333, mine, block=(32, 32), target=target)[0, 0], true_states(seen, 32))
 
 
+@pytest.mark.parametrize("body, reference", [
+    ("return k <= (q | 63)", lambda q, k: k <= q | 63),
+    ("return (q ^ k) < 128", lambda q, k: q ^ k < 128),
+    ("return k <= q * 0.5", lambda q, k: 2 * k <= q),
+    ("return (q - k).to(tl.uint32) < 100", lambda q, k: (k <= q) & (q - k < 100)),
+    ("return k.to(tl.int64) + 2**40 <= q.to(tl.int64) + 2**40", lambda q, k: k <= q),
+    ("seen = k <= q\n    if head == 0:\n        seen &= q - k < 70\n    return seen", lambda q, k: (k <= q) & (q - k < 70)),
+])
+def test_blocks_are_skipped_whatever_the_mask_is_made_of(body, reference):
+    mine = variant(f"def mask(batch, head, q, k, extra):\n    {body}")
+    expected = true_states(reference(*np.ogrid[:300, :333]), 32)
+    np.testing.assert_array_equal(survey(300, 333, mine, block=(32, 32), target="gfx942")[0, 0], expected)
+
+
 def test_a_mask_that_reads_tensors_is_inspected_for_each_batch_entry():
     documents = np.repeat(np.int32([[0, 1, 2], [0, 0, 1]]), [100, 1000, 1100], 1)
     parts = [nereid.load(GALLERY / name) for name in ("causal.py", "document.py")]

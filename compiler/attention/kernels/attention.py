@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language.extra.nereid import bounds, depends_on, gradient
+from triton.language.extra.nereid import bounds, depends_on, gradient, is_boundable
 
 LOG2E = tl.constexpr(1.4426950408889634)
 INFINITY = tl.constexpr(float("inf"))
@@ -77,11 +77,12 @@ def visible(site, row, column, BY_KEYS: tl.constexpr = False):
 
 
 @triton.jit
-def weighted(site, x, q_pos, k_pos):
+def weighted(site, x, q_pos, k_pos, seen=None):
     for function, extra in zip(site.hooks.weight, site.extras):
         if function is not None:
             x *= tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.float32)
-    return x
+    # A hook need not be finite where the mask hides it.
+    return x if seen is None or len(site.hooks.weight) == 0 else tl.where(seen, x, 0.0)
 
 
 @triton.jit
@@ -216,6 +217,16 @@ def estimate(site, top, row_length, column, column_length, ROWS: tl.constexpr, C
     return tl.ravel(always.to(tl.int32) + sometimes.to(tl.int32))
 
 
+@triton.jit
+def inspect(site, top, row_length, column, column_length, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+            BY_KEYS: tl.constexpr):
+    """The state of one block, from all of its elements."""
+    m = positions(top, row_length, ROWS)[:, None]
+    n = positions(column * COLUMNS, column_length, COLUMNS)[None, :]
+    count = tl.sum(visible(site, m, n, BY_KEYS).to(tl.int32))
+    return (count > 0).to(tl.int32) + (count == ROWS * COLUMNS).to(tl.int32)
+
+
 @triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
 def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, SHARES: tl.constexpr,
                  ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_KEYS: tl.constexpr, HOOKS: tl.constexpr):
@@ -231,10 +242,7 @@ def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, S
             block = tl.full((1,), column, tl.int32)
             state = tl.max(estimate(site, row * ROWS, down.length, block, across.length, ROWS, COLUMNS, BY_KEYS))
             if state == EDGE:
-                m = positions(row * ROWS, down.length, ROWS)[:, None]
-                n = positions(column * COLUMNS, across.length, COLUMNS)[None, :]
-                count = tl.sum(visible(site, m, n, BY_KEYS).to(tl.int32))
-                state = (count > 0).to(tl.int32) + (count == ROWS * COLUMNS).to(tl.int32)
+                state = inspect(site, row * ROWS, down.length, column, across.length, ROWS, COLUMNS, BY_KEYS)
             tl.store(slot + column, state)
 
 
@@ -254,6 +262,13 @@ def plan(lists, states, row_side, column_side, batches, heads, extras,
                 column = first + tl.arange(0, SURVEYED)
                 if states is None:
                     state = estimate(site, row * ROWS, down.length, column, across.length, ROWS, COLUMNS, BY_KEYS)
+                    # Intervals say little about branches, floats and bits.
+                    top, left = tl.arange(0, 1)[:, None] + row, column[None, :]
+                    if not is_boundable(visible(site, top, left, BY_KEYS), top, left):
+                        for one in range(first, tl.minimum(first + SURVEYED, end)):
+                            if tl.sum(tl.where(column == one, state, 0)) == EDGE:
+                                state = tl.where(column == one, inspect(site, row * ROWS, down.length, one, across.length,
+                                                                        ROWS, COLUMNS, BY_KEYS), state)
                 else:
                     found = slot_of((states, lists[1], lists[2]), site, row_side, down, row, ROWS)
                     state = tl.load(found + column, mask=column < end).to(tl.int32)
@@ -317,7 +332,7 @@ def absorb(site, state, product, scale, q_pos, k_pos, seen):
         p = power(site, x - new_peak[:, None])
         decay = power(site, peak - new_peak)
         acc, peak, total = acc * decay[:, None], new_peak, total * decay + tl.sum(p, 1)
-    return weighted(site, p, q_pos, k_pos), (acc, peak, total)
+    return weighted(site, p, q_pos, k_pos, seen), (acc, peak, total)
 
 
 @triton.jit
@@ -434,12 +449,12 @@ def differentiate(site, product, d_weights, level, delta, scale, q_pos, k_pos, s
     y = chain(hooks.score, site, x, q_pos, k_pos)
     p = chain(hooks.activation, site, y, q_pos, k_pos) if len(hooks.activation) > 0 else power(site, y - level)
     shown = p if seen is None else tl.where(seen, p, 0.0)
-    d_p = weighted(site, d_weights, q_pos, k_pos)
+    d_p = weighted(site, d_weights, q_pos, k_pos, seen)
     d_x = gradient(p, x, d_p) if len(hooks.activation) > 0 else gradient(y, x, shown * (d_p - delta))
     # A hook may have no finite slope where the mask hides it.
     if seen is not None and len(hooks.score) + len(hooks.activation) > 0:
         d_x = tl.where(seen, d_x, 0.0)
-    return weighted(site, shown, q_pos, k_pos), d_x
+    return weighted(site, shown, q_pos, k_pos, seen), d_x
 
 
 @triton.jit

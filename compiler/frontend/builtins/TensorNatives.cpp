@@ -291,6 +291,7 @@ constexpr NamedNative kNatives[] = {
     {"inline_asm_elementwise", inlineAssembly},
     {"gradient", gradientNative},
     {"bounds", boundsNative},
+    {"is_boundable", boundableNative},
     {"depends_on", dependsNative},
 
 };

@@ -81,6 +81,14 @@ Object boundsNative(Call &call) {
       {call.builder().cast(low, result.type), call.builder().cast(high, result.type)});
 }
 
+Object boundableNative(Call &call) {
+  llvm::SmallVector<mlir::Value> sources;
+  for (const Object &source : call[1].items())
+    if (checkTraceable(call, 1, source) && source.isTensor())
+      sources.push_back(source.tensor().value);
+  return Object::ofBool(!call[0].isTensor() || isBoundable(call[0].tensor().value, sources));
+}
+
 Object dependsNative(Call &call) {
   auto depends = call.flag(2) ? dependsThroughMemory : dependsOn;
   return Object::ofBool(checkTraceable(call, 1, call[1]) && call[0].isTensor() &&

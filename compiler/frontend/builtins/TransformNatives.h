@@ -7,6 +7,7 @@ namespace nereid::frontend {
 
 Object gradientNative(Call &call);
 Object boundsNative(Call &call);
+Object boundableNative(Call &call);
 Object dependsNative(Call &call);
 
 } // namespace nereid::frontend

@@ -137,9 +137,10 @@ private:
     if (isa<arith::DivUIOp, arith::RemUIOp, arith::ShRUIOp, arith::MinUIOp, arith::MaxUIOp>(op))
       holds = both(isNatural(a), isNatural(b));
     // The bounds themselves must not overflow.
+    int64_t limit = isa<arith::MulIOp, arith::ShLIOp>(op) ? INT32_MAX : INT64_MAX / 2;
     if (widthOf(op->getResult(0)) > 32)
       for (const Interval &operand : operands)
-        holds = both(holds, within(operand.low, operand.high, INT32_MIN, INT32_MAX));
+        holds = both(holds, within(operand.low, operand.high, -limit, limit));
     std::optional<Estimate> found = arithmetic(op, a, b);
     if (found)
       found->holds = both(found->holds, holds);
@@ -228,7 +229,24 @@ private:
   DenseMap<Value, Interval> known;
 };
 
+bool hasCloseRule(Operation *op) {
+  using namespace arith;
+  if (auto compare = dyn_cast<CmpIOp>(op))
+    return compare.getPredicate() < CmpIPredicate::ult;
+  if (auto math = dyn_cast<tile::MathOp>(op))
+    return math.getFunction() == "abs" && widthOf(op->getResult(0)) > 0;
+  if (isa<AndIOp, OrIOp, XOrIOp>(op))
+    return widthOf(op->getResult(0)) == 1;
+  return isa<tile::SplatOp, tile::BroadcastOp, tile::HintOp, tile::ReshapeOp, tile::PermuteOp,
+             SelectOp, ExtSIOp, ExtUIOp, TruncIOp, AddIOp, SubIOp, MulIOp, MinSIOp, MaxSIOp, ShLIOp,
+             ShRSIOp, DivSIOp, RemSIOp>(op);
+}
+
 } // namespace
+
+bool isBoundable(Value result, ArrayRef<Value> sources) {
+  return llvm::all_of(opsBetween(sources, result), hasCloseRule);
+}
 
 std::pair<Tensor, Tensor> bound(TensorBuilder &builder, Tensor result, ArrayRef<Extent> extents) {
   Bounder bounder(builder);

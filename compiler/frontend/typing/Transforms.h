@@ -34,6 +34,9 @@ struct Extent {
 std::pair<Tensor, Tensor> bound(TensorBuilder &builder, Tensor result,
                                 llvm::ArrayRef<Extent> extents);
 
+/// Whether each op between the sources and `result` has a rule that keeps narrow bounds narrow.
+bool isBoundable(mlir::Value result, llvm::ArrayRef<mlir::Value> sources);
+
 /// Calls `visit` on what an op reads: its operands, and those of the ops in its regions.
 void forEachInput(mlir::Operation *op, llvm::function_ref<void(mlir::Value)> visit);
 
