@@ -20,7 +20,6 @@ constexpr unsigned kStreamingWaves = 4;
 constexpr int64_t kResidentPrograms = 4;
 /// Programs that inspect one row of blocks together.
 constexpr int64_t kInspectors = 8;
-constexpr int64_t kMergedSplits = 16;
 
 int64_t roundUp(int64_t number, int64_t unit) { return cdiv(number, unit) * unit; }
 bool isEmpty(const Tensor &tensor) { return std::ranges::min(tensor.shape) == 0; }
@@ -98,10 +97,11 @@ public:
         {tensor(given.q), tensor(given.k), tensor(given.v), out, logSumExp, cache, parts, group,
          tokens, splits, scale, extras, sizes.key, sizes.value, page, tiling.queries, tiling.keys,
          engine.hooks});
+    // Merging is all latency, so it takes many splits in one round of loads.
     if (splits > 1)
-      add("merge_splits", {keyHeads, group * tokens, batch}, 1,
-          {out, logSumExp, cache, parts, group, tokens, splits, extras, sizes.value, kMergedSplits,
-           engine.hooks});
+      add("merge_splits", {keyHeads, group * tokens, batch}, 2 * kStreamingWaves,
+          {out, logSumExp, cache, parts, group, tokens, splits, extras, sizes.value,
+           2 * streamedRows(sizes.value), engine.hooks});
   }
 
   void operator()(const Survey &task) {

@@ -212,7 +212,7 @@ def test_decoding(backend, splits):
 def test_decoding_several_tokens_with_hooks(backend, name):
     only_on(backend, "sm_90a", "gfx942")
     model = gallery_model(name, 2, 8, 100 if name == "sliding_window" else 400, 48)
-    check_decoding(backend, model, [400, 37], tokens=5, page=12, size=48, splits=18)
+    check_decoding(backend, model, [400, 37], tokens=5, page=12, size=48, splits=130)
 
 
 def test_an_fp8_cache(backend):
