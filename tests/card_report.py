@@ -14,6 +14,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,6 +22,7 @@ import nereid
 
 TESTS = Path(__file__).parent
 LIMIT_SECONDS = 1800
+SUITES_AT_ONCE = 3
 
 
 def execute(*words: object) -> str:
@@ -40,10 +42,13 @@ def code(text: str) -> str:
 
 
 def conformance(scratch: Path) -> tuple[list[str], bool]:
-    lines, passed = ["## Conformance", ""], True
-    for file in sorted((TESTS / "conformance").glob("test_*.py")):
+    def run(file: Path) -> tuple[Path, Path, str]:
         results = scratch / f"{file.stem}.xml"
-        summary = execute("-m", "pytest", "-q", file, "--on", "gpu", f"--junitxml={results}")
+        return file, results, execute("-m", "pytest", "-q", file, "--on", "gpu", f"--junitxml={results}",
+                                      f"--basetemp={scratch / file.stem}")
+
+    lines, passed = ["## Conformance", ""], True
+    for file, results, summary in ThreadPoolExecutor(SUITES_AT_ONCE).map(run, sorted(TESTS.glob("conformance/test_*.py"))):
         print(file.name, summary, flush=True)
         lines.append(f"- {file.name}: {code(summary)}")
         cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []

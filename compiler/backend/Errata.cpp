@@ -36,12 +36,43 @@ void hideNegations(Function &function) {
   }
 }
 
+bool isNarrowNegativeZero(Value *value) {
+  auto *constant = dyn_cast_or_null<Constant>(value);
+  return constant && constant->getType()->getPrimitiveSizeInBits() == 16 &&
+         constant->isMinSignedValue();
+}
+
+/// Driver 580 crashes, and ptxas 13.1 gives up, on arithmetic with a pair of 16-bit floats of which
+/// one is a variable and the other the constant -0. A half-precision `cumsum` starts from that.
+void hideNegativeZeros(Function &function) {
+  Value *zero = nullptr;
+  for (Instruction &instruction : instructions(function)) {
+    auto *insert = dyn_cast<InsertElementInst>(&instruction);
+    if (!insert)
+      continue;
+    IRBuilder<> builder(insert);
+    auto hidden = [&] {
+      zero = zero ? zero : opaqueZero(function);
+      Value *bits = builder.CreateTrunc(builder.CreateOr(zero, 0x8000), builder.getInt16Ty());
+      return builder.CreateBitCast(bits, insert->getType()->getElementType());
+    };
+    if (isNarrowNegativeZero(insert->getOperand(1)))
+      insert->setOperand(1, hidden());
+    auto *start = dyn_cast<Constant>(insert->getOperand(0));
+    for (unsigned i = 0; start && start->getAggregateElement(i); ++i)
+      if (isNarrowNegativeZero(start->getAggregateElement(i)))
+        insert->setOperand(0, builder.CreateInsertElement(insert->getOperand(0), hidden(), i));
+  }
+}
+
 } // namespace
 
 void avoidErrata(Module &module, const Target &target) {
   if (target.isNvidia())
-    for (Function &function : module)
+    for (Function &function : module) {
       hideNegations(function);
+      hideNegativeZeros(function);
+    }
 }
 
 } // namespace nereid::backend

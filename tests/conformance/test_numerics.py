@@ -221,3 +221,12 @@ def test_counting_bits(evaluate, dtype):
     assert evaluate("libdevice.popc(x)", x).tolist() == [bin(value).count("1") for value in unsigned]
     assert evaluate("libdevice.clz(x)", x).tolist() == [width - value.bit_length() for value in unsigned]
     assert evaluate("libdevice.ffs(x)", x).tolist() == [(value & -value).bit_length() for value in unsigned]
+
+
+@beyond_triton
+@pytest.mark.parametrize("dtype", [f16, bf16])
+def test_a_constant_negative_zero_beside_a_variable(evaluate, dtype):
+    x = (np.arange(BLOCK) % 5 - 2).astype(dtype)
+    factor = np.where(np.arange(BLOCK) % 2 == 0, x.astype(f64), -0.0)
+    assert_same_values(evaluate("x * tl.where(i % 2 == 0, y, -0.0)", x), x.astype(f64) * factor)
+    assert_array_equal(evaluate("tl.cumsum(x, 0, dtype=x.dtype)", x).astype(f64), x.astype(f64).cumsum())

@@ -97,3 +97,26 @@ def test_the_lanes_share_the_sums_of_many_waves(warps, shuffles):
 
 def test_the_lanes_of_an_atomic_are_neighbours_in_memory():
     assert re.search(r"tile.atomic.*lanes = \[4, 8, 16, 32, 64\]", row("1024, 1024, True", 1).text("wave"))
+
+
+HALVES = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def halves(x, out, SCAN: tl.constexpr):
+    i = tl.arange(0, 512)
+    value = tl.load(x + i)
+    if SCAN:
+        tl.store(out + i, tl.cumsum(value, 0, dtype=value.dtype))
+    else:
+        tl.store(out + i, value * tl.where(i % 2 == 0, value, -0.0))
+"""
+
+
+@pytest.mark.parametrize("dtype, scan", [("fp16", True), ("bf16", True), ("fp16", False)])
+def test_no_pair_holds_a_constant_negative_zero_which_crashes_the_driver(dtype, scan):
+    code = nereid.parse(HALVES).halves.compile(f"*{dtype}:16, *{dtype}:16, {scan}", "sm_90a").text("asm")
+    pairs = "".join(re.findall(r"mov\.b32\s+%r\d+, (\{.*\})", code))
+    zeros = re.findall(r"mov\.b16\s+(%rs\d+), (?:0x8000|-32768);", code)
+    assert "nctaid" in code and not set(zeros) & set(re.findall(r"%rs\d+", pairs))
