@@ -207,7 +207,8 @@ void NvidiaIsa::storeMatrices(Value *address, llvm::ArrayRef<Value *> words, boo
 }
 
 void NvidiaIsa::copyAsync(Value *shared, const GlobalAddress &source, unsigned bytes) {
-  // Only copies of 16 bytes may bypass L1.
+  // Only copies of 16 bytes may bypass L1. An eviction policy is left out, since ptxas 13.1 to 13.3
+  // can turn such a copy into an illegal instruction.
   Ptx copy(builder, bytes == 16 ? "cp.async.cg.shared.global" : "cp.async.ca.shared.global");
   copy.address(shared)
       .address(variablePart(builder, source), source.constant)
