@@ -28,7 +28,7 @@ from launches import Launch, intercept, intercept_inductor, relative_to_packages
 from replay import replay
 from workloads import workloads
 
-LAUNCH_SECONDS = 40
+LAUNCH_SECONDS = 180  # both compilers together can take a minute on a busy host
 ATTEMPTS = 4
 
 
@@ -57,7 +57,7 @@ class Worker:
         key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:12]
         if claim(key):
             scalars = {name: value for name, value in launch.values.items() if isinstance(value, int | float)}
-            self.write(key=key, status="crashed", grid=launch.grid, scalars=scalars,
+            self.write(key=key, status="crashed or timed out", grid=launch.grid, scalars=scalars,
                        source=None if file else launch.path.read_text(), **facts)
             signal.alarm(LAUNCH_SECONDS)
             self.write(key=key, **replay(launch, SCRATCH / "timing"))
