@@ -172,7 +172,7 @@ uint32_t offsetOf(ArrayRef<uint32_t> offsets, uint32_t index) {
 SharedOffsets panelOffsets(uint32_t innerMask, uint32_t outerMask, unsigned elementBytes) {
   BitList inner = bitsOf(innerMask);
   size_t width = std::min<size_t>(inner.size(), llvm::Log2_32(kPanelBytes / elementBytes));
-  BitList order(ArrayRef(inner).take_front(width));
+  BitList order(inner.begin(), inner.begin() + width);
   llvm::append_range(order, bitsOf(outerMask));
   llvm::append_range(order, ArrayRef(inner).drop_front(width));
 

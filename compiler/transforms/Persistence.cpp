@@ -46,7 +46,7 @@ Lengths lengthsOf(tile::KernelOp kernel) {
       unsigned trend =
           trendOf(loop.getUpperBound(), axis) | reversed(trendOf(loop.getLowerBound(), axis));
       lengths.differ[axis] |= trend != Flat;
-      clear |= trend == Varies ? Flat : trend;
+      clear |= trend == Varies ? 0 : trend;
     });
     kernel.walk([&](scf::IfOp branch) {
       lengths.differ[axis] |=

@@ -352,7 +352,7 @@ scf::ForOp prefetch(scf::ForOp loop, unsigned &spare, KernelContext &context) {
   RunAhead::State state = ahead.initial(builder);
   llvm::append_range(state, ahead.step(builder, state, loads));
   state = ahead.carry(state);
-  SmallVector<Value> current(ArrayRef(state).take_back(loads.size()));
+  auto current = llvm::to_vector(ArrayRef(state).take_back(loads.size()));
   state.pop_back_n(loads.size());
 
   builder.setInsertionPointToStart(ahead.loop.getBody());
