@@ -36,3 +36,15 @@ def uneven(a, b, lengths, out, AXIS: tl.constexpr):
         at = (step * 64 + i)[:, None] * 64 + i[None, :]
         total = tl.dot(tl.load(a + at), tl.load(b + at), total)
     tl.atomic_add(out + place * 64 + i, tl.sum(total, 1) + place + 1, sem="relaxed")
+
+
+@triton.jit
+def small_beside_large(a, b, out):
+    """Only some lanes of one wave copy `b`, whose rows each hold two rows of four-bit numbers."""
+    m, k, n = tl.arange(0, 128)[:, None], tl.arange(0, 16), tl.arange(0, 32)[None, :]
+    total = tl.zeros((128, 32), tl.float32)
+    for step in range(5):
+        left = tl.load(a + m * 80 + step * 16 + k[None, :])
+        right = tl.load(b + (step * 16 + k[:, None]) // 2 * 32 + n).to(tl.int32) >> (k[:, None] % 2 * 4) & 15
+        total = tl.dot(left, right.to(tl.float16), total)
+    tl.store(out + m * 32 + n, total)

@@ -21,6 +21,14 @@ def test_a_loop_of_products_over_either_memory_order(run, dtype, m, n, bk, num_w
     assert_array_equal(out, a.astype(np.float64) @ b.astype(np.float64))
 
 
+def test_a_tile_that_few_threads_copy_arrives_in_time(run):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-3, 4, (128, 80)).astype(np.float16), rng.integers(0, 256, (40, 32), np.uint8)
+    out = np.zeros((128, 32), np.float32)
+    run("staging_kernels:small_beside_large", a, b, out, num_warps=8, num_stages=3)
+    assert_array_equal(out, a.astype(float) @ np.stack([b & 15, b >> 4], 1).reshape(80, 32))
+
+
 @pytest.mark.parametrize("grid", [(300, 1), (19, 15)])
 def test_every_program_of_a_large_grid_runs_once(run, grid):
     seen = np.zeros((grid[1], grid[0], 16), np.float32)

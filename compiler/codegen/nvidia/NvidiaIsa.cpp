@@ -219,12 +219,14 @@ void NvidiaIsa::copyAsync(Value *shared, const GlobalAddress &source, unsigned b
   copy.emit();
 }
 
+// Groups are counted for a whole wave, so LLVM must not copy this into the arms of a branch.
 void NvidiaIsa::commitCopies() {
-  builder.CreateIntrinsic(intrinsic::nvvm_cp_async_commit_group, {});
+  builder.CreateIntrinsic(intrinsic::nvvm_cp_async_commit_group, {})->setConvergent();
 }
 
 void NvidiaIsa::waitCopies(unsigned pending) {
-  builder.CreateIntrinsic(intrinsic::nvvm_cp_async_wait_group, {builder.getInt32(pending)});
+  builder.CreateIntrinsic(intrinsic::nvvm_cp_async_wait_group, {builder.getInt32(pending)})
+      ->setConvergent();
 }
 
 } // namespace nereid::codegen
