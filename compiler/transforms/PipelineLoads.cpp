@@ -102,7 +102,6 @@ public:
 
   /// Makes the loop carry `inits` too, and gives the new block arguments.
   SmallVector<Value> carry(ValueRange inits) {
-    // The block arguments are made anew, and the ops keep their identity.
     loop = addCarried(loop, inits);
     return llvm::to_vector_of<Value>(loop.getRegionIterArgs().take_back(inits.size()));
   }

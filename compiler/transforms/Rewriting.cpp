@@ -47,12 +47,21 @@ Value reshapeTo(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
 }
 
 scf::ForOp addCarried(scf::ForOp loop, ValueRange inits) {
-  IRRewriter rewriter(loop.getContext());
-  auto unchanged = [](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {
-    return SmallVector<Value>(carried.begin(), carried.end());
-  };
-  return cast<scf::ForOp>(
-      loop.replaceWithAdditionalYields(rewriter, inits, false, unchanged)->getOperation());
+  // MLIR's own helper makes the block arguments anew, which leaves the caller's copies dangling.
+  OpBuilder builder(loop);
+  SmallVector<Value> all(loop.getInitArgs());
+  llvm::append_range(all, inits);
+  auto wider = scf::ForOp::create(builder, loop.getLoc(), loop.getLowerBound(),
+                                  loop.getUpperBound(), loop.getStep(), all);
+  wider->setAttrs(loop->getAttrs());
+  wider.getRegion().takeBody(loop.getRegion());
+  Operation *yield = wider.getBody()->getTerminator();
+  for (Value init : inits)
+    yield->insertOperands(yield->getNumOperands(),
+                          wider.getBody()->addArgument(init.getType(), init.getLoc()));
+  loop->replaceAllUsesWith(wider.getResults().drop_back(inits.size()));
+  loop.erase();
+  return wider;
 }
 
 SmallVector<scf::ForOp> loopsOf(Operation *scope) { return collectOps<scf::ForOp>(scope); }

@@ -18,6 +18,7 @@ mlir::Value splatSource(mlir::Value value);
 mlir::Value reshapeTo(mlir::OpBuilder &builder, mlir::Value value, llvm::ArrayRef<int64_t> shape);
 
 /// Replaces a loop by one that also carries `inits`. They are yielded unchanged at first.
+/// The ops and the arguments of its body stay valid.
 mlir::scf::ForOp addCarried(mlir::scf::ForOp loop, mlir::ValueRange inits);
 
 /// The loops of a scope, inner ones first.

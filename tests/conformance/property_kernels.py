@@ -40,3 +40,16 @@ def band_sums(x_ptr, out_ptr, width, HEIGHT: tl.constexpr):
         row = start + tl.arange(0, 8)[None, :]
         total += tl.load(x_ptr + at % width + (at // width * HEIGHT + row) * width, mask=row < HEIGHT, other=0.0)
     tl.store(out_ptr + at, tl.sum(total, 1)[:, None])
+
+
+@triton.jit
+def growing_steps(x_ptr, out_ptr, count, decay):
+    """The steps of a pointer, of an index and of a running sum are the loop's own variables."""
+    i = tl.arange(0, 512)
+    pointers, index, step, total = x_ptr + i, i, 1, 0.0
+    for turn in range(count):
+        total = total * decay + tl.sum(tl.load(pointers) + tl.load(x_ptr + index))
+        pointers += turn
+        index += step
+        step, decay = step * 2, decay - 0.25
+    tl.store(out_ptr, total)

@@ -227,3 +227,12 @@ def test_sums_over_short_and_long_loops(run, rng, height):
     x, out = filled(rng, dense(64, height, 3)), dense(64, 3)
     run("property_kernels:band_sums", x, out, 3, HEIGHT=height, grid=(3,))
     assert_holds(out, wide(x).sum(1))
+
+
+def test_steps_that_the_loop_carries(run, rng):
+    x, out = rng.integers(-4, 5, 600).astype(np.float32), np.zeros(1, np.float32)
+    run("property_kernels:growing_steps", x, out, 5, 1.5, num_warps=2)
+    total = 0.0
+    for turn in range(5):
+        total = total * (1.5 - turn / 4) + x[sum(range(turn)):][:512].sum() + x[2**turn - 1:][:512].sum()
+    assert out[0] == total
