@@ -14,7 +14,7 @@
 extern "C" {
 #endif
 
-// NOLINTBEGIN(performance-enum-size)
+// NOLINTBEGIN(performance-enum-size): before C23, an enum cannot name its underlying type.
 
 typedef enum nereid_status {
   NEREID_SUCCESS,
