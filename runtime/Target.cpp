@@ -8,9 +8,10 @@ namespace nereid {
 namespace {
 
 constexpr uint32_t kKiB = 1024;
-constexpr uint32_t kAmpere = AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduce | DefaultTf32;
+constexpr uint32_t kAmpere =
+    AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduce | DefaultTf32 | FullBarrier;
 constexpr uint32_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
-constexpr uint32_t kCdna = BufferAccess | PackedFloat | MatrixRegisters;
+constexpr uint32_t kCdna = BufferAccess | PackedFloat | MatrixRegisters | FastDoubles;
 constexpr uint32_t kCdna4 =
     kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;
 constexpr uint32_t kRdna = BufferAccess | RowXorMask;
@@ -22,13 +23,13 @@ using enum Fp8Encoding;
 // clang-format off
 constexpr Target kTargets[] = {
   // name     vendor  matrix  fp8   wave shared      per unit    banks regs per unit    waves dies PTX
-  {"sm_80",   Nvidia, Ampere, None, 32,  163 * kKiB, 164 * kKiB, 32,   255, 64 * kKiB,  64,   1,   80, kAmpere},
+  {"sm_80",   Nvidia, Ampere, None, 32,  163 * kKiB, 164 * kKiB, 32,   255, 64 * kKiB,  64,   1,   80, kAmpere | FastDoubles},
   {"sm_86",   Nvidia, Ampere, None, 32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   80, kAmpere},
-  {"sm_89",   Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   84, kAmpere},
-  {"sm_90a",  Nvidia, Hopper, Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   84, kSm90 | BulkCopy},
-  {"sm_100",  Nvidia, Ada,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   87, kSm90},
+  {"sm_89",   Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   84, kAmpere | ShortFp8Sums},
+  {"sm_90a",  Nvidia, Hopper, Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   84, kSm90 | BulkCopy | ShortFp8Sums | FastDoubles},
+  {"sm_100",  Nvidia, Ada,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   1,   87, kSm90 | FastDoubles},
   {"sm_120",  Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   1,   87, kSm90},
-  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   1,   0,  kCdna},
+  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   1,   0,  kCdna | FlushingProducts},
   {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   8,   0,  kCdna | DefaultTf32},
   {"gfx950",  Amd,    Cdna4,  Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512, 128 * kKiB, 32,   8,   0,  kCdna4},
   {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},

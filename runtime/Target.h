@@ -18,23 +18,27 @@ enum class MatrixFamily : uint8_t { Ampere, Ada, Hopper, Cdna2, Cdna3, Cdna4, Rd
 enum class Fp8Encoding : uint8_t { None, Ocp, Fnuz };
 
 enum Feature : uint32_t {
-  AsyncCopy = 1U << 0,        ///< `cp.async`.
-  MatrixLoad = 1U << 1,       ///< `ldmatrix`.
-  MatrixStore = 1U << 2,      ///< `stmatrix`.
-  BulkCopy = 1U << 3,         ///< TMA, `mbarrier` transactions and `setmaxnreg`.
-  PackedBf16Cast = 1U << 4,   ///< One instruction rounds two floats to bfloat16.
-  Bf16Arithmetic = 1U << 5,   ///< bfloat16 add and multiply.
-  VectorAtomics = 1U << 6,    ///< Float atomics on up to 16 bytes.
-  WaveReduce = 1U << 7,       ///< `redux.sync` on integers.
-  DefaultTf32 = 1U << 8,      ///< A float32 dot means TF32 unless the source says otherwise.
-  BufferAccess = 1U << 9,     ///< Loads and stores through a buffer resource.
-  DirectToShared = 1U << 10,  ///< Loads of 16 bytes a lane that land in LDS.
-  TransposingRead = 1U << 11, ///< `ds_read_tr`.
-  PermlaneSwap = 1U << 12,    ///< `permlane16_swap` and `permlane32_swap`.
-  RowXorMask = 1U << 13,      ///< DPP `row_xmask` and `permlanex16`.
-  DependentLaunch = 1U << 14, ///< `griddepcontrol`.
-  PackedFloat = 1U << 15,     ///< One instruction adds or multiplies two pairs of floats.
-  MatrixRegisters = 1U << 16, ///< Half of the registers serve only matrix instructions and memory.
+  AsyncCopy = 1U << 0,         ///< `cp.async`.
+  MatrixLoad = 1U << 1,        ///< `ldmatrix`.
+  MatrixStore = 1U << 2,       ///< `stmatrix`.
+  BulkCopy = 1U << 3,          ///< TMA, `mbarrier` transactions and `setmaxnreg`.
+  PackedBf16Cast = 1U << 4,    ///< One instruction rounds two floats to bfloat16.
+  Bf16Arithmetic = 1U << 5,    ///< bfloat16 add and multiply.
+  VectorAtomics = 1U << 6,     ///< Float atomics on up to 16 bytes.
+  WaveReduce = 1U << 7,        ///< `redux.sync` on integers.
+  DefaultTf32 = 1U << 8,       ///< A float32 dot means TF32 unless the source says otherwise.
+  BufferAccess = 1U << 9,      ///< Loads and stores through a buffer resource.
+  DirectToShared = 1U << 10,   ///< Loads of 16 bytes a lane that land in LDS.
+  TransposingRead = 1U << 11,  ///< `ds_read_tr`.
+  PermlaneSwap = 1U << 12,     ///< `permlane16_swap` and `permlane32_swap`.
+  RowXorMask = 1U << 13,       ///< DPP `row_xmask` and `permlanex16`.
+  DependentLaunch = 1U << 14,  ///< `griddepcontrol`.
+  PackedFloat = 1U << 15,      ///< One instruction adds or multiplies two pairs of floats.
+  MatrixRegisters = 1U << 16,  ///< Half of the registers serve only matrix instructions and memory.
+  ShortFp8Sums = 1U << 17,     ///< Products of fp8 accumulate with about 14 bits of precision.
+  FlushingProducts = 1U << 18, ///< Products of 16-bit floats take subnormal operands for zero.
+  FastDoubles = 1U << 19,      ///< Float64 runs at half the rate of float32 or better.
+  FullBarrier = 1U << 20,      ///< Every barrier orders global memory too, at no extra cost.
 };
 
 struct Target {

@@ -18,8 +18,10 @@ namespace {
 /// Whether masked lanes of an access need only read zero or write nothing.
 bool mayUseLimit(mlir::Operation *op) {
   auto load = llvm::dyn_cast<tile::LoadOp>(op);
+  if (auto store = llvm::dyn_cast<tile::StoreOp>(op))
+    return store.getCache() != tile::CacheHint::WriteThrough;
   return load ? !load.getIsVolatile() && isZeroFill(load.getOther())
-              : llvm::isa<tile::StoreOp, wave::CopyAsyncOp>(op);
+              : llvm::isa<wave::CopyAsyncOp>(op);
 }
 
 llvm::ConstantRange rangeOf(llvm::Value *count) {
@@ -250,8 +252,9 @@ void copyDirectly(Emitter &emitter, wave::CopyAsyncOp op, const Layout &layout) 
     uint32_t index = own.indexOf(number);
     Access access(emitter, op, layout, layout.bits,
                   builder.CreateXor(partner, offsetOf(exchanges, index)));
-    emitter.amd().copyToShared(emitter.offsetBy(start, offsetOf(places, index)),
-                               access.address(number));
+    GlobalAddress source = access.address(number);
+    source.cache = op.getCache();
+    emitter.amd().copyToShared(emitter.offsetBy(start, offsetOf(places, index)), source);
   }
 }
 

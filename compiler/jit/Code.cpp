@@ -65,13 +65,13 @@ std::vector<const SignatureEntry *> functionsOf(const Request &request) {
 }
 
 std::string describe(const Request &request) {
-  const auto &[target, numWarps, numStages, maxRegisters, speculate, reassociate, keepText,
-               keepBitcode] = request.options;
+  const auto &[target, numWarps, numStages, maxRegisters, speculate, reassociate, fuse, optimize,
+               cooperative, keepText, keepBitcode] = request.options;
   std::string text;
   llvm::raw_string_ostream(text) << request.kernel << '(' << request.signature.str() << ")\n"
                                  << target->name << ' ' << numWarps << ' ' << numStages << ' '
-                                 << maxRegisters << ' ' << speculate << reassociate << keepText
-                                 << keepBitcode << '\n';
+                                 << maxRegisters << ' ' << speculate << reassociate << fuse
+                                 << optimize << cooperative << keepText << keepBitcode << '\n';
   return text;
 }
 
@@ -88,11 +88,15 @@ CompileOptions toCompileOptions(const Options &options, const Target &target) {
           .numWarps = withDefaults(options).numWarps,
           .numStages = options.numStages,
           .maxRegisters = options.maxRegisters,
-          .reassociate = options.reassociate};
+          .reassociate = options.reassociate,
+          .fuse = options.fuse,
+          .optimize = options.optimize,
+          .cooperative = options.cooperative};
 }
 
 Options toOptions(const CompileOptions &options) {
-  return {options.numWarps, options.numStages, options.maxRegisters, options.reassociate};
+  return {options.numWarps, options.numStages, options.maxRegisters, options.reassociate,
+          options.fuse,     options.optimize,  options.cooperative};
 }
 
 std::string localKey(const Request &request) {

@@ -24,7 +24,11 @@ std::string describe(const Options &options) {
     text += ", num_stages=" + std::to_string(options.numStages);
   if (options.maxRegisters)
     text += ", maxnreg=" + std::to_string(options.maxRegisters);
-  return options.reassociate ? text : text + ", reassociate=False";
+  text += options.reassociate ? "" : ", reassociate=False";
+  text += options.fuse ? "" : ", enable_fp_fusion=False";
+  text += options.optimize ? "" : ", optimize=False";
+  text += options.cooperative ? ", launch_cooperative_grid=True" : "";
+  return text;
 }
 
 } // namespace
@@ -162,8 +166,9 @@ Result<Variant *> VariantTable::find(Device device, std::span<const Argument> va
                                      const Options &options, Cause cause) {
   Key key;
   appendBytes(key, &device.driver());
-  appendBytes(key, std::array<unsigned, 4>{options.numWarps, options.numStages,
-                                           options.maxRegisters, options.reassociate});
+  appendBytes(key, std::array{options.numWarps, options.numStages, options.maxRegisters});
+  appendBytes(key,
+              std::array{options.reassociate, options.fuse, options.optimize, options.cooperative});
   for (size_t i = 0; i < values.size(); ++i)
     appendSpecialization(key, function.parameters[i], values[i]);
   {

@@ -22,6 +22,9 @@ struct CompileOptions {
   bool speculate = true;
   /// Allows the rewrites that may change how floats round, such as the softmax algebra.
   bool reassociate = true;
+  bool fuse = true;         ///< Allows a multiplication and an addition to become one instruction.
+  bool optimize = true;     ///< False runs only the passes that every kernel needs.
+  bool cooperative = false; ///< All programs are resident at once, so the grid must stay as it is.
   bool keepText = false;    ///< Fills `Compilation::tile`, `wave`, `llvm` and `assembly`.
   bool keepBitcode = false; ///< Fills `Compilation::bitcode`, which the simulator runs.
 };

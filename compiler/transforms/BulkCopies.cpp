@@ -39,6 +39,9 @@ std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
     return decline("the mask is not a rectangle");
   if (auto load = dyn_cast<tile::LoadOp>(access); load && !isZeroFill(load.getOther()))
     return decline("masked elements are not zero");
+  if (auto store = dyn_cast<tile::StoreOp>(access);
+      store && store.getCache() == tile::CacheHint::WriteThrough)
+    return decline("the store must write through");
   if ((unit << Contiguity::of(access).vectorBits) != kVectorBytes)
     return decline("the start, the stride or the row's length may not be a multiple of 16 bytes");
 

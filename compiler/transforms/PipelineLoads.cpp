@@ -165,7 +165,9 @@ struct Ring {
                                     indexBits(load.getType()));
     }
     BitList vector = contiguity.vectorIn(ring.layout);
-    if ((unit << vector.size()) < kMinCopyBytes)
+    // Only whole vectors can be copied past L1.
+    bool bypasses = load.getCache() == tile::CacheHint::BypassL1;
+    if ((unit << vector.size()) < (bypasses ? kVectorBytes : kMinCopyBytes))
       return std::nullopt;
 
     if (wave::WriteOp write = stagingWrite(load)) {
@@ -256,9 +258,9 @@ scf::ForOp copyThroughRings(scf::ForOp loop, KernelContext &context) {
   }
   auto issue = [&](RunAhead::State &state, Value slot) {
     for (auto [ring, early] : llvm::zip(rings, ahead.step(builder, state, loads))) {
-      auto copy =
-          wave::CopyAsyncOp::create(builder, early.getLoc(), early.getPointer(), slotOf(ring, slot),
-                                    early.getMask(), ring.layout.attribute(builder.getContext()));
+      auto copy = wave::CopyAsyncOp::create(
+          builder, early.getLoc(), early.getPointer(), slotOf(ring, slot), early.getMask(),
+          ring.layout.attribute(builder.getContext()), early.getCache());
       Contiguity::of(early).record(copy);
     }
     wave::CommitCopiesOp::create(builder, where);

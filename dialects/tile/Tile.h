@@ -18,6 +18,9 @@ namespace nereid::tile {
 /// On an `scf.for`: the source's `num_stages` for this loop, an integer.
 inline constexpr llvm::StringLiteral kStagesAttr = "tile.stages";
 
+/// On an `arith.select`: the condition is seldom true. It is only a hint.
+inline constexpr llvm::StringLiteral kRareAttr = "tile.rare";
+
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 
 /// The sides of a tile; none for a scalar.

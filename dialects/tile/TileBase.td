@@ -48,7 +48,7 @@ class Tile_Enum<string name, string summary, list<string> names>
 }
 
 def Tile_CacheHint : Tile_Enum<"CacheHint", "how long to keep a line",
-    ["Normal", "BypassL1", "EvictFirst", "EvictLast"]>;
+    ["Normal", "BypassL1", "Streaming", "WriteThrough", "EvictFirst", "EvictLast"]>;
 def Tile_Ordering : Tile_Enum<"Ordering", "memory ordering",
     ["Relaxed", "Acquire", "Release", "AcqRel"]>;
 def Tile_Scope : Tile_Enum<"Scope", "who observes an atomic", ["Program", "Device", "System"]>;

@@ -19,6 +19,8 @@ inline constexpr llvm::StringLiteral kContiguousAttr = "wave.contiguous";
 inline constexpr llvm::StringLiteral kVectorAttr = "wave.vector";
 /// On a `tile.view`: every element is from 0 to 2^31 - 1 bytes past the base.
 inline constexpr llvm::StringLiteral kCompactAttr = "wave.compact";
+/// On a loop: each iteration is another program, so their global accesses are unordered.
+inline constexpr llvm::StringLiteral kProgramsAttr = "wave.programs";
 /// On an op that needs shared memory: where it starts, in bytes.
 inline constexpr llvm::StringLiteral kOffsetAttr = "wave.offset";
 

@@ -71,6 +71,30 @@ def Wave_PartialSumOp : Wave_Op<"partial_sum", [Pure]> {
   let assemblyFormat = "$source `along` $axis attr-dict `:` type($source) `->` type($result)";
 }
 
+def Wave_VoteOp : Wave_Op<"vote", [Pure]> {
+  let summary = "Whether any element that this wave holds is true";
+  let description = [{
+    Unlike every other scalar, the result may differ between waves. So it may only steer a branch
+    round arithmetic, whose arms agree where both apply: `%any = wave.vote %rare : tensor<64xi1, #l>`
+  }];
+  let arguments = (ins RankedTensorOf<[I1]>:$source);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
+// Failed assertions
+
+def Wave_StopOp : Wave_Op<"stop", [Wave_Orders]> {
+  let summary = "Ends the program; no asynchronous copy or product may be in flight";
+  let assemblyFormat = "attr-dict";
+}
+
+def Wave_FailureFlagOp : Wave_Op<"failure_flag", [Pure]> {
+  let summary = "The address of a word that is not zero once any program's assertion has failed";
+  let results = (outs Tile_PointerType:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
 // Shared memory
 
 def Wave_AllocOp : Wave_Op<"alloc"> {
@@ -115,8 +139,10 @@ def Wave_BarrierOp : Wave_Op<"barrier", [Wave_Orders]> {
 }
 
 def Wave_FenceProxyOp : Wave_Op<"fence_proxy", [Wave_Orders]> {
-  let summary = "Shows a thread's shared-memory writes to asynchronous matrix instructions";
-  let assemblyFormat = "attr-dict";
+  let summary = "Orders a thread's accesses before those of the copy engine and of `wgmma`";
+  let description = [{ It covers shared memory, and with `global` all memory. }];
+  let arguments = (ins UnitAttr:$global);
+  let assemblyFormat = "(`global` $global^)? attr-dict";
 }
 
 // Matrix products
@@ -171,7 +197,8 @@ def Wave_KeepOp : Wave_Op<"keep", [Wave_Orders]> {
 def Wave_CopyAsyncOp : Wave_Op<"copy_async", [Wave_Orders]> {
   let summary = "Starts to load a tile into shared memory, with zeros where it is masked";
   let arguments = (ins Tile_Tile:$pointer, Wave_SharedType:$buffer, Optional<Tile_Bools>:$mask,
-                       Wave_LayoutAttr:$layout);
+                       Wave_LayoutAttr:$layout,
+                       DefaultValuedAttr<Tile_CacheHint, "tile::CacheHint::Normal">:$cache);
   let assemblyFormat = [{
     `by` qualified($layout) `from` $pointer `to` $buffer (`if` $mask^)? attr-dict
     `:` type($pointer) `,` qualified(type($buffer)) (`,` type($mask)^)?
@@ -263,6 +290,11 @@ def Wave_StoreBulkOp : Wave_Op<"store_bulk", [Wave_Orders]> {
     $view `,` $value `through` $staging `map` $map attr-dict
     `:` type($view) `,` type($value) `,` qualified(type($staging))
   }];
+}
+
+def Wave_WaitStoresOp : Wave_Op<"wait_stores", [Wave_Orders]> {
+  let summary = "Waits until this wave's bulk stores have reached memory";
+  let assemblyFormat = "attr-dict";
 }
 
 def Wave_BlockIdOp : Wave_Op<"block_id", [Pure]> {

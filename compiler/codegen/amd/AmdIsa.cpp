@@ -224,9 +224,21 @@ void AmdIsa::syncWave() {
   fence(llvm::AtomicOrdering::Acquire, "wavefront", /*global=*/false);
 }
 
-uint32_t AmdIsa::cacheBits(const GlobalAddress &address) const {
-  uint32_t nonTemporal = target.matrix == MatrixFamily::Rdna4 ? 1 : 2;
-  return address.cache == tile::CacheHint::EvictFirst ? nonTemporal : 0;
+/// RDNA4 has a temporal hint and a scope. The others have GLC and SLC, which CDNA3 calls SC0 and
+/// NT.
+uint32_t AmdIsa::cacheBits(tile::CacheHint cache) const {
+  bool hasScopes = target.matrix == MatrixFamily::Rdna4;
+  uint32_t nonTemporal = hasScopes ? 1 : 2, missesL1 = hasScopes ? 2U << 3 : 1;
+  switch (cache) {
+  case tile::CacheHint::BypassL1:
+    return missesL1 | nonTemporal;
+  case tile::CacheHint::Streaming:
+    return hasScopes ? nonTemporal : missesL1 | nonTemporal;
+  case tile::CacheHint::EvictFirst:
+    return nonTemporal;
+  default:
+    return 0;
+  }
 }
 
 /// One select for each term of a conjunction, so that the first terms can leave a loop.
@@ -258,7 +270,7 @@ Scalars AmdIsa::bufferOperands(const GlobalAddress &address) {
   return {resource,
           builder.CreateNUWAdd(maskOffset(address.offset, address.predicate),
                                builder.getInt32(address.constant - scalar)),
-          builder.getInt32(scalar), builder.getInt32(cacheBits(address))};
+          builder.getInt32(scalar), builder.getInt32(cacheBits(address.cache))};
 }
 
 /// As many zeros as the widest access reads, in the code object.
@@ -333,7 +345,12 @@ Value *AmdIsa::readTransposed(Value *address, unsigned elementBytes) {
       builder.CreateIntrinsic(halves, intrinsic::amdgcn_ds_read_tr16_b64, {address}), words);
 }
 
-void AmdIsa::store(Value *value, const GlobalAddress &address) {
+void AmdIsa::store(Value *value, const GlobalAddress &given) {
+  GlobalAddress address = given;
+  // LLVM gives a volatile store each chip's bits for writing through. L1 keeps no store anyway.
+  address.isVolatile |= address.cache == tile::CacheHint::WriteThrough;
+  if (address.cache == tile::CacheHint::BypassL1)
+    address.cache = tile::CacheHint::Normal;
   if (!address.offset || address.isVolatile) {
     emitPlainStore(builder, value, address);
     return;

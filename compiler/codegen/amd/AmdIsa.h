@@ -51,7 +51,7 @@ private:
   llvm::Value *xorInRow(llvm::Value *word, unsigned mask);
 
   void fence(llvm::AtomicOrdering ordering, llvm::StringRef scope, bool global);
-  uint32_t cacheBits(const GlobalAddress &address) const;
+  uint32_t cacheBits(tile::CacheHint cache) const;
   llvm::Value *maskOffset(llvm::Value *offset, llvm::Value *predicate);
   Scalars bufferOperands(const GlobalAddress &address);
   llvm::Value *zeros();

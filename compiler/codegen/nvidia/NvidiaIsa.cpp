@@ -23,6 +23,10 @@ llvm::StringRef qualifiers(const GlobalAddress &address) {
   switch (address.cache) {
   case tile::CacheHint::BypassL1:
     return ".global.cg";
+  case tile::CacheHint::Streaming:
+    return ".global.cs";
+  case tile::CacheHint::WriteThrough:
+    return ".global.wt";
   case tile::CacheHint::EvictFirst:
     return ".global.L1::evict_first";
   case tile::CacheHint::EvictLast:

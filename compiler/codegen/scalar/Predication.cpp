@@ -14,7 +14,9 @@ llvm::Align naturalAlignment(llvm::Type *type) {
 }
 
 void applyCacheHint(Builder &builder, llvm::Instruction *access, tile::CacheHint cache) {
-  if (cache == tile::CacheHint::EvictFirst)
+  using enum tile::CacheHint;
+  if (cache == EvictFirst || cache == Streaming ||
+      (cache == BypassL1 && llvm::isa<llvm::LoadInst>(access)))
     access->setMetadata(llvm::LLVMContext::MD_nontemporal,
                         llvm::MDNode::get(builder.getContext(),
                                           llvm::ConstantAsMetadata::get(builder.getInt32(1))));

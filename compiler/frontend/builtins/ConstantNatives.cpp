@@ -194,10 +194,10 @@ Object describeTarget(Call &call) {
   const Target *target = call.evaluator.askTarget();
   if (!target)
     return call.evaluator.failHostOnly("this asks about the GPU, and no target is given");
-  return Object::ofTuple({Object::ofBool(target->isNvidia()),
-                          Object::ofString(std::string(target->name)),
-                          Object::ofInt(target->waveSize), Object::ofBool(target->has(DefaultTf32)),
-                          Object::ofInt(target->sharedBytes)});
+  return Object::ofTuple(
+      {Object::ofBool(target->isNvidia()), Object::ofString(std::string(target->name)),
+       Object::ofInt(target->waveSize), Object::ofBool(target->has(DefaultTf32)),
+       Object::ofBool(target->has(ShortFp8Sums)), Object::ofInt(target->sharedBytes)});
 }
 
 Object warn(Call &call) {

@@ -136,8 +136,8 @@ Object combine(Call &call) {
 
 tile::CacheHint cacheHint(Call &call, size_t modifierIndex) {
   using enum tile::CacheHint;
-  constexpr tile::CacheHint kModifiers[] = {Normal,   Normal,   Normal,    BypassL1,
-                                            BypassL1, BypassL1, EvictFirst};
+  constexpr tile::CacheHint kModifiers[] = {Normal,   Normal,       Normal,   BypassL1,
+                                            BypassL1, WriteThrough, Streaming};
   constexpr tile::CacheHint kPolicies[] = {Normal, Normal, EvictFirst, EvictLast};
   tile::CacheHint modifier =
       kModifiers[call.choice(modifierIndex, {"", ".ca", ".wb", ".cg", ".cv", ".wt", ".cs"})];

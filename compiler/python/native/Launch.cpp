@@ -12,6 +12,9 @@ enum class Role : uint8_t {
   NumStages,
   MaxRegisters,
   Reassociate,
+  Fuse,
+  Optimize,
+  Cooperative,
   Ignored,
   // These give way to a parameter of the same name.
   Target,
@@ -24,7 +27,9 @@ constexpr std::pair<std::string_view, Role> kKeywords[] = {
     {"num_stages", Role::NumStages},
     {"maxnreg", Role::MaxRegisters},
     {"reassociate", Role::Reassociate},
-    {"enable_fp_fusion", Role::Reassociate},
+    {"enable_fp_fusion", Role::Fuse},
+    {"optimize", Role::Optimize},
+    {"launch_cooperative_grid", Role::Cooperative},
     {"target", Role::Target},
     {"stream", Role::Stream},
     {"reachable", Role::Reachable},
@@ -38,7 +43,6 @@ constexpr std::pair<std::string_view, Role> kKeywords[] = {
     {"enable_reflect_ftz", Role::Ignored},
     {"sanitize_overflow", Role::Ignored},
     {"launch_pdl", Role::Ignored},
-    {"launch_cooperative_grid", Role::Ignored},
     {"extern_libs", Role::Ignored},
     {"ptx_version", Role::Ignored},
     {"ptx_options", Role::Ignored},
@@ -58,10 +62,13 @@ Role roleOf(std::string_view keyword) {
 }
 
 bool readOption(Role role, PyObject *keyword, PyObject *value, Options &options) {
-  if (value == Py_None || role == Role::None || role > Role::Reassociate)
+  if (value == Py_None || role == Role::None || role > Role::Cooperative)
     return true;
-  if (role == Role::Reassociate) {
-    options.reassociate &= PyObject_IsTrue(value) == 1;
+  if (role >= Role::Reassociate) {
+    (role == Role::Reassociate ? options.reassociate
+     : role == Role::Fuse      ? options.fuse
+     : role == Role::Optimize  ? options.optimize
+                               : options.cooperative) = PyObject_IsTrue(value) == 1;
     return !PyErr_Occurred();
   }
   long count = PyLong_AsLong(value);

@@ -41,6 +41,9 @@ struct Options {
   unsigned numStages = 0;    ///< The default depends on the target.
   unsigned maxRegisters = 0; ///< Triton's `maxnreg`. There is no limit by default.
   bool reassociate = true;   ///< Allows rewrites that may change how floats round.
+  bool fuse = true; ///< Triton's `enable_fp_fusion`. Without it, nothing is reassociated either.
+  bool optimize = true;     ///< False runs only the passes that every kernel needs, for comparing.
+  bool cooperative = false; ///< Triton's `launch_cooperative_grid`: all programs run at once.
 
   bool operator==(const Options &) const = default;
 };

@@ -72,6 +72,9 @@ typedef struct nereid_options {
   unsigned num_stages;
   unsigned max_registers;
   unsigned no_reassociate;
+  unsigned no_fuse;
+  unsigned no_optimize;
+  unsigned cooperative;
 } nereid_options;
 
 typedef struct nereid_module_options {
