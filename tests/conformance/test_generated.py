@@ -1,47 +1,92 @@
-"""Random kernels against NumPy. `--seeds 100:400` runs others than the usual few."""
+"""Random kernels against NumPy, with and without the optional passes.
+
+Each seed runs on one of the back ends of `--on`. `--seeds 1000:3000` runs others than the usual few,
+and `-k softmax` only those of one family.
+"""
 
 import os
+import random
 from itertools import count
 
 import numpy as np
 import pytest
-from random_kernels import generate
+from random_kernels import family_of, generate
 
 
 def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(*map(int, metafunc.config.getoption("--seeds").split(":"))))
+    backends = metafunc.config.getoption("--on").split(",")
+    # The producer and its bulk copies exist only on this target.
+    weights = [3 if backend == "sm_90a" else 1 for backend in backends]
+    cases = []
+    for seed in range(*map(int, metafunc.config.getoption("--seeds").split(":"))):
+        backend, family = random.Random(f"back end {seed}").choices(backends, weights)[0], family_of(seed)
+        marks = [] if family == "general" else [pytest.mark.beyond_triton]
+        cases.append(pytest.param(seed, backend, id=f"{family}-{seed}-{backend}", marks=marks))
+    metafunc.parametrize(("seed", "backend"), cases)
 
 
 def find_difference(expected, memory):
     for name, want in expected.items():
-        wrong = np.flatnonzero(memory[name] != want)
+        wrong = np.flatnonzero(want.wrong(memory[name]))
         if wrong.size:
             first = wrong[0]
-            return (f"wrong result: {wrong.size} of {want.size} elements of {name} differ; "
-                    f"element {first} of its allocation is {memory[name][first]}, not {want[first]}")
+            return (f"{wrong.size} of {want.values.size} elements of {name} differ; "
+                    f"element {first} of its allocation is {memory[name][first]}, not {want.values[first]}")
     return None
 
 
-def test_random_kernel(run, seed, tmp_path, request):
-    kernel, versions = generate(seed), count()
+def find_unequal_twins(kernel, memory):
+    for name, these, those in kernel.twins:
+        a, b = memory[name][these], memory[name][those]
+        wrong = np.flatnonzero((a.view(f"u{a.itemsize}") != b.view(f"u{b.itemsize}")) & ~(np.isnan(a) & np.isnan(b)))
+        if wrong.size:
+            first = wrong[0]
+            return f"elements {these[first]} and {those[first]} of {name} are {a[first]!s} and {b[first]!s}"
+    return None
 
-    def find_failure():
-        file, memory = tmp_path / f"random_{seed}_{next(versions)}", kernel.memory()
-        file.with_suffix(".py").write_text(kernel.source())
+
+def find_failure(kernel, launch, variants):
+    expected, results = kernel.expected(), []
+    for label, options in variants.items():
+        memory = kernel.memory()
         try:
-            run(f"{file}:kernel", *kernel.arguments(memory), grid=(kernel.programs,), **kernel.options)
+            launch(*kernel.arguments(memory), grid=(kernel.programs,), **kernel.options, **options)
         except Exception as error:
-            return str(error).replace(f"{tmp_path}{os.sep}", "")
-        return find_difference(kernel.expected(), memory)
+            return f"{label}: {error}"
+        if difference := find_difference(expected, memory):
+            return f"{label}: wrong result: {difference}"
+        if difference := find_unequal_twins(kernel, memory):
+            return f"{label}: equal rows give unequal bits: {difference}"
+        results.append(memory)
+    plain = {name: want.around(results[-1][name]) for name, want in expected.items()}
+    difference = find_difference(plain, results[0])
+    return difference and f"the optional passes change the result: {difference}"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("random_kernels")
+
+
+def test_random_kernel(run, seed, backend, folder, request):
+    kernel, versions = generate(seed), count()
+    variants = {"default": {}, "unoptimized": {"optimize": False}}
+    if backend == "triton":
+        del variants["unoptimized"]
+        kernel.options.pop("reassociate", None)
+
+    def attempt():
+        file = folder / f"random_{seed}_{next(versions)}"
+        file.with_suffix(".py").write_text(kernel.source())
+        failure = find_failure(kernel, lambda *args, **options: run(f"{file}:kernel", *args, **options), variants)
+        return failure and failure.replace(f"{folder}{os.sep}", "")
 
     def kind_of(failure):
         return failure and failure.split("error: ")[-1].split()[:2]
 
-    if failure := find_failure():
+    if failure := attempt():
         if not request.config.getoption("--no-reduce"):
-            kernel.reduce(lambda: kind_of(find_failure()) == kind_of(failure))
-        scalars = {name: value for name in kernel.used() if isinstance(value := kernel.parameters[name], int)}
-        arrays = {name: f"{array.dtype}[{kernel.starts[name]}:{array.size}]" for name, array in kernel.memory().items()}
-        pytest.fail(f"{find_failure()}\n\n{kernel.source()}\n{kernel.programs} programs, {kernel.options | scalars | arrays}",
-                    pytrace=False)
+            kernel.reduce(lambda: kind_of(attempt()) == kind_of(failure))
+            failure = attempt() or f"{failure} (before reduction; it does not fail every time)"
+        arguments = ", ".join(f"{name} = {kernel.describe(name)}" for name in kernel.used())
+        pytest.fail(f"{failure}\n\n{kernel.source()}\n{kernel.programs} programs, {kernel.options}\n{arguments}", pytrace=False)

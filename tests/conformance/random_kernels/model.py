@@ -23,10 +23,33 @@ CANARY = 77
 Shape = tuple[int, ...]
 # One program's variables. In the final evaluation, "memory" holds the buffers that it writes.
 Scope = dict[str, object]
+Arrays = dict[str, np.ndarray]
 
 
 class Inexact(Exception):
-    pass
+    """The kernel has more than one right result."""
+
+
+@dataclass
+class Expectation:
+    """What an allocation must hold. With `errors`, a NaN allows anything, and an infinite error any finite value."""
+
+    values: np.ndarray
+    errors: np.ndarray | None = None
+
+    def wrong(self, found: np.ndarray) -> np.ndarray:
+        if self.errors is None:
+            return (found != self.values) & ((found == found) | (self.values == self.values))
+        found = found.astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            close = np.isfinite(found) & np.isfinite(self.values) & (np.abs(found - self.values) <= self.errors)
+        return ~(close | (found == self.values) | np.isnan(self.values))
+
+    def around(self, found: np.ndarray) -> "Expectation":
+        """What one run, which was right, leaves open for another."""
+        if self.errors is None:
+            return Expectation(found)
+        return Expectation(np.where(np.isnan(self.values), np.nan, found.astype(np.float64)), self.errors)
 
 
 def is_float(dtype: str) -> bool:
@@ -72,7 +95,7 @@ class Statement:
     """A line, and for a loop or a branch the statements below it, which `execute` runs."""
 
     text: str
-    execute: Callable[[Scope], None]
+    execute: Callable[[Scope], None] | None
     body: list["Statement"] = field(default_factory=list)
     optional: bool = True
     dropped: bool = False
@@ -111,28 +134,37 @@ class Kernel:
     # An array is a whole allocation, and the kernel gets it from element `starts[name]` on.
     parameters: dict[str, np.ndarray | int] = field(default_factory=dict)
     starts: dict[str, int] = field(default_factory=dict)
+    # An allocation, and two lists of its elements that must hold the same bits.
+    twins: list[tuple[str, np.ndarray, np.ndarray]] = field(default_factory=list)
 
     def used(self) -> list[str]:
         words = set(re.findall(r"\w+", "\n".join(lines_of(self.body, ""))))
         return [name for name in self.parameters if name in words]
 
-    def source(self) -> str:
-        head = ["import triton", "import triton.language as tl", "", "", "@triton.jit",
-                f"def kernel({', '.join(self.used())}):", "    pid = tl.program_id(0)"]
+    def function(self) -> str:
+        head = [f"def kernel({', '.join(self.used())}):", "    pid = tl.program_id(0)"]
         return "\n".join([*head, *lines_of(self.body, "    ")]) + "\n"
 
-    def memory(self) -> dict[str, np.ndarray]:
+    def source(self) -> str:
+        return ("import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n\n\n"
+                f"@triton.jit\n{self.function()}")
+
+    def describe(self, name: str) -> str:
+        value = self.parameters[name]
+        return f"{value.dtype}[{self.starts[name]}:{value.size}]" if name in self.starts else repr(value)
+
+    def memory(self) -> Arrays:
         return {name: self.parameters[name].copy() for name in self.used() if name in self.starts}
 
-    def arguments(self, memory: dict[str, np.ndarray]) -> list[object]:
+    def arguments(self, memory: Arrays) -> list[object]:
         return [memory[name][self.starts[name]:] if name in memory else self.parameters[name]
                 for name in self.used()]
 
-    def expected(self) -> dict[str, np.ndarray]:
+    def expected(self) -> dict[str, Expectation]:
         memory = self.memory()
         for program in range(self.programs):
             execute(self.body, {"pid": program, "memory": memory})
-        return memory
+        return {name: Expectation(values) for name, values in memory.items()}
 
     def reduce(self, still_fails: Callable[[], bool]) -> None:
         """Drops each statement without which the kernel is well-formed and still fails."""
