@@ -48,7 +48,7 @@ struct PlanStep {
 };
 
 /// The code is right only if `step` is non-zero. Otherwise the launch takes the plain variant,
-/// which is compiled without speculation and has no guards.
+/// which is compiled without speculation and has no guards and no tensor maps.
 struct PlanGuard {
   uint32_t step;
   std::string requirement; ///< For people: "the row stride at gemm.py:31 is positive".
@@ -73,6 +73,9 @@ struct LaunchPlan {
   std::vector<TensorMapPlan> tensorMaps;
   std::vector<uint32_t> extraArguments; ///< Steps that the kernel receives as int32.
   std::vector<uint32_t> grid;           ///< Three steps that replace the caller's grid, or none.
+
+  /// Whether a launch may fail a guard, or have a tensor map that the driver refuses.
+  bool needsFallback() const { return !guards.empty() || !tensorMaps.empty(); }
 };
 
 /// One `device_print` or `device_assert` of the source.
@@ -117,6 +120,7 @@ struct KernelImage {
   std::vector<KernelArgument> arguments;
   LaunchPlan plan;
   std::vector<DeviceMessage> messages;
+  bool cooperative = false; ///< All programs of a launch must run at once.
 };
 
 } // namespace nereid

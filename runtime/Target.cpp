@@ -11,7 +11,7 @@ constexpr uint32_t kKiB = 1024;
 constexpr uint32_t kAmpere =
     AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduce | DefaultTf32 | FullBarrier;
 constexpr uint32_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
-constexpr uint32_t kCdna = BufferAccess | PackedFloat | MatrixRegisters | FastDoubles;
+constexpr uint32_t kCdna = BufferAccess | PackedFloat | MatrixRegisters | FastDoubles | TallGrids;
 constexpr uint32_t kCdna4 =
     kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;
 constexpr uint32_t kRdna = BufferAccess | RowXorMask;
@@ -32,10 +32,10 @@ constexpr Target kTargets[] = {
   {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   1,   0,  kCdna | FlushingProducts},
   {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   8,   0,  kCdna | DefaultTf32},
   {"gfx950",  Amd,    Cdna4,  Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512, 128 * kKiB, 32,   8,   0,  kCdna4},
-  {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
-  {"gfx1101", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
-  {"gfx1150", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 128 * kKiB, 64,   1,   0,  kRdna},
-  {"gfx1151", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
+  {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna | TallGrids},
+  {"gfx1101", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna | TallGrids},
+  {"gfx1150", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 128 * kKiB, 64,   1,   0,  kRdna | TallGrids},
+  {"gfx1151", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna | TallGrids},
   {"gfx1200", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
   {"gfx1201", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   1,   0,  kRdna},
 };

@@ -39,6 +39,7 @@ enum Feature : uint32_t {
   FlushingProducts = 1U << 18, ///< Products of 16-bit floats take subnormal operands for zero.
   FastDoubles = 1U << 19,      ///< Float64 runs at half the rate of float32 or better.
   FullBarrier = 1U << 20,      ///< Every barrier orders global memory too, at no extra cost.
+  TallGrids = 1U << 21,        ///< Program ids along axes 1 and 2 have more than 16 bits.
 };
 
 struct Target {

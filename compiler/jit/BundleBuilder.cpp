@@ -85,7 +85,7 @@ Result<BundleVariant> compileVariant(const BundleBuilder::Entry &entry,
   if (!image)
     return image.error();
   variant.image = *image;
-  if (!variant.image->plan.guards.empty()) {
+  if (variant.image->plan.needsFallback()) {
     request.options.speculate = false;
     if (image = compileImage(entry, request); !image)
       return image.error();

@@ -100,7 +100,7 @@ Result<const Executable *> Variant::fallback(Cause cause, const PlanGuard *faile
 }
 
 Status Variant::prepareFallback() {
-  if (speculative->code->image->plan.guards.empty())
+  if (!speculative->code->image->plan.needsFallback())
     return {};
   Result<const Executable *> executable = fallback(Cause::Prepare, nullptr);
   return executable ? Status() : executable.error();

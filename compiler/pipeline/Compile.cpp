@@ -140,6 +140,7 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   image.target = target.name;
   image.threads = context.threads();
   image.sharedBytes = context.resources.sharedBytes;
+  image.cooperative = options.cooperative;
   image.arguments = std::move(lowered->arguments);
   image.plan = context.plan.finish();
   result.remarks = std::move(context.remarks);

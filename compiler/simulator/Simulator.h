@@ -15,12 +15,15 @@ namespace nereid::simulator {
 
 /// What a simulated device reports. It is small so that persistent kernels loop.
 inline constexpr uint32_t kMultiprocessors = 3;
+/// How many programs can wait for each other.
+inline constexpr uint32_t kMaxResidentPrograms = 512;
 
 /// Host memory that a kernel may touch. Allocations may overlap.
 struct Allocation {
   void *base = nullptr;
   size_t size = 0;
   std::string name; ///< For messages, such as the parameter that points into it. May be empty.
+  bool isReadOnly = false;
 };
 
 /// The simulator's counterpart of `CUtensorMap`.
@@ -41,6 +44,7 @@ struct Launch {
   /// `KernelImage` gives. A tensor map's value is a `TensorMap`.
   std::span<const void *const> parameters;
   std::span<const Allocation> allocations; ///< The device log's memory included.
+  bool cooperative = false;                ///< Starts as many programs at once as it can.
 };
 
 /// Why a kernel was stopped.
@@ -54,6 +58,7 @@ struct Fault {
     Trap,        ///< The kernel stopped itself, as after a failed assertion.
     Illegal,     ///< An instruction was used against its manual.
     Unsupported, ///< An instruction that the simulator does not model.
+    Interrupted, ///< By this thread's `Interruption`.
   };
 
   Kind kind = Kind::Illegal;

@@ -32,6 +32,8 @@ std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
     context.missed(access, "not a bulk copy: " + reason);
     return std::nullopt;
   };
+  if (!context.options.speculate)
+    return decline("the driver may refuse a tensor map");
   auto view = pointerOf(access).getDefiningOp<tile::ViewOp>();
   auto kernel = access->getParentOfType<tile::KernelOp>();
   unsigned unit = tile::elementBytes(view.getBase().getType().getPointee());

@@ -37,7 +37,8 @@ static void fields(Io &io, DeviceMessage &x) {
 }
 template <class Io>
 static void fields(Io &io, KernelImage &x) {
-  io(x.name, x.target, x.code, x.cubin, x.threads, x.sharedBytes, x.arguments, x.plan, x.messages);
+  io(x.name, x.target, x.code, x.cubin, x.threads, x.sharedBytes, x.arguments, x.plan, x.messages,
+     x.cooperative);
 }
 template <class Io>
 static void fields(Io &io, BundleConstant &x) {

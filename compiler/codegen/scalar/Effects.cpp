@@ -128,10 +128,10 @@ Value *Atomic::readModifyWrite(AtomicKind kind, Value *value) {
                               fences ? AtomicOrdering::Monotonic : ordering, scope);
   if (fences && llvm::isAcquireOrStronger(ordering))
     builder.CreateFence(AtomicOrdering::AcquireRelease, scope);
-  // The hardware's atomics work only on the device's own memory; otherwise LLVM emits a loop.
+  // A pointer may be into pinned host memory, where some chips' atomics are lost. With no promise
+  // about the memory, LLVM emits a loop on just those.
   if (!target.isNvidia() && op.getScope() != Scope::System)
-    for (llvm::StringRef promise : {"amdgpu.no.fine.grained.memory", "amdgpu.ignore.denormal.mode"})
-      atomic->setMetadata(promise, llvm::MDNode::get(builder.getContext(), {}));
+    atomic->setMetadata("amdgpu.ignore.denormal.mode", llvm::MDNode::get(builder.getContext(), {}));
   return atomic;
 }
 

@@ -29,7 +29,7 @@ std::string packageRootOf(std::string folder) {
 } // namespace
 
 HostLock lockHost() {
-  static auto *mutex = new std::recursive_mutex;
+  static auto *mutex = new HostLock::mutex_type;
   return HostLock(*mutex);
 }
 

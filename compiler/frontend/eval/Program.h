@@ -2,12 +2,12 @@
 #pragma once
 
 #include "compiler/frontend/eval/Object.h"
+#include "runtime/Locks.h"
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringMap.h>
 
 #include <list>
-#include <mutex>
 
 namespace nereid::frontend {
 
@@ -17,7 +17,7 @@ using ModuleSet = llvm::SmallSetVector<Module *, 4>;
 
 /// Guards every module and all host evaluation. Kernel code takes it only to read a global. It is
 /// one lock for the process because programs share the prelude and may use each other's functions.
-using HostLock = std::unique_lock<std::recursive_mutex>;
+using HostLock = std::unique_lock<Fenced<std::recursive_mutex>>;
 HostLock lockHost();
 
 /// What one top-level statement leaves behind. It runs once, or once for each target if it asks

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "compiler/simulator/Simulator.h"
+#include "runtime/Locks.h"
 
 #include <bit>
 #include <functional>
 #include <limits>
-#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -116,7 +116,8 @@ struct Code {
   std::vector<std::vector<std::byte>> tables; ///< The module's constant data.
   /// Its variables, which start as zeros and outlive a launch. One launch at a time may use them.
   mutable std::vector<std::vector<std::byte>> variables;
-  mutable std::mutex variablesMutex;
+  mutable nereid::Turn variablesTurn;
+  mutable bool areVariablesStale = false; ///< The latest launch did not reach its end.
   std::vector<std::string> files{""};
   std::vector<Site> sites{Site{}};
 

@@ -1,14 +1,13 @@
 // Runs the programs of a launch in order, and knows the memory that they may touch.
 #include "compiler/simulator/machine/Machine.h"
 
+#include <nereid/interruption.h>
+
 #include <cfenv>
 #include <cstring>
 
 namespace nereid::simulator {
 namespace {
-
-/// How many programs can wait for each other.
-constexpr size_t kMaxResidentBlocks = 512;
 
 Word addressOf(const void *pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
@@ -33,7 +32,8 @@ std::string Code::note(uint32_t site, const std::string &message) const {
 
 Grid::Grid(const Code &code, const Launch &launch) : code(code), launch(launch) {
   for (const Allocation &allocation : launch.allocations)
-    ranges.push_back({addressOf(allocation.base), allocation.size, true, allocation.name});
+    ranges.push_back(
+        {addressOf(allocation.base), allocation.size, !allocation.isReadOnly, allocation.name});
   for (const std::vector<std::byte> &table : code.tables)
     ranges.push_back({addressOf(table.data()), table.size(), false, {}});
   for (const std::vector<std::byte> &variable : code.variables)
@@ -67,7 +67,8 @@ std::string Grid::locate(Word address) const {
                                  : address - std::min(address, range.begin + range.size);
   };
   for (const Range &range : ranges)
-    if (range.writable && (!nearest || distance(range) < distance(*nearest)))
+    if ((range.writable || !range.name.empty()) &&
+        (!nearest || distance(range) < distance(*nearest)))
       nearest = &range;
   if (!nearest)
     return "address " + std::to_string(address);
@@ -86,8 +87,13 @@ void Grid::run() {
   bool allStuck = false;
 
   while (next[2] < layers || !resident.empty()) {
-    if (next[2] < layers && resident.size() < kMaxResidentBlocks &&
-        std::ranges::all_of(resident, [](const auto &block) { return block->polled; })) {
+    if (Status status = Interruption::check(); !status) {
+      fault = Fault{.kind = Fault::Kind::Interrupted, .message = status.error().message()};
+      return;
+    }
+    if (next[2] < layers && resident.size() < kMaxResidentPrograms &&
+        (launch.cooperative ||
+         std::ranges::all_of(resident, [](const auto &block) { return block->polled; }))) {
       resident.push_back(spare ? std::exchange(spare, nullptr) : std::make_unique<Block>(*this));
       resident.back()->start(next);
       if (++next[0] == columns)
@@ -117,9 +123,15 @@ std::optional<Fault> Program::launch(const Launch &launch) const {
                        "the kernel takes " + std::to_string(code->parameters.size()) +
                            " parameters, but the launch passes " +
                            std::to_string(launch.parameters.size()));
-  std::unique_lock lock(code->variablesMutex, std::defer_lock);
-  if (!code->variables.empty())
-    lock.lock();
+  std::optional<Turn::Taken> turn;
+  if (!code->variables.empty()) {
+    if (const Status &status = turn.emplace(code->variablesTurn).status(); !status)
+      return Fault{.kind = Fault::Kind::Interrupted, .message = status.error().message()};
+    // On a GPU a fault ends the context, so no later launch would see them half used.
+    if (std::exchange(code->areVariablesStale, true))
+      for (std::vector<std::byte> &variable : code->variables)
+        std::ranges::fill(variable, std::byte{});
+  }
   // The host application may flush denormals or round in another direction.
   std::fenv_t environment;
   std::fegetenv(&environment);
@@ -127,10 +139,8 @@ std::optional<Fault> Program::launch(const Launch &launch) const {
   Grid grid(*code, launch);
   grid.run();
   std::fesetenv(&environment);
-  // On a GPU a fault ends the context, so no later launch would see them half used.
-  if (grid.fault)
-    for (std::vector<std::byte> &variable : code->variables)
-      std::ranges::fill(variable, std::byte{});
+  if (turn)
+    code->areVariablesStale = grid.fault.has_value();
   return std::move(grid.fault);
 }
 

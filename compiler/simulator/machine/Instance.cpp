@@ -47,7 +47,8 @@ std::byte *Instance::findGlobal(unsigned lane, Word address, Word bytes, bool wr
   if (host)
     return host;
   std::string message =
-      "out of bounds: " + describeAccess(lane, bytes, writes) + " at " + block.grid.locate(address);
+      (block.grid.find(address, bytes, false) ? "read-only memory: " : "out of bounds: ") +
+      describeAccess(lane, bytes, writes) + " at " + block.grid.locate(address);
   for (Word wrap = Word{1} << 32; wrap <= Word{8} << 32; wrap *= 2)
     if (block.grid.find(address + wrap, bytes, writes))
       fail(Fault::Kind::OffsetOverflow, message + "; a 32-bit offset overflowed");

@@ -1,7 +1,8 @@
-// Failures are values: nothing in Nereid throws, aborts or prints.
+// Failures are values: no call of Nereid's throws, aborts or prints.
 #pragma once
 
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <variant>
@@ -32,7 +33,28 @@ private:
   Kind category;
 };
 
-/// A value or the reason why there is none. Test it before use.
+namespace detail {
+
+/// The use of a value that is not there is a fault in the caller, which learns the reason.
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuseUse(const Error &error) {
+#ifdef __cpp_exceptions
+  throw std::logic_error("a failed nereid::Result was used: " + error.message());
+#else
+  std::terminate();
+#endif
+}
+
+template <class State>
+auto &valueIn(State &state) {
+  if (const Error *error = std::get_if<1>(&state))
+    refuseUse(*error);
+  return *std::get_if<0>(&state);
+}
+
+} // namespace detail
+
+/// A value or the reason why there is none. Test it before use: `*` and `->` of a failure throw
+/// `std::logic_error`.
 template <class T>
 class [[nodiscard]] Result {
 public:
@@ -40,12 +62,12 @@ public:
   Result(Error error) : state(std::in_place_index<1>, std::move(error)) {}
 
   explicit operator bool() const { return state.index() == 0; }
-  T &operator*() & { return *std::get_if<0>(&state); }
-  const T &operator*() const & { return *std::get_if<0>(&state); }
-  T &&operator*() && { return std::move(*std::get_if<0>(&state)); }
-  T *operator->() { return std::get_if<0>(&state); }
-  const T *operator->() const { return std::get_if<0>(&state); }
-  const Error &error() const { return *std::get_if<1>(&state); }
+  T &operator*() & { return detail::valueIn(state); }
+  const T &operator*() const & { return detail::valueIn(state); }
+  T &&operator*() && { return std::move(**this); }
+  T *operator->() { return &**this; }
+  const T *operator->() const { return &**this; }
+  const Error &error() const { return std::get<1>(state); }
 
 private:
   std::variant<T, Error> state;
@@ -58,7 +80,7 @@ public:
   Status(Error error) : state(std::move(error)) {}
 
   explicit operator bool() const { return state.index() == 0; }
-  const Error &error() const { return *std::get_if<1>(&state); }
+  const Error &error() const { return std::get<1>(state); }
 
 private:
   std::variant<std::monostate, Error> state;

@@ -105,6 +105,9 @@ struct Call {
   FunctionRef<std::optional<TensorInfo>(size_t parameter, const void *address)> describe;
   /// Further host memory that a simulated kernel may reach, through addresses that it loads.
   std::span<const std::span<std::byte>> reachable;
+  /// The pointers among the arguments, and the starts of `reachable` memory, that the kernel must
+  /// not store through.
+  std::span<const void *const> readOnly = {};
 };
 
 /// Every parameter's value in one launch, once defaults, heuristics and tuning have had their say.
