@@ -1,7 +1,5 @@
 #include "runtime/Compatibility.h"
 
-#include "runtime/Target.h"
-
 #include <charconv>
 
 namespace nereid {
@@ -55,6 +53,18 @@ std::string_view nearestTarget(std::string_view architecture) {
     }
   }
   return nearest;
+}
+
+Status checkGrid(const Target &target, uint32_t threads, Grid grid) {
+  // AMD's dispatch packet counts threads in 32 bits, not programs.
+  int64_t width = target.isNvidia() ? INT32_MAX : UINT32_MAX / threads;
+  int64_t height = target.has(TallGrids) ? INT32_MAX : UINT16_MAX;
+  for (size_t axis = 0; axis < 3; ++axis)
+    if (int64_t limit = axis == 0 ? width : height; grid[axis] < 0 || grid[axis] > limit)
+      return Error("the grid's size along axis " + std::to_string(axis) + " is " +
+                   std::to_string(grid[axis]) + ", and the limit on " + std::string(target.name) +
+                   " is " + std::to_string(limit));
+  return {};
 }
 
 bool lacksRegisters(std::string_view log) {

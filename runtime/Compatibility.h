@@ -1,5 +1,9 @@
-// Which compiled code a chip can run.
+// Which compiled code, and which grids, a chip can run.
 #pragma once
+
+#include "runtime/Target.h"
+
+#include <nereid/argument.h>
 
 #include <optional>
 #include <string_view>
@@ -16,6 +20,9 @@ bool runsCubin(std::string_view target, std::string_view architecture);
 
 /// The nearest row of the target table, or empty.
 std::string_view nearestTarget(std::string_view architecture);
+
+/// Refuses a grid of programs with so many threads that `target` cannot number.
+Status checkGrid(const Target &target, uint32_t threads, Grid grid);
 
 /// Whether the log of ptxas, or of a driver, says that a kernel's instructions need more registers
 /// than its threads can have.

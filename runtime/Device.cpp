@@ -1,6 +1,7 @@
 #include <nereid/device.h>
 
 #include "runtime/HostDevice.h"
+#include "runtime/Locks.h"
 #include "runtime/Text.h"
 #include "runtime/driver/Driver.h"
 #include "runtime/driver/GpuPlatform.h"
@@ -18,17 +19,24 @@ void release(Driver &driver, void *object) {
   (driver.*Member)(object);
 }
 
-Status checkRange(size_t offset, size_t bytes, size_t size) {
+Status checkRange(const detail::Handle &memory, size_t offset, size_t bytes, size_t size) {
   if (offset > size || bytes > size - offset)
     return Error("cannot copy " + std::to_string(bytes) + " bytes at offset " +
                  std::to_string(offset) + " of a buffer of " + std::to_string(size) + " bytes");
-  return {};
+  return memory.check();
 }
 
 Status checkSameDevice(const detail::Handle &object, Device device, const char *what) {
   if (object.device() != device)
     return Error(std::string(what) + " belong to different devices");
-  return {};
+  return object.check();
+}
+
+/// Calls `work` with the vendor's handle of `stream`.
+template <class Work>
+Status onQueue(const Stream &stream, const Work &work) {
+  Result<void *> queue = stream.queue();
+  return queue ? work(stream.device().driver(), *queue) : queue.error();
 }
 
 } // namespace
@@ -83,21 +91,92 @@ const DeviceProperties &Device::properties() const { return implementation->prop
 
 Status Device::synchronize() const { return implementation->synchronize(); }
 
-Result<Stream> Stream::create(Device device) {
-  Result<void *> stream = device.driver().createStream();
-  if (!stream)
-    return stream.error();
-  return Stream({device, *stream, release<&Driver::destroyStream>});
+detail::Handle::Handle(Device device, void *value, Release release)
+    : owner(device), object(value), releaser(release), epoch(device.driver().epoch()) {}
+
+bool detail::Handle::isAlive() const { return epoch == owner.driver().epoch(); }
+
+Status detail::Handle::check() const {
+  if (releaser && !isAlive())
+    return Error("this object of " + owner.properties().name +
+                     " was lost when the device was reset or the process forked",
+                 Error::Kind::Device);
+  return {};
 }
 
-Status Stream::synchronize() const { return device().driver().synchronizeStream(native()); }
+/// While a stream that is ordered with the default one is captured, the vendors let no thread use
+/// the default one. So an independent stream records in its place, unless the host application has
+/// the handle, and may queue work on it that belongs in the graph.
+struct Stream::Recorder {
+  Result<void *> streamFor(const detail::Handle &own) {
+    if (isShared)
+      return own.get();
+    std::lock_guard lock(mutex);
+    if (!independent) {
+      Result<void *> made = own.device().driver().createStream(/*isIndependent=*/true);
+      if (!made)
+        return made;
+      independent.emplace(own.device(), *made, release<&Driver::destroyStream>);
+    }
+    return independent->get();
+  }
+
+  std::atomic<bool> isShared = false;
+  std::atomic<void *> recording = nullptr;
+  Mutex mutex;
+  std::optional<detail::Handle> independent;
+};
+
+Result<Stream> Stream::create(Device device) {
+  Result<void *> made = device.driver().createStream(/*isIndependent=*/false);
+  if (!made)
+    return made.error();
+  Stream stream({device, *made, release<&Driver::destroyStream>});
+  stream.recorder = std::make_shared<Recorder>();
+  return stream;
+}
+
+void *Stream::native() const {
+  if (!recorder)
+    return handle.get();
+  if (void *recording = recorder->recording)
+    return recording;
+  recorder->isShared = true;
+  return handle.get();
+}
+
+Result<void *> Stream::queue() const {
+  if (Status status = handle.check(); !status)
+    return status.error();
+  void *recording = recorder ? recorder->recording.load() : nullptr;
+  return recording ? recording : handle.get();
+}
+
+bool Stream::isCapturing() const {
+  Result<void *> current = queue();
+  return current && device().driver().isCapturing(*current);
+}
+
+Status Stream::synchronize() const {
+  return onQueue(*this, [](Driver &driver, void *on) { return driver.synchronizeStream(on); });
+}
 
 Status Stream::copy(void *to, const void *from, size_t bytes) const {
-  return bytes == 0 ? Status() : device().driver().copy(native(), to, from, bytes);
+  return onQueue(*this, [=](Driver &driver, void *on) {
+    return bytes == 0 ? Status() : driver.copy(on, to, from, bytes);
+  });
 }
 
 Status Stream::fill(void *to, uint8_t value, size_t bytes) const {
-  return bytes == 0 ? Status() : device().driver().fill(native(), to, value, bytes);
+  return onQueue(*this, [=](Driver &driver, void *on) {
+    return bytes == 0 ? Status() : driver.fill(on, to, value, bytes);
+  });
+}
+
+Status Stream::waitFor(const Stream &other) const {
+  Result<Event> event = Event::create(other.device());
+  Status status = event ? event->record(other) : event.error();
+  return status ? event->block(*this) : status;
 }
 
 Result<Event> Event::create(Device device) {
@@ -109,19 +188,27 @@ Result<Event> Event::create(Device device) {
 
 Status Event::record(const Stream &stream) const {
   Status status = checkSameDevice(handle, stream.device(), "the event and the stream");
-  return status ? handle.device().driver().recordEvent(native(), stream.native()) : status;
+  if (!status)
+    return status;
+  return onQueue(stream,
+                 [&](Driver &driver, void *on) { return driver.recordEvent(native(), on); });
 }
 
 Status Event::block(const Stream &stream) const {
   if (handle.device().properties().platform != stream.device().properties().platform)
     return Error("the event and the stream belong to different platforms");
-  return stream.device().driver().awaitEvent(native(), stream.native());
+  if (Status status = handle.check(); !status)
+    return status;
+  return onQueue(stream, [&](Driver &driver, void *on) { return driver.awaitEvent(native(), on); });
 }
 
-Status Event::synchronize() const { return handle.device().driver().synchronizeEvent(native()); }
+Status Event::synchronize() const {
+  Status status = handle.check();
+  return status ? handle.device().driver().synchronizeEvent(native()) : status;
+}
 
 Result<float> Event::millisecondsSince(const Event &start) const {
-  Status status = checkSameDevice(handle, start.handle.device(), "the two events");
+  Status status = checkSameDevice(start.handle, handle.device(), "the two events");
   if (status)
     status = synchronize();
   if (!status)
@@ -130,20 +217,31 @@ Result<float> Event::millisecondsSince(const Event &start) const {
 }
 
 Result<Graph> Graph::capture(const Stream &stream, const std::function<Status()> &body) {
-  if (!stream.native())
+  if (!stream.handle.get())
     return Error("the default stream cannot be captured; make one with Stream::create");
   Driver &driver = stream.device().driver();
-  if (Status status = driver.beginCapture(stream.native()); !status)
+  Stream::Recorder *recorder = stream.recorder.get();
+  Result<void *> queue = stream.queue();
+  if (queue && recorder)
+    queue = recorder->streamFor(stream.handle);
+  if (Status status = queue ? driver.beginCapture(*queue) : queue.error(); !status)
     return status.error();
+  if (recorder)
+    recorder->recording = *queue;
+  auto end = [&] {
+    if (recorder)
+      recorder->recording = nullptr;
+    return driver.endCapture(*queue);
+  };
   Status recorded;
   try {
     recorded = body();
   } catch (...) {
-    if (Result<void *> ended = driver.endCapture(stream.native()))
+    if (Result<void *> ended = end())
       driver.destroyGraph(*ended);
     throw;
   }
-  Result<void *> ended = driver.endCapture(stream.native());
+  Result<void *> ended = end();
   if (!ended)
     return recorded ? ended.error() : recorded.error();
   Graph graph({stream.device(), *ended, release<&Driver::destroyGraph>});
@@ -154,7 +252,10 @@ Result<Graph> Graph::capture(const Stream &stream, const std::function<Status()>
 
 Status Graph::launch(const Stream &stream) const {
   Status status = checkSameDevice(handle, stream.device(), "the graph and the stream");
-  return status ? handle.device().driver().launchGraph(handle.get(), stream.native()) : status;
+  if (!status)
+    return status;
+  return onQueue(stream,
+                 [&](Driver &driver, void *on) { return driver.launchGraph(handle.get(), on); });
 }
 
 Result<Memory> Memory::allocate(Device device, size_t bytes) {
@@ -168,13 +269,13 @@ Result<Memory> Memory::allocate(Device device, size_t bytes) {
 }
 
 Status Memory::write(const void *host, size_t bytes, size_t offset) const {
-  if (Status status = checkRange(offset, bytes, length); !status || bytes == 0)
+  if (Status status = checkRange(handle, offset, bytes, length); !status || bytes == 0)
     return status;
   return device().driver().write(static_cast<char *>(data()) + offset, host, bytes);
 }
 
 Status Memory::read(void *host, size_t bytes, size_t offset) const {
-  if (Status status = checkRange(offset, bytes, length); !status || bytes == 0)
+  if (Status status = checkRange(handle, offset, bytes, length); !status || bytes == 0)
     return status;
   return device().driver().read(host, static_cast<char *>(data()) + offset, bytes);
 }

@@ -1,5 +1,6 @@
 #include "runtime/HostDevice.h"
 
+#include "runtime/Locks.h"
 #include "runtime/driver/Driver.h"
 
 #include <chrono>
@@ -7,7 +8,6 @@
 #include <cstring>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <unistd.h>
 
 namespace nereid {
@@ -21,7 +21,7 @@ using Recording = std::vector<Work>;
 constexpr unsigned kComputeUnits = 4;
 
 struct HostStream {
-  std::mutex mutex;
+  Mutex mutex;
   std::unique_ptr<Recording> capture;
 };
 
@@ -31,7 +31,7 @@ struct Allocation {
 };
 
 struct Registry {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<const Target *, Driver *> drivers;
   std::map<const void *, Allocation, std::greater<>> allocations;
 };
@@ -113,7 +113,7 @@ public:
     });
   }
 
-  Result<void *> createStream() override { return static_cast<void *>(new HostStream); }
+  Result<void *> createStream(bool) override { return static_cast<void *>(new HostStream); }
   void destroyStream(void *stream) override { delete static_cast<HostStream *>(stream); }
   Status synchronizeStream(void *stream) override { return {}; }
 
@@ -133,6 +133,13 @@ public:
     return std::chrono::duration<float, std::milli>(to - from).count();
   }
 
+  bool isCapturing(void *handle) override {
+    auto *stream = static_cast<HostStream *>(handle);
+    if (!stream)
+      return false;
+    std::lock_guard lock(stream->mutex);
+    return stream->capture != nullptr;
+  }
   Status beginCapture(void *handle) override {
     auto &stream = *static_cast<HostStream *>(handle);
     std::lock_guard lock(stream.mutex);

@@ -1,20 +1,14 @@
 #include "runtime/LoadedKernel.h"
 
 #include "runtime/Compatibility.h"
-#include "runtime/DeviceLog.h"
-#include "runtime/StreamQueues.h"
-#include "runtime/driver/GpuDriver.h"
+#include "runtime/driver/ResidentCode.h"
+
+#include <nereid/interruption.h>
 
 #include <algorithm>
-#include <mutex>
 
 namespace nereid {
 namespace {
-
-/// The host memory of a kernel with messages: a log with no room, which captured launches write to
-/// whenever they run, and then the real one.
-constexpr size_t kLogOffset = deviceLogBytes(0);
-constexpr size_t kLogMemoryBytes = kLogOffset + deviceLogBytes(kDeviceLogCapacity);
 
 Status checkFits(const KernelImage &image, const DeviceProperties &device) {
   if (device.platform == Platform::Simulator)
@@ -30,151 +24,76 @@ Status checkFits(const KernelImage &image, const DeviceProperties &device) {
   return {};
 }
 
-Error failedTo(const char *verb, const KernelImage &image, const Error &cause) {
-  return Error(std::string("cannot ") + verb + " kernel '" + image.name + "': " + cause.message(),
-               cause.kind());
-}
+/// The address of each parameter of one launch, and the values that are not the caller's.
+struct Parameters {
+  /// Fails if the driver refuses a tensor map.
+  bool fill(const GpuDriver &driver, const KernelImage &image, const EvaluatedPlan &plan,
+            std::span<const uint64_t> arguments) {
+    // The driver reads from each address as many bytes as the parameter has: the word's low ones.
+    static_assert(std::endian::native == std::endian::little);
+    for (const uint64_t &word : arguments)
+      addresses[count++] = const_cast<uint64_t *>(&word);
+    for (size_t i = 0; i < image.plan.extraArguments.size(); ++i) {
+      extras[i] = plan.extraArgument(i);
+      addresses[count++] = &extras[i];
+    }
+    if (!image.messages.empty())
+      addresses[count++] = static_cast<void *>(&log);
+    for (size_t i = 0; i < image.plan.tensorMaps.size(); ++i) {
+      if (!driver.encode(plan.tensorMap(i), maps[i]))
+        return false;
+      addresses[count++] = &maps[i];
+    }
+    return true;
+  }
+
+  vendor::cuda::TensorMap maps[kMaxTensorMaps];
+  void *addresses[kMaxKernelArguments + 1 + kMaxTensorMaps];
+  int32_t extras[kMaxKernelArguments];
+  size_t count = 0;
+  void *log = nullptr;
+};
 
 } // namespace
 
-struct LoadedKernel::State {
-  State(GpuDriver &device, std::shared_ptr<const KernelImage> code)
-      : driver(device), image(std::move(code)), gridLimit(driver.gridLimit(image->threads)),
-        hasQueues(std::ranges::count(image->plan.steps, PlanStep::Op::Queue, &PlanStep::op) != 0) {}
-  ~State();
+const PlanGuard &refusedTensorMap() {
+  static const auto *guard = new PlanGuard{0, "the driver accepts its tensor maps"};
+  return *guard;
+}
 
-  Status load();
-  Status allocateLog();
-  Status checkGrid(Grid grid) const;
-  LaunchSite siteOf(void *stream);
-  Status enqueue(void *stream, const EvaluatedPlan &plan, std::span<const uint64_t> arguments,
-                 void *log) const;
-  Status runWithLog(void *stream, const EvaluatedPlan &plan, std::span<const uint64_t> arguments,
-                    const PrintHandler &onPrint);
+struct LoadedKernel::State {
+  State(GpuDriver &device, const Target &chip, std::shared_ptr<const KernelImage> code)
+      : driver(device), target(chip), image(std::move(code)),
+        hasQueues(std::ranges::count(image->plan.steps, PlanStep::Op::Queue, &PlanStep::op) != 0) {}
+
+  /// Loads the code if the device's present context does not have it.
+  Result<ResidentCode *> resident();
 
   GpuDriver &driver;
+  const Target &target;
   std::shared_ptr<const KernelImage> image;
-  Grid gridLimit;
   bool hasQueues;
-  StreamQueues queues;
-  void *module = nullptr;
-  void *function = nullptr;
-  uint32_t dynamicSharedBytes = 0;
 
-  std::mutex logMutex;
-  char *hostLog = nullptr;
-  char *deviceLog = nullptr;
+  std::atomic<ResidentCode *> latest = nullptr;
+  Turn loading;
+  /// One for each context so far, since a launch reads `latest` without a lock.
+  std::vector<std::shared_ptr<ResidentCode>> all;
 };
 
-LoadedKernel::State::~State() {
-  GpuDriver::RelaxedCapture relaxed(driver);
-  if (module)
-    driver.unloadModule(module);
-  if (hostLog)
-    (void)driver.call(driver.api.freeHost, hostLog);
-}
-
-Status LoadedKernel::State::load() {
-  GpuDriver::RelaxedCapture relaxed(driver);
-  Result<void *> loaded = driver.loadModule(*image);
+Result<ResidentCode *> LoadedKernel::State::resident() {
+  if (ResidentCode *code = latest; code && code->isAlive())
+    return code;
+  Turn::Taken turn(loading);
+  if (!turn.status())
+    return turn.status().error();
+  if (ResidentCode *code = latest; code && code->isAlive())
+    return code;
+  Result<std::shared_ptr<ResidentCode>> loaded = ResidentCode::load(driver, image);
   if (!loaded)
     return loaded.error();
-  module = *loaded;
-  if (Status status = driver.call(driver.api.findFunction, &function, module, image->name.c_str());
-      !status)
-    return status;
-  Result<uint32_t> shared = driver.reserveShared(function, *image);
-  if (!shared)
-    return shared.error();
-  dynamicSharedBytes = *shared;
-  return image->messages.empty() ? Status() : allocateLog();
-}
-
-Status LoadedKernel::State::allocateLog() {
-  Result<void *> host =
-      driver.create(driver.api.allocateHost, kLogMemoryBytes, vendor::kHostMapped);
-  if (!host)
-    return host.error();
-  hostLog = static_cast<char *>(*host);
-  resetDeviceLog(hostLog, 0);
-  Result<void *> mapped = driver.create(driver.api.mapHost, hostLog, 0U);
-  if (!mapped)
-    return mapped.error();
-  deviceLog = static_cast<char *>(*mapped);
-  return {};
-}
-
-Status LoadedKernel::State::checkGrid(Grid grid) const {
-  for (size_t axis = 0; axis < 3; ++axis)
-    if (grid[axis] < 0 || grid[axis] > gridLimit[axis])
-      return Error("the grid's size along axis " + std::to_string(axis) + " is " +
-                   std::to_string(grid[axis]) + ", and the device's limit is " +
-                   std::to_string(gridLimit[axis]));
-  return {};
-}
-
-LaunchSite LoadedKernel::State::siteOf(void *stream) {
-  std::optional<uint64_t> id = hasQueues ? driver.identify(stream) : std::nullopt;
-  return {driver.properties.computeUnits, id ? queues.queueOf(*id) : -1};
-}
-
-Status LoadedKernel::State::enqueue(void *stream, const EvaluatedPlan &plan,
-                                    std::span<const uint64_t> arguments, void *log) const {
-  GpuDriver::Scope scope(driver);
-  if (!scope.status())
-    return scope.status();
-
-  // The driver reads from each address as many bytes as the parameter has: the word's low ones.
-  static_assert(std::endian::native == std::endian::little);
-  void *parameters[kMaxKernelArguments + 1 + kMaxTensorMaps];
-  void **next = parameters;
-  for (const uint64_t &word : arguments)
-    *next++ = const_cast<uint64_t *>(&word);
-  int32_t extras[kMaxKernelArguments];
-  for (size_t i = 0; i < image->plan.extraArguments.size(); ++i) {
-    extras[i] = plan.extraArgument(i);
-    *next++ = &extras[i];
-  }
-  if (log)
-    *next++ = static_cast<void *>(&log);
-  vendor::cuda::TensorMap maps[kMaxTensorMaps];
-  for (size_t i = 0; i < image->plan.tensorMaps.size(); ++i) {
-    if (Status status = driver.encode(plan.tensorMap(i), maps[i]); !status)
-      return status;
-    *next++ = &maps[i];
-  }
-
-  Grid grid = plan.grid();
-  return driver.api.call(driver.api.launch, function, static_cast<unsigned>(grid.x),
-                         static_cast<unsigned>(grid.y), static_cast<unsigned>(grid.z),
-                         image->threads, 1U, 1U, dynamicSharedBytes, stream,
-                         next == parameters ? nullptr : parameters, nullptr);
-}
-
-Status LoadedKernel::State::runWithLog(void *stream, const EvaluatedPlan &plan,
-                                       std::span<const uint64_t> arguments,
-                                       const PrintHandler &onPrint) {
-  int capture = vendor::kNotCapturing;
-  Status status = driver.call(driver.api.captureStatus, stream, &capture);
-  if (status && capture != vendor::kNotCapturing)
-    status = enqueue(stream, plan, arguments, deviceLog);
-  if (!status || capture != vendor::kNotCapturing)
-    return status ? status : failedTo("launch", *image, status.error());
-
-  std::unique_lock lock(logMutex);
-  resetDeviceLog(hostLog + kLogOffset, kDeviceLogCapacity);
-  status = enqueue(stream, plan, arguments, deviceLog + kLogOffset);
-  if (!status)
-    return failedTo("launch", *image, status.error());
-  status = driver.synchronizeStream(stream);
-  // A failed assertion may trap, and then the log says more than the driver does.
-  std::string printed;
-  Status asserted = reportDeviceLog(image->messages, hostLog + kLogOffset, kDeviceLogCapacity,
-                                    [&](std::string_view text) { printed = text; });
-  lock.unlock();
-  if (onPrint && !printed.empty())
-    onPrint(printed);
-  return !asserted || status ? asserted : failedTo("run", *image, status.error());
+  ForkFence fence;
+  std::lock_guard lock(fence);
+  return latest = all.emplace_back(*loaded).get();
 }
 
 LoadedKernel::LoadedKernel(std::unique_ptr<State> state) : state(std::move(state)) {}
@@ -187,9 +106,13 @@ Result<std::unique_ptr<LoadedKernel>> LoadedKernel::load(Device device,
     return status.error();
   if (Status status = checkFits(*image, device.properties()); !status)
     return failedTo("load", *image, status.error());
-  auto state = std::make_unique<State>(static_cast<GpuDriver &>(device.driver()), std::move(image));
-  if (Status status = state->load(); !status)
-    return failedTo("load", *state->image, status.error());
+  Result<const Target *> target = findTarget(device.properties().target);
+  if (!target)
+    return failedTo("load", *image, target.error());
+  auto state = std::make_unique<State>(static_cast<GpuDriver &>(device.driver()), **target,
+                                       std::move(image));
+  if (Result<ResidentCode *> code = state->resident(); !code)
+    return code.error();
   return std::unique_ptr<LoadedKernel>(new LoadedKernel(std::move(state)));
 }
 
@@ -205,21 +128,46 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
     return failedTo("launch", image, status.error());
   if (grid.empty())
     return LaunchOutcome();
+  GpuDriver &driver = state->driver;
+  if (Status status = Interruption::check(); !status)
+    return status.error();
+  if (Status status = driver.captures.takeFailure(); !status)
+    return status.error();
 
-  EvaluatedPlan plan(image, arguments, grid, state->siteOf(stream.native()));
+  GpuDriver::Scope scope(driver);
+  Result<void *> queue = scope.status() ? stream.queue() : scope.status().error();
+  if (!queue)
+    return failedTo("launch", image, queue.error());
+  Result<ResidentCode *> code = state->resident();
+  if (!code)
+    return code.error();
+  int capture = vendor::kNotCapturing;
+  if (Status status =
+          *queue ? driver.api.call(driver.api.captureStatus, *queue, &capture) : Status();
+      !status)
+    return failedTo("launch", image, status.error());
+  bool isCaptured = capture != vendor::kNotCapturing;
+
+  // A graph may later run beside the stream that recorded it, so it cannot share its work queue.
+  std::optional<uint64_t> id =
+      state->hasQueues && !isCaptured ? driver.identify(*queue) : std::nullopt;
+  EvaluatedPlan plan(image, arguments, grid,
+                     {driver.properties.computeUnits, id ? (*code)->queues.queueOf(*id) : -1});
   if (const PlanGuard *guard = plan.failedGuard())
     return LaunchOutcome{guard};
   if (plan.grid().empty())
     return LaunchOutcome();
-  if (Status status = state->checkGrid(plan.grid()); !status)
+  if (Status status = checkGrid(state->target, image.threads, plan.grid()); !status)
     return failedTo("launch", image, status.error());
 
-  if (!image.messages.empty()) {
-    if (Status status = state->runWithLog(stream.native(), plan, arguments, onPrint); !status)
-      return status.error();
-  } else if (Status status = state->enqueue(stream.native(), plan, arguments, nullptr); !status) {
-    return failedTo("launch", image, status.error());
-  }
+  Parameters parameters;
+  if (!parameters.fill(driver, image, plan, arguments))
+    return LaunchOutcome{&refusedTensorMap()};
+  void **addresses = parameters.count == 0 ? nullptr : parameters.addresses;
+  if (Status status =
+          (*code)->run({*queue, isCaptured, plan.grid(), addresses, parameters.log}, onPrint);
+      !status)
+    return status.error();
   return LaunchOutcome();
 }
 
@@ -227,13 +175,16 @@ const KernelImage &LoadedKernel::image() const { return *state->image; }
 
 Device LoadedKernel::device() const { return Device(state->driver); }
 
-void *LoadedKernel::native() const { return state->function; }
+void *LoadedKernel::native() const {
+  Result<ResidentCode *> code = state->resident();
+  return code ? (*code)->function : nullptr;
+}
 
 LoadedKernel::Resources LoadedKernel::resources() const {
   auto attribute = [&](int number) {
     int value = 0;
     GpuDriver &driver = state->driver;
-    return driver.call(driver.api.functionAttribute, &value, number, state->function)
+    return driver.call(driver.api.functionAttribute, &value, number, native())
                ? static_cast<unsigned>(value)
                : 0;
   };

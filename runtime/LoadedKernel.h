@@ -15,7 +15,11 @@ struct LaunchOutcome {
   const PlanGuard *failedGuard = nullptr;
 };
 
-/// Unloads its code when it is destroyed. It must outlive the graphs that captured it.
+/// What a launch fails if one of its tensor maps cannot be encoded.
+const PlanGuard &refusedTensorMap();
+
+/// Its code is unloaded once it and the graphs that captured it are gone, and is loaded again after
+/// a reset of the device.
 class LoadedKernel {
 public:
   /// Takes the cubin if there is one that the driver accepts, and otherwise the PTX. The image's
@@ -30,8 +34,8 @@ public:
   /// one word from `encodeArgument` for each of the image's arguments. An empty grid does nothing.
   ///
   /// A kernel with messages is waited for instead: what it printed goes to `onPrint`, if that is
-  /// set, and a failed assertion is an error. Under graph capture nothing can be waited for, so its
-  /// messages are dropped.
+  /// set, and a failed assertion is an error. Under graph capture nothing can be waited for: prints
+  /// are dropped, and assertions are reported as `Graph::launch` says.
   Result<LaunchOutcome> launch(const Stream &stream, Grid grid, std::span<const uint64_t> arguments,
                                const PrintHandler &onPrint = {}) const;
 

@@ -2,6 +2,7 @@
 
 #include "runtime/LaunchPlan.h"
 #include "runtime/LoadedKernel.h"
+#include "runtime/Locks.h"
 #include "runtime/Text.h"
 #include "runtime/bundle/Selection.h"
 
@@ -9,7 +10,6 @@
 #include <cerrno>
 #include <cstdio>
 #include <deque>
-#include <mutex>
 #include <system_error>
 
 namespace nereid {
@@ -33,7 +33,7 @@ public:
   }
 
 private:
-  std::mutex mutex;
+  Mutex mutex;
   std::unique_ptr<LoadedKernel> owned;
   std::atomic<const LoadedKernel *> ready = nullptr;
 };
@@ -80,7 +80,7 @@ private:
     return placement;
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   /// A list that only grows at its head, so that a launch reads it without the lock.
   std::unique_ptr<Placement> placements;
   std::atomic<Placement *> newest = nullptr;
@@ -95,7 +95,7 @@ struct Bundle::State {
   BundleContents contents;
   std::deque<KernelState> kernels;
 
-  std::mutex handlerMutex;
+  Mutex handlerMutex;
   PrintHandler handler;
   const PrintHandler print = [this](std::string_view text) {
     std::unique_lock lock(handlerMutex);
@@ -151,8 +151,10 @@ Status Bundle::Kernel::launch(const Stream &stream, const GridChoice &grid,
     return (*loaded)->launch(stream, sides, {words, image->arguments.size()}, state->print);
   };
   Result<LaunchOutcome> outcome = run(placement.images[*chosen], variant.image);
-  if (outcome && outcome->failedGuard)
+  if (outcome && outcome->failedGuard && variant.plain)
     outcome = run(placement.plains[*chosen], variant.plain);
+  if (outcome && outcome->failedGuard)
+    return Error("'" + kernel.name + "' can only run if " + outcome->failedGuard->requirement);
   return outcome ? Status() : outcome.error();
 }
 

@@ -4,7 +4,6 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
 namespace nereid {
 namespace {
@@ -28,7 +27,7 @@ private:
   Result<Device> makeDevice(int device, DeviceProperties properties) override;
   std::optional<Device> adopt(const CudaDriver &primary, void *context);
 
-  std::mutex mutex;
+  Mutex mutex;
   /// The host application's own contexts. An address may be reused; an id never is.
   std::map<uint64_t, CudaDriver *> adopted;
 };
@@ -38,7 +37,7 @@ public:
   /// With no `context`, the device's primary one is retained on first use.
   CudaDriver(CudaPlatform &platform, DeviceProperties properties, int device, void *context)
       : GpuDriver(platform, std::move(properties)), handle(device), cuda(platform),
-        retained(context) {}
+        isPrimary(!context), retained(context) {}
 
   /// Never creates the primary context just to compare with it.
   bool uses(void *context) {
@@ -52,7 +51,6 @@ public:
   Result<void *> loadModule(const KernelImage &image) override;
   void unloadModule(void *module) override { (void)call(api.unloadModule, module); }
   Result<uint32_t> reserveShared(void *function, const KernelImage &image) override;
-  Grid gridLimit(uint32_t threads) const override { return {INT32_MAX, UINT16_MAX, UINT16_MAX}; }
   Status encode(const TensorMapDescription &description, TensorMap &map) const override;
   std::optional<uint64_t> identify(void *stream) override;
 
@@ -60,6 +58,7 @@ public:
 
 private:
   Status retain();
+  uint64_t contextNumber() override;
   Status enter(std::optional<int> &previous) override;
   void leave(int previous) override {
     void *popped = nullptr;
@@ -67,8 +66,10 @@ private:
   }
 
   CudaPlatform &cuda;
-  std::mutex mutex;
+  const bool isPrimary;
+  Mutex mutex;
   std::atomic<void *> retained;
+  std::atomic<uint64_t> retainedNumber = 0;
 };
 
 std::string CudaPlatform::describeError(int code) const {
@@ -95,7 +96,7 @@ Result<Device> CudaPlatform::makeDevice(int device, DeviceProperties properties)
 std::optional<Device> CudaPlatform::current() {
   void *context = nullptr;
   int handle = 0;
-  if (devices().empty() || currentContext.call(&context) != 0 || !context ||
+  if (devices().empty() || isInherited() || currentContext.call(&context) != 0 || !context ||
       contextDevice.call(&handle) != 0)
     return std::nullopt;
   for (Device device : devices()) {
@@ -119,17 +120,25 @@ std::optional<Device> CudaPlatform::adopt(const CudaDriver &primary, void *conte
 
 Status CudaDriver::retain() {
   std::lock_guard lock(mutex);
-  if (retained)
-    return {};
   void *context = nullptr;
   Status status = cuda.call(cuda.retainPrimary, &context, handle);
-  if (status)
+  if (status) {
     retained = context;
+    retainedNumber = contextNumber();
+  }
   return status;
 }
 
+/// A reset leaves the primary context's handle as it is. It has no id until it is retained again,
+/// and then a new one.
+uint64_t CudaDriver::contextNumber() {
+  uint64_t id = 0;
+  void *context = retained;
+  return !isPrimary || (context && cuda.contextId.call(context, &id) == 0) ? id + 1 : 0;
+}
+
 Status CudaDriver::enter(std::optional<int> &previous) {
-  if (!retained)
+  if (uint64_t number = contextNumber(); isPrimary && (number == 0 || number != retainedNumber))
     if (Status status = retain(); !status)
       return status;
   void *current = nullptr;
@@ -176,13 +185,8 @@ Result<uint32_t> CudaDriver::reserveShared(void *function, const KernelImage &im
 }
 
 std::optional<uint64_t> CudaDriver::identify(void *stream) {
-  Scope scope(*this);
-  int capture = vendor::kNotCapturing;
   uint64_t id = 0;
-  if (!scope.status() || api.captureStatus.call(stream, &capture) != 0 ||
-      capture != vendor::kNotCapturing || cuda.streamId.call(stream, &id) != 0)
-    return std::nullopt;
-  return id;
+  return cuda.streamId.call(stream, &id) == 0 ? std::optional(id) : std::nullopt;
 }
 
 Status CudaDriver::encode(const TensorMapDescription &description, TensorMap &map) const {

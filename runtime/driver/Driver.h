@@ -12,6 +12,9 @@ public:
   explicit Driver(DeviceProperties device) : properties(std::move(device)) {}
   virtual ~Driver() = default;
 
+  /// Changes when the context is reset or lost to a fork, which takes every object in it along.
+  virtual uint64_t epoch() { return 0; }
+
   virtual Status synchronize() = 0;
 
   virtual Result<void *> allocate(size_t bytes) = 0;
@@ -21,7 +24,8 @@ public:
   virtual Status copy(void *stream, void *to, const void *from, size_t bytes) = 0;
   virtual Status fill(void *stream, void *to, uint8_t value, size_t bytes) = 0;
 
-  virtual Result<void *> createStream() = 0;
+  /// An independent stream is not ordered with the default one.
+  virtual Result<void *> createStream(bool isIndependent) = 0;
   virtual void destroyStream(void *stream) = 0;
   virtual Status synchronizeStream(void *stream) = 0;
 
@@ -32,6 +36,7 @@ public:
   virtual Status synchronizeEvent(void *event) = 0;
   virtual Result<float> millisecondsBetween(void *start, void *end) = 0;
 
+  virtual bool isCapturing(void *stream) = 0;
   virtual Status beginCapture(void *stream) = 0;
   /// Gives a graph that is ready to launch.
   virtual Result<void *> endCapture(void *stream) = 0;

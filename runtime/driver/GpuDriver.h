@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/LaunchPlan.h"
+#include "runtime/driver/Captures.h"
 #include "runtime/driver/Driver.h"
 #include "runtime/driver/GpuPlatform.h"
 
@@ -15,7 +16,9 @@ public:
   /// Makes the device current on this thread for as long as it lives.
   class Scope {
   public:
-    explicit Scope(GpuDriver &device) : driver(device), entered(device.enter(previous)) {}
+    explicit Scope(GpuDriver &device)
+        : driver(device),
+          entered(device.api.isInherited() ? refuseChild() : device.enter(previous)) {}
     Scope(const Scope &) = delete;
     Scope &operator=(const Scope &) = delete;
     ~Scope() {
@@ -25,6 +28,8 @@ public:
     const Status &status() const { return entered; }
 
   private:
+    static Status refuseChild();
+
     GpuDriver &driver;
     std::optional<int> previous;
     Status entered;
@@ -45,8 +50,8 @@ public:
     return handle;
   }
 
-  /// Lets this thread allocate and free while it lives, without spoiling a capture that the host
-  /// application has begun in the strict mode.
+  /// Lets this thread allocate, free and wait while it lives, without spoiling a capture that the
+  /// host application has begun in the strict mode.
   class RelaxedCapture {
   public:
     explicit RelaxedCapture(GpuDriver &device) : driver(device) { exchange(); }
@@ -60,6 +65,7 @@ public:
     int mode = vendor::kCaptureRelaxed;
   };
 
+  uint64_t epoch() final { return api.isInherited() ? 0 : contextNumber(); }
   Status synchronize() override;
   Result<void *> allocate(size_t bytes) override;
   void free(void *memory) override;
@@ -67,7 +73,7 @@ public:
   Status read(void *host, const void *from, size_t bytes) override;
   Status copy(void *stream, void *to, const void *from, size_t bytes) override;
   Status fill(void *stream, void *to, uint8_t value, size_t bytes) override;
-  Result<void *> createStream() override;
+  Result<void *> createStream(bool isIndependent) override;
   void destroyStream(void *stream) override;
   Status synchronizeStream(void *stream) override;
   Result<void *> createEvent() override;
@@ -76,6 +82,7 @@ public:
   Status awaitEvent(void *event, void *stream) override;
   Status synchronizeEvent(void *event) override;
   Result<float> millisecondsBetween(void *start, void *end) override;
+  bool isCapturing(void *stream) override;
   Status beginCapture(void *stream) override;
   Result<void *> endCapture(void *stream) override;
   Status launchGraph(void *graph, void *stream) override;
@@ -86,18 +93,24 @@ public:
   virtual void unloadModule(void *module) = 0;
   /// Readies `function` for the image's shared memory, and gives the size to pass at each launch.
   virtual Result<uint32_t> reserveShared(void *function, const KernelImage &image) = 0;
-  /// The largest grid of programs with so many threads.
-  virtual Grid gridLimit(uint32_t threads) const = 0;
+  virtual bool capturesCooperativeLaunches() const { return true; }
   /// Needs a `Scope`.
   virtual Status encode(const TensorMapDescription &description,
                         vendor::cuda::TensorMap &map) const = 0;
-  /// A number that only this stream ever has. None while it is captured, since a graph may later
-  /// run beside it.
+  /// A number that only this stream ever has. Needs a `Scope`.
   virtual std::optional<uint64_t> identify(void *stream) { return std::nullopt; }
 
   GpuPlatform &api;
+  Captures captures;
 
 private:
+  /// Runs a function that waits, and then reports what the replays that it waited for have left.
+  template <class... Arguments>
+  Status await(const Arguments &...arguments);
+  Status checkDefaultStream();
+
+  /// Not 0 while the context lives, and another after each reset. It creates no context.
+  virtual uint64_t contextNumber() { return 1; }
   /// Sets `previous` only if it had to switch; that value then goes to `leave`.
   virtual Status enter(std::optional<int> &previous) = 0;
   virtual void leave(int previous) = 0;

@@ -42,6 +42,11 @@ Status GpuPlatform::open(const char *variable, std::initializer_list<const char 
   bind(member, platform == Platform::Cuda ? #cuda : #hip);
   NEREID_COMMON_FUNCTIONS(NEREID_BIND_COMMON)
 #undef NEREID_BIND_COMMON
+#define NEREID_BIND_OPTIONAL(member, cuda, hip, ...)                                               \
+  if (const char *name = platform == Platform::Cuda ? #cuda : #hip; findSymbol(name))              \
+    bind(member, name);
+  NEREID_OPTIONAL_FUNCTIONS(NEREID_BIND_OPTIONAL)
+#undef NEREID_BIND_OPTIONAL
   bindOwnFunctions();
   if (missingSymbol)
     return Error("the driver is too old: it has no " + std::string(missingSymbol) +
@@ -91,16 +96,27 @@ unsigned GpuPlatform::attribute(int device, int number) const {
 
 std::optional<int> GpuPlatform::ordinalOwning(const void *address) const {
   int ordinal = 0;
-  if (primaries.empty() ||
+  if (primaries.empty() || isInherited() ||
       !call(pointerAttribute, &ordinal, vendor::kPointerDeviceOrdinal, address))
     return std::nullopt;
   return ordinal;
 }
 
 Error GpuPlatform::failure(const char *function, int code) const {
-  return Error(std::string(function) + " failed: " + describeError(code),
-               code == vendor::kErrorLaunchOutOfResources ? Error::Kind::Resources
-                                                          : Error::Kind::Device);
+  std::string message = std::string(function) + " failed: " + describeError(code);
+  switch (code) {
+  case vendor::kErrorCooperativeLaunchTooLarge:
+    message += "; all programs of a cooperative grid must fit the device at once";
+    [[fallthrough]];
+  case vendor::kErrorLaunchOutOfResources:
+    return Error(message, Error::Kind::Resources);
+  case vendor::kErrorCaptureImplicit:
+    message += "; the default stream cannot be used while a stream that is ordered with it is "
+               "being captured";
+    [[fallthrough]];
+  default:
+    return Error(message, Error::Kind::Device);
+  }
 }
 
 } // namespace nereid

@@ -1,6 +1,7 @@
 // One vendor's library, opened at run time.
 #pragma once
 
+#include "runtime/Locks.h"
 #include "runtime/driver/VendorApi.h"
 
 #include <nereid/device.h>
@@ -33,6 +34,9 @@ public:
   virtual std::optional<Device> current() = 0;
   std::optional<int> ordinalOwning(const void *address) const;
 
+  /// Neither vendor's library works in the child of a process that had started it.
+  bool isInherited() const { return generation != forkGeneration(); }
+
   /// The error for a call to `function` that returned `code`, in the driver's words.
   Error failure(const char *function, int code) const;
 
@@ -46,6 +50,7 @@ public:
 #define NEREID_DECLARE_COMMON(member, cuda, hip, ...)                                              \
   NEREID_DECLARE_FUNCTION(member, cuda, __VA_ARGS__)
   NEREID_COMMON_FUNCTIONS(NEREID_DECLARE_COMMON)
+  NEREID_OPTIONAL_FUNCTIONS(NEREID_DECLARE_COMMON)
 #undef NEREID_DECLARE_COMMON
 
 protected:
@@ -79,6 +84,7 @@ private:
   Status findDevices();
 
   Platform platform;
+  uint32_t generation = forkGeneration();
   void *library = nullptr;
   const char *missingSymbol = nullptr;
   std::vector<Device> primaries;

@@ -17,11 +17,13 @@ public:
 
   std::optional<Device> current() override {
     int ordinal = 0;
-    if (devices().empty() || !call(currentDevice, &ordinal) ||
+    if (devices().empty() || isInherited() || !call(currentDevice, &ordinal) ||
         static_cast<size_t>(ordinal) >= devices().size())
       return std::nullopt;
     return devices()[ordinal];
   }
+
+  int majorVersion() const { return versionNumber / 10'000'000; }
 
   NEREID_HIP_FUNCTIONS(NEREID_DECLARE_FUNCTION)
 
@@ -45,15 +47,14 @@ public:
     return create(api.loadModule, image.code.data());
   }
   void unloadModule(void *module) override {
-    // HIP does not promise to wait for a kernel that is still running this code.
-    (void)synchronize();
-    (void)call(api.unloadModule, module);
+    // HIP does not promise to wait for a kernel that is still running this code. `hipFree` waits
+    // for the whole device, and unlike `hipDeviceSynchronize` it spoils no capture.
+    if (Result<void *> byte = allocate(1); byte && call(api.free, *byte))
+      (void)call(api.unloadModule, module);
   }
   Result<uint32_t> reserveShared(void *function, const KernelImage &image) override { return 0; }
-  Grid gridLimit(uint32_t threads) const override {
-    // A dispatch packet counts threads in 32 bits, not groups.
-    return {UINT32_MAX / threads, INT32_MAX, INT32_MAX};
-  }
+  /// Earlier versions may run such a launch at once, and leave it out of the graph.
+  bool capturesCooperativeLaunches() const override { return hip.majorVersion() >= 7; }
   Status encode(const TensorMapDescription &, vendor::cuda::TensorMap &) const override {
     return Error("an AMD device has no tensor maps", Error::Kind::Internal);
   }
@@ -103,8 +104,8 @@ Result<Device> HipPlatform::makeDevice(int device, DeviceProperties properties) 
   properties.computeUnits = attribute(device, kMultiprocessors);
   properties.sharedBytes = attribute(device, kSharedBytes);
   properties.cacheBytes = attribute(device, kCacheBytes);
-  properties.driverVersion = "HIP " + std::to_string(versionNumber / 10'000'000) + "." +
-                             std::to_string(versionNumber / 100'000 % 100);
+  properties.driverVersion =
+      "HIP " + std::to_string(majorVersion()) + "." + std::to_string(versionNumber / 100'000 % 100);
   return Device(*new HipDriver(*this, std::move(properties)));
 }
 

@@ -23,8 +23,8 @@
   X(allocateHost, cuMemHostAlloc, hipHostMalloc, void **, size_t, unsigned)                        \
   X(freeHost, cuMemFreeHost, hipHostFree, void *)                                                  \
   X(mapHost, cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **, void *, unsigned)     \
-  X(write, cuMemcpyHtoD_v2, hipMemcpyHtoD, void *, const void *, size_t)                           \
-  X(read, cuMemcpyDtoH_v2, hipMemcpyDtoH, void *, const void *, size_t)                            \
+  X(write, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync, void *, const void *, size_t, void *)         \
+  X(read, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync, void *, const void *, size_t, void *)          \
   X(copy, cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync, void *, const void *, size_t, void *)          \
   X(fill, cuMemsetD8Async, hipMemsetD8Async, void *, uint8_t, size_t, void *)                      \
   X(createStream, cuStreamCreate, hipStreamCreateWithFlags, void **, unsigned)                     \
@@ -53,6 +53,11 @@
   X(launch, cuLaunchKernel, hipModuleLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, \
     unsigned, unsigned, unsigned, void *, void **, void **)
 
+/// In the same form, those that an old library may lack.
+#define NEREID_OPTIONAL_FUNCTIONS(X)                                                               \
+  X(launchTogether, cuLaunchCooperativeKernel, hipModuleLaunchCooperativeKernel, void *, unsigned, \
+    unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **)
+
 #define NEREID_CUDA_FUNCTIONS(X)                                                                   \
   X(errorName, cuGetErrorName, int, const char **)                                                 \
   X(errorText, cuGetErrorString, int, const char **)                                               \
@@ -79,12 +84,15 @@ namespace nereid::vendor {
 // Values that the two share.
 constexpr int kErrorNoDevice = 100;
 constexpr int kErrorLaunchOutOfResources = 701;
+constexpr int kErrorCooperativeLaunchTooLarge = 720;
+constexpr int kErrorCaptureImplicit = 906;
 constexpr int kPointerDeviceOrdinal = 9;
 constexpr int kFunctionLocalBytes = 3;
 constexpr int kFunctionRegisters = 4;
 constexpr int kCaptureRelaxed = 2;
 constexpr int kNotCapturing = 0;
 constexpr unsigned kHostMapped = 2;
+constexpr unsigned kStreamNonBlocking = 1;
 
 namespace cuda {
 constexpr int kErrorUnsupportedPtx = 222;

@@ -21,7 +21,8 @@
 
 #define ENTER_CONTEXT                                                                              \
   STANDIN_ENTER;                                                                                   \
-  REQUIRE(currentContext(), InvalidContext)
+  REQUIRE(currentContext(), InvalidContext);                                                       \
+  REQUIRE(kIsHip || currentContext()->id != 0, ContextIsDestroyed)
 
 namespace standin {
 namespace {
@@ -31,17 +32,24 @@ using Work = std::vector<std::function<void()>>;
 constexpr size_t kMemoryBytes = size_t{1} << 30;
 constexpr int kRelaxedMode = 2;
 
-uint64_t streamCount = 0;
+#ifdef STANDIN_HIP
+constexpr bool kIsHip = true;
+#else
+constexpr bool kIsHip = false;
+#endif
+
+uint64_t objectCount = 0;
 
 struct Stream : Object {
   enum { Idle, Capturing, Invalidated } status = Idle;
   int mode = 0;
+  bool isBlocking = true; ///< It is ordered with the default stream.
   Work captured;
-  uint64_t id = ++streamCount;
 };
 
 struct Event : Object {
   std::chrono::steady_clock::time_point time;
+  void *stream = nullptr; ///< Where it was last recorded.
 };
 
 struct Graph : Object {
@@ -63,6 +71,7 @@ template <class T>
 T *make() {
   auto object = std::make_unique<T>();
   object->context = currentContext();
+  object->serial = ++objectCount;
   T *handle = object.get();
   state().objects[handle] = std::move(object);
   ++state().control.liveObjects;
@@ -80,19 +89,6 @@ int destroy(void *handle) {
 bool isUsable(void *handle) {
   auto *stream = find<Stream>(handle);
   return !handle || (stream && stream->context == currentContext());
-}
-
-/// Runs `work`, or records it while the stream is captured.
-template <class Callable>
-int enqueue(void *handle, const Callable &work) {
-  REQUIRE(isUsable(handle), InvalidHandle);
-  auto *stream = find<Stream>(handle);
-  REQUIRE(!stream || stream->status != Stream::Invalidated, CaptureInvalidated);
-  if (stream && stream->status == Stream::Capturing)
-    stream->captured.emplace_back(work);
-  else
-    work();
-  return Success;
 }
 
 /// Spoils each capture that `forbids` the call that is being made, and says if there was one.
@@ -114,6 +110,30 @@ bool isUnsafeDuringCapture() {
          spoilsCapture([](const Stream &stream) { return stream.mode != kRelaxedMode; });
 }
 
+bool blocksDefaultStream(const Stream &stream) {
+  return stream.status != Stream::Idle && stream.isBlocking && stream.context == currentContext();
+}
+
+/// Runs `work`, or records it while the stream is captured.
+template <class Callable>
+int enqueue(void *handle, const Callable &work) {
+  REQUIRE(isUsable(handle), InvalidHandle);
+  REQUIRE(handle || !spoilsCapture(blocksDefaultStream), CaptureImplicit);
+  auto *stream = find<Stream>(handle);
+  REQUIRE(!stream || stream->status != Stream::Invalidated, CaptureInvalidated);
+  if (stream && stream->status == Stream::Capturing)
+    stream->captured.emplace_back(work);
+  else
+    work();
+  return Success;
+}
+
+void finishAllLaunches() {
+  for (auto &[handle, object] : state().objects)
+    if (auto *function = dynamic_cast<Function *>(object.get()))
+      function->mayBeRunning &= function->context != currentContext();
+}
+
 int allocate(void **address, size_t bytes, bool isHost) {
   REQUIRE(!isUnsafeDuringCapture(), CaptureUnsupported);
   REQUIRE(bytes != 0, InvalidValue);
@@ -128,16 +148,21 @@ int release(void *address, bool isHost) {
   REQUIRE(!isUnsafeDuringCapture(), CaptureUnsupported);
   auto found = state().allocations.find(static_cast<char *>(address));
   REQUIRE(found != state().allocations.end() && found->second.isHost == isHost, InvalidValue);
+  finishAllLaunches();
   state().allocations.erase(found);
   --state().control.liveObjects;
   std::free(address);
   return Success;
 }
 
-/// `name grid=8,1,1 threads=128 wave=64 shared=0 0:8=7f00a000 8:4=3e8`
-void trace(const Launch &launch) {
+std::FILE *openTrace() {
   static const char *path = std::getenv("NEREID_STANDIN_TRACE");
-  std::FILE *file = path ? std::fopen(path, "a") : nullptr;
+  return path ? std::fopen(path, "a") : nullptr;
+}
+
+/// `name grid=8,1,1 threads=128 wave=64 shared=0 0:8=7f00a000 8:4=3e8 stream=5a10`
+void trace(const Launch &launch) {
+  std::FILE *file = openTrace();
   if (!file)
     return;
   const Kernel &kernel = *launch.kernel;
@@ -149,17 +174,59 @@ void trace(const Launch &launch) {
     std::memcpy(&word, &launch.parameters[parameter.offset], std::min(parameter.bytes, 8U));
     std::fprintf(file, " %u:%u=%llx", parameter.offset, parameter.bytes, word);
   }
-  std::fputc('\n', file);
+  std::fprintf(file, " stream=%zx%s\n", reinterpret_cast<size_t>(launch.stream),
+               launch.isCooperative ? " cooperative" : "");
   std::fclose(file);
 }
 
-void execute(const Launch &launch) {
+void execute(const Launch &launch, void *handle, uint64_t serial) {
   Control &control = state().control;
+  auto *function = find<Function>(handle);
+  if (!function || function->serial != serial) {
+    ++control.accidents;
+    return;
+  }
+  function->mayBeRunning = true;
   control.last = launch;
   ++control.launches;
   trace(launch);
   if (control.onLaunch)
     control.onLaunch(launch);
+}
+
+/// How many programs of a launch the device holds at once.
+double residentPrograms(const Launch &launch) {
+  constexpr uint32_t kThreadsPerUnit = 2048;
+  const Chip &chip = state().chips[launch.device];
+  uint32_t shared = std::max(launch.kernel->fixedSharedBytes + launch.dynamicSharedBytes, 1U);
+  return chip.computeUnits * std::min(kThreadsPerUnit / launch.threads, chip.sharedBytes / shared);
+}
+
+int start(void *handle, Launch launch, unsigned blockX, void **parameters) {
+  auto *function = find<Function>(handle);
+  REQUIRE(function && function->context == currentContext(), InvalidHandle);
+  const Kernel &kernel = function->kernel;
+  launch.kernel = &kernel;
+  launch.device = currentContext()->device;
+  double programs = 1.0 * launch.grid[0] * launch.grid[1] * launch.grid[2];
+  REQUIRE(programs != 0 && launch.threads != 0, InvalidValue);
+  REQUIRE(launch.threads <= kernel.maxThreads, InvalidValue);
+  REQUIRE(kernel.requiredThreads == 0 || kernel.requiredThreads == blockX, InvalidValue);
+  REQUIRE(parameters || kernel.parameters.empty(), InvalidValue);
+  for (const Parameter &parameter : kernel.parameters) {
+    REQUIRE(parameter.offset + parameter.bytes <= launch.parameters.size(), InvalidValue);
+    std::memcpy(&launch.parameters[parameter.offset], *parameters++, parameter.bytes);
+  }
+  if (int code = checkLaunch(*function, launch))
+    return fail(code);
+  if (launch.isCooperative) {
+    REQUIRE(programs <= residentPrograms(launch), CooperativeLaunchTooLarge);
+    auto *stream = find<Stream>(launch.stream);
+    if (kIsHip && kVersion < 70'000'000 && stream && stream->status != Stream::Idle)
+      ++state().control.accidents;
+  }
+  return enqueue(launch.stream,
+                 [launch, handle, serial = function->serial] { execute(launch, handle, serial); });
 }
 
 } // namespace
@@ -204,6 +271,17 @@ const Allocation *findAllocation(const void *address, size_t bytes) {
     return nullptr;
   size_t offset = reinterpret_cast<uintptr_t>(start) - reinterpret_cast<uintptr_t>(found->first);
   return offset + bytes <= found->second.bytes ? &found->second : nullptr;
+}
+
+void clearContext(const Context &context) {
+  size_t count = std::erase_if(
+      state().objects, [&](const auto &entry) { return entry.second->context == &context; });
+  count += std::erase_if(state().allocations, [&](const auto &entry) {
+    if (entry.second.device == context.device)
+      std::free(const_cast<char *>(entry.first));
+    return entry.second.device == context.device;
+  });
+  state().control.liveObjects -= static_cast<int64_t>(count);
 }
 
 int addModule(void **handle, std::vector<Kernel> kernels, uint32_t maxDynamicShared) {
@@ -268,8 +346,9 @@ BOTH(cuPointerGetAttribute, hipPointerGetAttribute)(void *data, int attribute,
 
 BOTH(cuCtxSynchronize, hipDeviceSynchronize)() {
   ENTER_CONTEXT;
-  REQUIRE(!spoilsCapture([](const Stream &stream) { return stream.context == currentContext(); }),
-          CaptureUnsupported);
+  auto forbids = [](const Stream &stream) { return kIsHip || stream.context == currentContext(); };
+  REQUIRE(!spoilsCapture(forbids), CaptureUnsupported);
+  finishAllLaunches();
   return Success;
 }
 
@@ -302,18 +381,34 @@ BOTH(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer)(void **mapped, void 
   return Success;
 }
 
+BOTH(cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync)(void *to, const void *from, size_t bytes,
+                                               void *stream) {
+  ENTER_CONTEXT;
+  REQUIRE(findAllocation(to, bytes), InvalidValue);
+  return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+BOTH(cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync)(void *to, const void *from, size_t bytes,
+                                               void *stream) {
+  ENTER_CONTEXT;
+  REQUIRE(findAllocation(from, bytes), InvalidValue);
+  return enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+// HIP's synchronous copies spoil every capture in the process.
+
 BOTH(cuMemcpyHtoD_v2, hipMemcpyHtoD)(void *to, const void *from, size_t bytes) {
   ENTER_CONTEXT;
   REQUIRE(findAllocation(to, bytes), InvalidValue);
-  std::memcpy(to, from, bytes);
-  return Success;
+  REQUIRE(!spoilsCapture([](const Stream &) { return kIsHip; }), CaptureImplicit);
+  return enqueue(nullptr, [=] { std::memcpy(to, from, bytes); });
 }
 
 BOTH(cuMemcpyDtoH_v2, hipMemcpyDtoH)(void *to, const void *from, size_t bytes) {
   ENTER_CONTEXT;
   REQUIRE(findAllocation(from, bytes), InvalidValue);
-  std::memcpy(to, from, bytes);
-  return Success;
+  REQUIRE(!spoilsCapture([](const Stream &) { return kIsHip; }), CaptureImplicit);
+  return enqueue(nullptr, [=] { std::memcpy(to, from, bytes); });
 }
 
 BOTH(cuMemcpyDtoDAsync_v2, hipMemcpyDtoDAsync)(void *to, const void *from, size_t bytes,
@@ -332,7 +427,9 @@ BOTH(cuMemsetD8Async, hipMemsetD8Async)(void *to, unsigned char value, size_t by
 BOTH(cuStreamCreate, hipStreamCreateWithFlags)(void **stream, unsigned flags) {
   ENTER_CONTEXT;
   REQUIRE(flags <= 1, InvalidValue);
-  *stream = make<Stream>();
+  auto *made = make<Stream>();
+  made->isBlocking = flags == 0;
+  *stream = made;
   return Success;
 }
 
@@ -346,12 +443,18 @@ BOTH(cuStreamSynchronize, hipStreamSynchronize)(void *handle) {
   REQUIRE(isUsable(handle), InvalidHandle);
   REQUIRE(!spoilsCapture([=](const Stream &stream) { return &stream == handle; }),
           CaptureUnsupported);
-  return Success;
+  REQUIRE(!isUnsafeDuringCapture(), CaptureUnsupported);
+  return enqueue(handle, [] {});
 }
 
 BOTH(cuStreamWaitEvent, hipStreamWaitEvent)(void *stream, void *event, unsigned flags) {
   ENTER_CONTEXT;
   REQUIRE(isUsable(stream) && find<Event>(event), InvalidHandle);
+  if (std::FILE *file = openTrace()) {
+    std::fprintf(file, "wait stream=%zx for=%zx\n", reinterpret_cast<size_t>(stream),
+                 reinterpret_cast<size_t>(find<Event>(event)->stream));
+    std::fclose(file);
+  }
   return Success;
 }
 
@@ -370,12 +473,14 @@ BOTH(cuEventRecord, hipEventRecord)(void *handle, void *stream) {
   ENTER_CONTEXT;
   auto *event = find<Event>(handle);
   REQUIRE(event && event->context == currentContext(), InvalidHandle);
+  event->stream = stream;
   return enqueue(stream, [=] { event->time = std::chrono::steady_clock::now(); });
 }
 
 BOTH(cuEventSynchronize, hipEventSynchronize)(void *event) {
   ENTER_CONTEXT;
   REQUIRE(find<Event>(event), InvalidHandle);
+  REQUIRE(!isUnsafeDuringCapture(), CaptureUnsupported);
   return Success;
 }
 
@@ -415,6 +520,9 @@ BOTH(cuStreamEndCapture, hipStreamEndCapture)(void *handle, void **result) {
 BOTH(cuStreamIsCapturing, hipStreamIsCapturing)(void *stream, int *status) {
   ENTER_CONTEXT;
   REQUIRE(isUsable(stream), InvalidHandle);
+  for (auto &[handle, object] : state().objects)
+    if (auto *other = dynamic_cast<Stream *>(object.get()))
+      REQUIRE(stream || !blocksDefaultStream(*other), CaptureImplicit);
   *status = stream ? find<Stream>(stream)->status : Stream::Idle;
   return Success;
 }
@@ -423,7 +531,7 @@ BOTH(cuStreamIsCapturing, hipStreamIsCapturing)(void *stream, int *status) {
 STANDIN_EXPORT int cuStreamGetId(void *stream, unsigned long long *id) {
   ENTER_CONTEXT;
   REQUIRE(isUsable(stream), InvalidHandle);
-  *id = stream ? find<Stream>(stream)->id : 0;
+  *id = stream ? find<Stream>(stream)->serial : 0;
   return Success;
 }
 #endif
@@ -465,8 +573,11 @@ BOTH(cuGraphExecDestroy, hipGraphExecDestroy)(void *executable) {
 BOTH(cuModuleUnload, hipModuleUnload)(void *module) {
   ENTER_CONTEXT;
   REQUIRE(find<Module>(module), InvalidHandle);
-  for (Function *function : find<Module>(module)->functions)
+  // Only CUDA waits for the module's launches.
+  for (Function *function : find<Module>(module)->functions) {
+    state().control.accidents += kIsHip && function->mayBeRunning ? 1 : 0;
     destroy<Function>(function);
+  }
   return destroy<Module>(module);
 }
 
@@ -498,24 +609,19 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel)(void *handle, unsigned gridX, unsign
                                             unsigned blockZ, unsigned sharedBytes, void *stream,
                                             void **parameters, void **extra) {
   ENTER_CONTEXT;
-  auto *function = find<Function>(handle);
-  REQUIRE(function && function->context == currentContext(), InvalidHandle);
-  const Kernel &kernel = function->kernel;
-  Launch launch{&kernel,
-                currentContext()->device,
-                {gridX, gridY, gridZ},
-                blockX * blockY * blockZ,
-                sharedBytes,
-                stream};
-  REQUIRE(gridX != 0 && gridY != 0 && gridZ != 0 && launch.threads != 0, InvalidValue);
-  REQUIRE(launch.threads <= kernel.maxThreads, InvalidValue);
-  REQUIRE(kernel.requiredThreads == 0 || kernel.requiredThreads == blockX, InvalidValue);
-  REQUIRE(!extra && (parameters || kernel.parameters.empty()), InvalidValue);
-  for (const Parameter &parameter : kernel.parameters) {
-    REQUIRE(parameter.offset + parameter.bytes <= launch.parameters.size(), InvalidValue);
-    std::memcpy(&launch.parameters[parameter.offset], *parameters++, parameter.bytes);
-  }
-  if (int code = checkLaunch(*function, launch))
-    return fail(code);
-  return enqueue(stream, [launch] { execute(launch); });
+  REQUIRE(!extra, InvalidValue);
+  return start(handle,
+               {nullptr, 0, {gridX, gridY, gridZ}, blockX * blockY * blockZ, sharedBytes, stream},
+               blockX, parameters);
+}
+
+BOTH(cuLaunchCooperativeKernel,
+     hipModuleLaunchCooperativeKernel)(void *handle, unsigned gridX, unsigned gridY, unsigned gridZ,
+                                       unsigned blockX, unsigned blockY, unsigned blockZ,
+                                       unsigned sharedBytes, void *stream, void **parameters) {
+  ENTER_CONTEXT;
+  return start(
+      handle,
+      {nullptr, 0, {gridX, gridY, gridZ}, blockX * blockY * blockZ, sharedBytes, stream, true},
+      blockX, parameters);
 }

@@ -22,14 +22,16 @@ struct ContextStack {
 };
 thread_local ContextStack stack;
 
-const Context *makeContext(int device) {
+uint64_t contextCount = 0;
+
+Context *makeContext(int device) {
   static auto *contexts = new std::deque<Context>;
   ++state().control.activeContexts;
-  return &contexts->emplace_back(Context{device, contexts->size() + 1});
+  return &contexts->emplace_back(Context{device, ++contextCount});
 }
 
-const Context *&primary(int device) {
-  static auto *primaries = new std::map<int, const Context *>;
+Context *&primary(int device) {
+  static auto *primaries = new std::map<int, Context *>;
   return (*primaries)[device];
 }
 
@@ -137,6 +139,8 @@ int loadCubin(void **module, const void *image) {
 int load(void **module, const void *image, std::string &log) {
   if (!currentContext())
     return InvalidContext;
+  if (currentContext()->id == 0)
+    return ContextIsDestroyed;
   return isElf(image) ? loadCubin(module, image)
                       : loadPtx(module, static_cast<const char *>(image), log);
 }
@@ -164,6 +168,9 @@ constexpr ErrorText kErrors[] = {
     {IllegalAddress, "CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"},
     {LaunchOutOfResources, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "too many resources requested"},
     {LaunchFailed, "CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"},
+    {ContextIsDestroyed, "CUDA_ERROR_CONTEXT_IS_DESTROYED", "context is destroyed"},
+    {CooperativeLaunchTooLarge, "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE", "too many blocks"},
+    {CaptureImplicit, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT", "would depend on a capturing stream"},
     {CaptureUnsupported, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "not permitted when capturing"},
     {CaptureInvalidated, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", "an error during capture"},
 };
@@ -232,14 +239,25 @@ STANDIN_EXPORT int cuDevicePrimaryCtxRetain(const Context **context, int device)
     return InvalidDevice;
   if (!primary(device))
     primary(device) = makeContext(device);
+  if (primary(device)->id == 0)
+    primary(device)->id = ++contextCount;
   *context = primary(device);
+  return Success;
+}
+
+STANDIN_EXPORT int cuDevicePrimaryCtxReset_v2(int device) {
+  STANDIN_ENTER;
+  if (Context *context = primary(device)) {
+    clearContext(*context);
+    context->id = 0;
+  }
   return Success;
 }
 
 STANDIN_EXPORT int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
   STANDIN_ENTER;
   *flags = 0;
-  *active = primary(device) ? 1 : 0;
+  *active = primary(device) && primary(device)->id != 0 ? 1 : 0;
   return Success;
 }
 
@@ -282,7 +300,7 @@ STANDIN_EXPORT int cuCtxGetDevice(int *device) {
 STANDIN_EXPORT int cuCtxGetId(const Context *context, unsigned long long *id) {
   STANDIN_ENTER;
   *id = context->id;
-  return Success;
+  return *id == 0 ? ContextIsDestroyed : Success;
 }
 
 STANDIN_EXPORT int cuModuleLoadData(void **module, const void *image) {

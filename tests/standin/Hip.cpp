@@ -47,6 +47,8 @@ constexpr ErrorText kErrors[] = {
     {IllegalAddress, "hipErrorIllegalAddress", "an illegal memory access was encountered"},
     {LaunchOutOfResources, "hipErrorLaunchOutOfResources", "too many resources requested"},
     {LaunchFailed, "hipErrorLaunchFailure", "unspecified launch failure"},
+    {CooperativeLaunchTooLarge, "hipErrorCooperativeLaunchTooLarge", "too many blocks"},
+    {CaptureImplicit, "hipErrorStreamCaptureImplicit", "would depend on a capturing stream"},
     {CaptureUnsupported, "hipErrorStreamCaptureUnsupported", "not permitted when capturing"},
     {CaptureInvalidated, "hipErrorStreamCaptureInvalidated", "an error during capture"},
     {999, "hipErrorUnknown", "unknown error"},
@@ -79,6 +81,10 @@ int checkLaunch(const Function &function, const Launch &launch) {
   // A card would find these only as wrong results or a fault.
   if (launch.threads % kernel.waveSize != 0)
     return InvalidConfiguration;
+  // From gfx12 on, one register holds the ids along both of these axes.
+  if (state().chips[launch.device].architecture.starts_with("gfx12") &&
+      std::max(launch.grid[1], launch.grid[2]) > UINT16_MAX)
+    ++state().control.accidents;
   for (const Parameter &parameter : kernel.parameters) {
     const void *address =
         parameter.isPointer ? readAt<void *>(launch.parameters.data(), parameter.offset) : nullptr;

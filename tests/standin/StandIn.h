@@ -3,7 +3,7 @@
 //
 // From outside a process:
 //   NEREID_STANDIN_DEVICES  the chips, such as `sm_90,gfx942:xnack-`; each library takes its own
-//   NEREID_STANDIN_TRACE    a file to which each launch adds a line
+//   NEREID_STANDIN_TRACE    a file to which each launch, and each wait for an event, adds a line
 #pragma once
 
 #include <array>
@@ -40,6 +40,7 @@ struct Launch {
   uint32_t threads = 0;
   uint32_t dynamicSharedBytes = 0;
   void *stream = nullptr;
+  bool isCooperative = false;
   std::array<uint8_t, 4096> parameters{}; ///< Laid out as the kernel declares.
 };
 
@@ -70,6 +71,10 @@ struct Control {
   uint64_t moduleLoads = 0;
   int64_t liveObjects = 0; ///< Allocations, streams, events, graphs and modules.
   int activeContexts = 0;
+  /// What a card would show only as a crash or a wrong result: code that was unloaded while a
+  /// launch or a graph still needed it, program ids that wrap, and a cooperative launch that a
+  /// capture missed.
+  uint64_t accidents = 0;
 };
 
 } // namespace standin

@@ -37,9 +37,12 @@ enum Code : int {
   NotFound = 500,
   IllegalAddress = 700,
   LaunchOutOfResources = 701,
+  ContextIsDestroyed = 709,
   LaunchFailed = 719,
+  CooperativeLaunchTooLarge = 720,
   CaptureUnsupported = 900,
   CaptureInvalidated = 901,
+  CaptureImplicit = 906,
 };
 
 struct Chip {
@@ -51,18 +54,20 @@ struct Chip {
 
 struct Context {
   int device = 0;
-  uint64_t id = 0;
+  uint64_t id = 0; ///< 0 from a reset until the context is retained again.
 };
 
 /// Anything that a handle names.
 struct Object {
   virtual ~Object() = default;
   const Context *context = nullptr;
+  uint64_t serial = 0; ///< Unlike its address, never reused.
 };
 
 struct Function : Object {
   Kernel kernel;
   uint32_t maxDynamicShared = 0;
+  bool mayBeRunning = false; ///< Nothing has waited for the whole device since its last launch.
 };
 
 struct Allocation {
@@ -95,6 +100,8 @@ T *find(const void *handle) {
 bool isDevice(int ordinal);
 /// The allocation that holds all of these bytes, or null.
 const Allocation *findAllocation(const void *address, size_t bytes);
+/// Destroys all that the context holds.
+void clearContext(const Context &context);
 int addModule(void **handle, std::vector<Kernel> kernels, uint32_t maxDynamicShared);
 
 // Each vendor's source defines the rest.

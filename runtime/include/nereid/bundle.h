@@ -11,7 +11,7 @@ struct nereid_bundle;
 namespace nereid {
 
 /// A file of kernels, each in one or more variants for one or more targets. Copies share the loaded
-/// code, which lives as long as any copy or any of its kernels, and must outlive a graph that uses
+/// code, which lives as long as any copy, any of its kernels or any graph that uses
 /// it. Every member may be called from any thread.
 class NEREID_API Bundle {
   struct State;

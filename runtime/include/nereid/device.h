@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -71,33 +72,39 @@ private:
 namespace detail {
 
 /// Owns one object of a driver, unless `release` is null.
-class Handle {
+class NEREID_API Handle {
 public:
   using Release = void (*)(Driver &, void *);
 
-  Handle(Device device, void *value, Release release)
-      : owner(device), object(value), releaser(release) {}
+  Handle(Device device, void *value) : owner(device), object(value) {}
+  Handle(Device device, void *value, Release release);
   Handle(Handle &&other) noexcept
       : owner(other.owner), object(std::exchange(other.object, nullptr)),
-        releaser(std::exchange(other.releaser, nullptr)) {}
+        releaser(std::exchange(other.releaser, nullptr)), epoch(other.epoch) {}
   Handle &operator=(Handle &&other) noexcept {
     std::swap(owner, other.owner);
     std::swap(object, other.object);
     std::swap(releaser, other.releaser);
+    std::swap(epoch, other.epoch);
     return *this;
   }
   ~Handle() {
-    if (releaser)
+    if (releaser && isAlive())
       releaser(owner.driver(), object);
   }
 
   Device device() const { return owner; }
   void *get() const { return object; }
+  /// Fails if the object has gone with its context, whose successor may reuse the address.
+  Status check() const;
 
 private:
+  bool isAlive() const;
+
   Device owner;
   void *object;
-  Release releaser;
+  Release releaser = nullptr;
+  uint64_t epoch = 0;
 };
 
 } // namespace detail
@@ -106,24 +113,35 @@ private:
 class NEREID_API Stream {
 public:
   /// The device's default stream.
-  Stream(Device device) : handle(device, nullptr, nullptr) {}
+  Stream(Device device) : handle(device, nullptr) {}
   /// A new stream. Like any made without flags, it is ordered with the default stream.
   static Result<Stream> create(Device device);
   /// The host application's `CUstream`, `cudaStream_t` or `hipStream_t`, which it keeps owning.
-  static Stream borrow(Device device, void *native) { return Stream({device, native, nullptr}); }
+  static Stream borrow(Device device, void *native) { return Stream({device, native}); }
 
   Status synchronize() const;
   /// Queues a copy between two places in the device's memory.
   Status copy(void *to, const void *from, size_t bytes) const;
   /// Queues setting each byte of device memory to `value`.
   Status fill(void *to, uint8_t value, size_t bytes) const;
+  /// Makes later work here wait for all that `other` has queued so far.
+  Status waitFor(const Stream &other) const;
+  /// Whether it is recording a graph, so that nothing on it can be waited for.
+  bool isCapturing() const;
 
   Device device() const { return handle.device(); }
-  void *native() const { return handle.get(); }
+  /// The vendor's handle. One that is first asked for inside `Graph::capture` serves only there.
+  void *native() const;
+  /// For Nereid itself: the handle to queue work on now.
+  Result<void *> queue() const;
 
 private:
+  friend class Graph;
+  struct Recorder;
+
   explicit Stream(detail::Handle stream) : handle(std::move(stream)) {}
   detail::Handle handle;
+  std::shared_ptr<Recorder> recorder; ///< Null unless `create` made the stream.
 };
 
 /// A point in a stream, for ordering and timing.
@@ -149,8 +167,11 @@ private:
 class NEREID_API Graph {
 public:
   /// Records what `body` queues on `stream`, which must not be the default stream. Nothing runs.
+  /// The graph keeps the kernels that it records loaded.
   static Result<Graph> capture(const Stream &stream, const std::function<Status()> &body);
 
+  /// An assertion that fails in the replay is the error of the next call that waits for the device
+  /// or launches on it.
   Status launch(const Stream &stream) const;
 
 private:

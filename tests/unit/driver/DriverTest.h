@@ -15,6 +15,10 @@ namespace nereid {
 /// How many times this thread has called `operator new`.
 uint64_t allocationCount();
 
+inline Status statusOf(const Result<LaunchOutcome> &outcome) {
+  return outcome ? Status() : outcome.error();
+}
+
 class DriverTest : public testing::Test {
 protected:
   void SetUp() override {
@@ -26,11 +30,13 @@ protected:
     ASSERT_TRUE(library && dlsym(library, "standinControl")) << "run these tests through ctest";
     control = function<standin::Control *()>("standinControl")();
     version = control->version;
+    kept = control->liveObjects;
   }
   void TearDown() override {
     if (!control)
       return;
-    EXPECT_EQ(control->liveObjects, 0);
+    EXPECT_EQ(control->liveObjects, kept);
+    EXPECT_EQ(std::exchange(control->accidents, 0), 0U);
     EXPECT_EQ(control->failing, "") << "was never called";
     control->failing.clear();
     control->onLaunch = nullptr;
@@ -45,6 +51,18 @@ protected:
   void failNext(const char *cuda, const char *hip, int code) const {
     control->failing = either(cuda, hip);
     control->failureCode = code;
+  }
+
+  /// Does to the first device what the host application would, with its context current.
+  void asHost(const std::function<void()> &work) const {
+    void *context = nullptr;
+    if (isCuda) {
+      function<int(void **, int)>("cuDevicePrimaryCtxRetain")(&context, 0);
+      function<int(void *)>("cuCtxPushCurrent_v2")(context);
+    }
+    work();
+    if (isCuda)
+      function<int(void **)>("cuCtxPopCurrent_v2")(&context);
   }
 
   KernelImage imageOf(const std::string &name, size_t device = 0) const {
@@ -71,6 +89,7 @@ protected:
   std::vector<Device> devices;
   bool isCuda = false;
   standin::Control *control = nullptr;
+  int64_t kept = 0; ///< The objects that this test and earlier ones leave for good.
 
 private:
   void *library = nullptr;

@@ -1,6 +1,8 @@
 #include "tests/unit/driver/DriverTest.h"
 
+#include <sys/wait.h>
 #include <thread>
+#include <unistd.h>
 
 namespace nereid {
 namespace {
@@ -154,41 +156,63 @@ TEST_F(Launches, MessagesReachTheCaller) {
   EXPECT_TRUE(failsWith((*kernel)->launch(devices[0], 1, words), "k.py:9:5: error: assertion"));
 }
 
-TEST_F(Launches, AreCapturedInAGraph) {
-  auto kernel = load(imageOf("talk"));
-  Result<Stream> stream = Stream::create(devices[0]);
-  const uint64_t words[] = {0};
-  uint64_t before = control->launches;
-  Result<Graph> graph = Graph::capture(*stream, [&] {
-    Result<LaunchOutcome> outcome = (*kernel)->launch(*stream, 3, words);
-    return outcome ? Status() : outcome.error();
-  });
-  ASSERT_TRUE(succeeds(graph));
-  EXPECT_EQ(control->launches, before);
-  EXPECT_TRUE(succeeds(graph->launch(*stream)));
-  EXPECT_EQ(control->launches, before + 1);
-  EXPECT_EQ(received<DeviceLogHeader *>(1)->capacity, 0U);
+TEST_F(Launches, ATallGridIsRefusedWhereItsIdsWouldWrap) {
+  auto kernel = load(imageOf("probe", 1), 1);
+  EXPECT_TRUE(succeeds((*kernel)->launch(devices[1], {1, 65535, 65535}, kNoArguments)));
+  EXPECT_TRUE(failsWith((*kernel)->launch(devices[1], {1, 65537}, kNoArguments), "axis 1"));
+  EXPECT_TRUE(failsWith((*kernel)->launch(devices[1], {1, 1, 65537}, kNoArguments), "axis 2"));
+  auto onCdna = load(imageOf("probe"));
+  EXPECT_EQ(static_cast<bool>((*onCdna)->launch(devices[0], {1, 65537}, kNoArguments)), !isCuda);
 }
 
-TEST_F(Launches, LoadingDoesNotSpoilTheHostsStrictCapture) {
+TEST_F(Launches, ACooperativeGridRunsAtOnceOrIsRefused) {
+  KernelImage image = imageOf("probe");
+  image.cooperative = true;
+  auto kernel = load(*readImage(writeImage(image)));
+  ASSERT_TRUE(succeeds((*kernel)->launch(devices[0], 100, kNoArguments)));
+  EXPECT_TRUE(control->last.isCooperative);
+  Result<LaunchOutcome> outcome = (*kernel)->launch(devices[0], {1000, 1000}, kNoArguments);
+  EXPECT_TRUE(failsWith(outcome, "must fit the device at once"));
+  EXPECT_EQ(outcome.error().kind(), Error::Kind::Resources);
+
   Result<Stream> stream = Stream::create(devices[0]);
-  void *context = nullptr;
-  if (isCuda) {
-    function<int(void **, int)>("cuDevicePrimaryCtxRetain")(&context, 0);
-    function<int(void *)>("cuCtxPushCurrent_v2")(context);
-  }
-  constexpr int kGlobalMode = 0;
-  function<int(void *, int)>(either("cuStreamBeginCapture_v2", "hipStreamBeginCapture"))(
-      stream->native(), kGlobalMode);
+  Result<Graph> graph = Graph::capture(
+      *stream, [&] { return statusOf((*kernel)->launch(*stream, 1, kNoArguments)); });
+  EXPECT_EQ(static_cast<bool>(graph), isCuda || control->version >= 70'000'000);
+}
+
+TEST_F(Launches, FailInTheChildOfAFork) {
+  auto kernel = load(imageOf("probe"));
+  pid_t child = fork();
+  if (child == 0)
+    _exit(failsWith((*kernel)->launch(devices[0], 1, kNoArguments), "was forked") ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST_F(Cuda, KernelsOutliveAResetAndOtherObjectsKnowOfIt) {
   auto kernel = load(imageOf("talk"));
-  EXPECT_TRUE(succeeds(kernel));
-  EXPECT_EQ(*Device::current(), devices[0]);
-  void *graph = nullptr;
-  auto *end = function<int(void *, void **)>(either("cuStreamEndCapture", "hipStreamEndCapture"));
-  EXPECT_EQ(end(stream->native(), &graph), 0);
-  function<int(void *)>(either("cuGraphDestroy", "hipGraphDestroy"))(graph);
-  if (isCuda)
-    function<int(void **)>("cuCtxPopCurrent_v2")(&context);
+  std::optional<Buffer<float>> old = floats();
+  Result<Stream> stream = Stream::create(devices[0]);
+  const uint64_t words[] = {0};
+  for (int round = 0; round < 2; ++round) {
+    function<int(int)>("cuDevicePrimaryCtxReset_v2")(0);
+    if (round == 1)
+      asHost([] {});
+    uint64_t before = control->launches;
+    EXPECT_TRUE(succeeds((*kernel)->launch(devices[0], 1, words)));
+    EXPECT_EQ(control->launches, before + 1);
+  }
+  kept = 0;
+  Buffer<float> fresh = floats();
+  EXPECT_TRUE(failsWith(old->read(), "was reset"));
+  EXPECT_TRUE(failsWith((*kernel)->launch(*stream, 1, words), "was reset"));
+  // The new buffer may have the old one's address.
+  failNext("cuMemFree_v2", "", 1);
+  old.reset();
+  EXPECT_EQ(std::exchange(control->failing, ""), "cuMemFree_v2");
+  EXPECT_TRUE(succeeds(fresh.read()));
 }
 
 TEST_F(Cuda, AHostsOwnContextIsUsed) {
@@ -249,7 +273,9 @@ TEST_F(Cuda, TensorMapsDescribeTheArguments) {
   EXPECT_EQ(map.flags, 1U) << "bit 21 is cleared, and no other";
 
   words[1] = 4100;
-  EXPECT_TRUE(failsWith((*kernel)->launch(devices[0], 1, words), "cuTensorMapEncodeTiled failed"));
+  uint64_t before = control->launches;
+  EXPECT_EQ((*kernel)->launch(devices[0], 1, words)->failedGuard, &refusedTensorMap());
+  EXPECT_EQ(control->launches, before);
 }
 
 } // namespace

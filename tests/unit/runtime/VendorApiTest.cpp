@@ -46,10 +46,14 @@ struct Declared<int(Ours...)> {
 #ifdef NEREID_HAS_CUDA_HEADER
 #define CHECK_CUDA(member, cuda, hip, ...) CHECK_FUNCTION(member, cuda, __VA_ARGS__)
 NEREID_COMMON_FUNCTIONS(CHECK_CUDA)
+NEREID_OPTIONAL_FUNCTIONS(CHECK_CUDA)
 NEREID_CUDA_FUNCTIONS(CHECK_FUNCTION)
 
 static_assert(kErrorNoDevice == CUDA_ERROR_NO_DEVICE);
 static_assert(kErrorLaunchOutOfResources == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+static_assert(kErrorCooperativeLaunchTooLarge == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+static_assert(kErrorCaptureImplicit == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(kPointerDeviceOrdinal == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 static_assert(kFunctionLocalBytes == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
 static_assert(kFunctionRegisters == CU_FUNC_ATTRIBUTE_NUM_REGS);
@@ -84,10 +88,16 @@ static_assert(alignof(cuda::TensorMap) >= alignof(CUtensorMap));
 #ifdef NEREID_HAS_HIP_HEADER
 #define CHECK_HIP(member, cuda, hip, ...) CHECK_FUNCTION(member, hip, __VA_ARGS__)
 NEREID_COMMON_FUNCTIONS(CHECK_HIP)
+#if HIP_VERSION_MAJOR >= 6
+NEREID_OPTIONAL_FUNCTIONS(CHECK_HIP)
+#endif
 NEREID_HIP_FUNCTIONS(CHECK_FUNCTION)
 
 static_assert(kErrorNoDevice == hipErrorNoDevice);
 static_assert(kErrorLaunchOutOfResources == hipErrorLaunchOutOfResources);
+static_assert(kErrorCooperativeLaunchTooLarge == hipErrorCooperativeLaunchTooLarge);
+static_assert(kErrorCaptureImplicit == hipErrorStreamCaptureImplicit);
+static_assert(kStreamNonBlocking == hipStreamNonBlocking);
 static_assert(kPointerDeviceOrdinal == HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
 static_assert(kFunctionLocalBytes == HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
 static_assert(kFunctionRegisters == HIP_FUNC_ATTRIBUTE_NUM_REGS);

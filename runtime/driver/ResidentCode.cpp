@@ -1,0 +1,139 @@
+#include "runtime/driver/ResidentCode.h"
+
+#include "runtime/DeviceLog.h"
+
+#include <algorithm>
+
+namespace nereid {
+namespace {
+
+/// The host memory of a kernel with messages: a log with no room, which captured launches write to
+/// whenever they run, and then the real one.
+constexpr size_t kLogOffset = deviceLogBytes(0);
+constexpr size_t kLogMemoryBytes = kLogOffset + deviceLogBytes(kDeviceLogCapacity);
+
+} // namespace
+
+Error failedTo(const char *verb, const KernelImage &image, const Error &cause) {
+  return Error(std::string("cannot ") + verb + " kernel '" + image.name + "': " + cause.message(),
+               cause.kind());
+}
+
+Result<std::shared_ptr<ResidentCode>> ResidentCode::load(GpuDriver &driver,
+                                                         std::shared_ptr<const KernelImage> image) {
+  std::shared_ptr<ResidentCode> code(new ResidentCode(driver, std::move(image)));
+  if (Status status = code->loadModule(); !status)
+    return failedTo("load", *code->image, status.error());
+  return code;
+}
+
+ResidentCode::~ResidentCode() {
+  if (!module || !isAlive())
+    return;
+  GpuDriver::RelaxedCapture relaxed(driver);
+  driver.unloadModule(module);
+  if (hostLog)
+    (void)driver.call(driver.api.freeHost, hostLog);
+}
+
+Status ResidentCode::loadModule() {
+  GpuDriver::RelaxedCapture relaxed(driver);
+  Result<void *> loaded = driver.loadModule(*image);
+  if (!loaded)
+    return loaded.error();
+  module = *loaded;
+  epoch = driver.epoch();
+  if (Status status = driver.call(driver.api.findFunction, &function, module, image->name.c_str());
+      !status)
+    return status;
+  Result<uint32_t> shared = driver.reserveShared(function, *image);
+  if (!shared)
+    return shared.error();
+  dynamicSharedBytes = *shared;
+  return image->messages.empty() ? Status() : allocateLog();
+}
+
+Status ResidentCode::allocateLog() {
+  Result<void *> host =
+      driver.create(driver.api.allocateHost, kLogMemoryBytes, vendor::kHostMapped);
+  if (!host)
+    return host.error();
+  hostLog = static_cast<char *>(*host);
+  resetDeviceLog(hostLog, 0);
+  Result<void *> mapped = driver.create(driver.api.mapHost, hostLog, 0U);
+  if (!mapped)
+    return mapped.error();
+  deviceLog = static_cast<char *>(*mapped);
+  return {};
+}
+
+Status ResidentCode::takeFailure() {
+  if (!isAlive())
+    return {};
+  std::atomic_ref failed(reinterpret_cast<DeviceLogHeader *>(hostLog)->failedAssertion);
+  if (failed.load() == 0)
+    return {};
+  DeviceLogHeader log{.failedAssertion = failed.exchange(0)};
+  Status status = reportDeviceLog(image->messages, &log, 0, {});
+  if (status)
+    return status;
+  return Error(status.error().message() + "\nnote: in an earlier replay of a graph that holds '" +
+                   image->name + "'",
+               Error::Kind::Device);
+}
+
+Status ResidentCode::enqueue(const Launch &launch) const {
+  const GpuPlatform &api = driver.api;
+  auto start = [&](const auto &entry, auto... rest) {
+    return api.call(entry, function, static_cast<unsigned>(launch.grid.x),
+                    static_cast<unsigned>(launch.grid.y), static_cast<unsigned>(launch.grid.z),
+                    image->threads, 1U, 1U, dynamicSharedBytes, launch.stream, launch.parameters,
+                    rest...);
+  };
+  Status status;
+  if (!image->cooperative)
+    status = start(api.launch, nullptr);
+  else if (api.launchTogether.call && (!launch.isCaptured || driver.capturesCooperativeLaunches()))
+    status = start(api.launchTogether);
+  else
+    status = Error(driver.properties.driverVersion + " cannot " +
+                       (launch.isCaptured ? "capture" : "launch") + " a cooperative grid",
+                   Error::Kind::Device);
+  return status ? status : failedTo("launch", *image, status.error());
+}
+
+Status ResidentCode::run(const Launch &launch, const PrintHandler &onPrint) {
+  if (!launch.isCaptured)
+    return image->messages.empty() ? enqueue(launch) : runWithLog(launch, onPrint);
+  driver.captures.keep(launch.stream, shared_from_this());
+  if (std::ranges::any_of(image->messages, &DeviceMessage::isAssertion))
+    driver.captures.watch(shared_from_this());
+  launch.log = deviceLog;
+  return enqueue(launch);
+}
+
+Status ResidentCode::runWithLog(const Launch &launch, const PrintHandler &onPrint) {
+  std::string printed;
+  Status status;
+  {
+    Turn::Taken turn(logTurn);
+    if (!turn.status())
+      return turn.status();
+    resetDeviceLog(hostLog + kLogOffset, kDeviceLogCapacity);
+    launch.log = deviceLog + kLogOffset;
+    if (status = enqueue(launch); !status)
+      return status;
+    GpuDriver::RelaxedCapture relaxed(driver);
+    Status waited = driver.api.call(driver.api.synchronizeStream, launch.stream);
+    // A failed assertion may trap, and then the log says more than the driver does.
+    status = reportDeviceLog(image->messages, hostLog + kLogOffset, kDeviceLogCapacity,
+                             [&](std::string_view text) { printed = text; });
+    if (status && !waited)
+      status = failedTo("run", *image, waited.error());
+  }
+  if (onPrint && !printed.empty())
+    onPrint(printed);
+  return status;
+}
+
+} // namespace nereid
