@@ -21,6 +21,8 @@ Status Interruption::check() {
   // A warm launch checks once, and so never reads the clock.
   if (std::exchange(self->isChecked, true) && !self->hasHappened) {
     auto now = std::chrono::steady_clock::now();
+    if (self->lastAsked == decltype(now)())
+      self->lastAsked = now;
     if (now - self->lastAsked >= kPeriod) {
       self->lastAsked = now;
       self->hasHappened = self->ask();

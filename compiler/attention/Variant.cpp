@@ -4,6 +4,7 @@
 #include "compiler/attention/Hooks.h"
 #include "compiler/jit/Dispatcher.h"
 #include "compiler/jit/Parallel.h"
+#include "runtime/Locks.h"
 
 #include <llvm/ADT/StringSet.h>
 
@@ -40,16 +41,16 @@ public:
 
   /// A launch on an empty grid compiles and loads its kernel, and no more.
   void prepare(Device device, std::span<const Launch> launches) const override {
-    jit::parallelFor(launches.size(),
-                     [&](size_t i) { (void)dispatch(device, launches[i], 0, {}); });
+    jit::parallelFor(launches.size(), [&](size_t i) { (void)dispatch(device, launches[i], 0); });
   }
 
   Status run(const Stream &stream, std::span<const Launch> launches,
-             std::span<const std::span<std::byte>> reachable) const override {
+             std::span<const std::span<std::byte>> reachable,
+             std::span<const void *const> readOnly) const override {
     if (meetsNewKernels(launches))
       prepare(stream.device(), launches);
     for (const Launch &launch : launches)
-      if (Status status = dispatch(stream, launch, launch.grid, reachable); !status)
+      if (Status status = dispatch(stream, launch, launch.grid, reachable, readOnly); !status)
         return status;
     return {};
   }
@@ -58,12 +59,13 @@ public:
 
 private:
   Status dispatch(const Stream &stream, const Launch &launch, Grid grid,
-                  std::span<const std::span<std::byte>> reachable) const {
+                  std::span<const std::span<std::byte>> reachable = {},
+                  std::span<const void *const> readOnly = {}) const {
     Result<Kernel> kernel = library.kernel(launch.kernel);
     if (!kernel)
       return kernel.error();
     return kernel->dispatch(stream, [&](const Bindings &) { return grid; },
-                            {launch.arguments, {}, optionsOf(launch), {}, reachable});
+                            {launch.arguments, {}, optionsOf(launch), {}, reachable, readOnly});
   }
 
   /// Whether it pays to compile side by side: a kernel is about to run for the first time.
@@ -76,7 +78,7 @@ private:
   }
 
   std::vector<Hooks> functions;
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
   mutable llvm::StringSet<> met;
 };
 

@@ -6,6 +6,7 @@
 #include "compiler/backend/Linker.h"
 #include "compiler/backend/Machine.h"
 #include "compiler/backend/MathLibrary.h"
+#include "runtime/Locks.h"
 
 #include <llvm/Analysis/AssumptionCache.h>
 #include <llvm/Analysis/PostDominators.h>
@@ -66,7 +67,10 @@ Result<std::string> generate(llvm::Module &module, const Target &target,
   {
     llvm::raw_svector_ostream stream(code);
     CodePasses passes(target);
-    if ((*machine)->addPassesToEmitFile(passes, stream, nullptr, kind, /*DisableVerify=*/true))
+    // Passes enter themselves in a registry of the whole process, under a lock of LLVM's.
+    ForkFence fence;
+    if (std::lock_guard lock(fence);
+        (*machine)->addPassesToEmitFile(passes, stream, nullptr, kind, /*DisableVerify=*/true))
       return Error("LLVM cannot emit code for " + std::string(target.name), Error::Kind::Internal);
     passes.run(module);
   }

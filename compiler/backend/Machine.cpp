@@ -1,11 +1,12 @@
 #include "compiler/backend/Machine.h"
 
+#include "runtime/Locks.h"
+
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include <map>
-#include <mutex>
 
 namespace nereid::backend {
 namespace {
@@ -33,7 +34,7 @@ struct Pool {
     setFlag("amdgpu-enable-uniform-intrinsic-combine", false);
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   std::multimap<const Target *, std::unique_ptr<llvm::TargetMachine>> idle;
 };
 

@@ -245,6 +245,8 @@ Result<std::vector<Autotuner::Trial>> Autotuner::compileAll(Device device, const
       if (Status status = (*trial.variant)->prepareFallback(); !status)
         trial.variant = status.error();
   });
+  if (Status status = Interruption::check(); !status)
+    return status.error();
   auto isDropped = [](const Trial &trial) { return !trial.variant; };
   if (llvm::all_of(trials, isDropped))
     return trials.front().variant.error();
@@ -355,7 +357,7 @@ Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction
     latest = *saved;
 
   Device device = stream.device();
-  bool isCapturing = isBeingCaptured(stream);
+  bool isCapturing = stream.isCapturing();
   if (*saved || device.isSimulated() || kernel.unit.isFrozen() || isCapturing) {
     Candidates order = *candidates;
     for (const Config *preferred : {latest, *saved})
@@ -419,9 +421,10 @@ Status Autotuner::configure(const Stream &stream, GridFunction grid, const Call 
   };
 
   const Config *config = lookUp();
-  std::unique_lock tuning(tuningMutex, std::defer_lock);
+  std::optional<Turn::Taken> turn;
   if (!config) {
-    tuning.lock();
+    if (const Status &status = turn.emplace(tuningTurn).status(); !status)
+      return status;
     config = lookUp();
   }
   if (!config) {
@@ -429,6 +432,8 @@ Status Autotuner::configure(const Stream &stream, GridFunction grid, const Call 
         decide(stream, grid, call, frame, question(stream.device(), frame, *keyed));
     if (!decision)
       return decision.error();
+    if (Status status = Interruption::check(); !status)
+      return status;
     config = decision->config;
     std::unique_lock lock(tableMutex);
     if (guessed.size() >= kMaxGuesses)

@@ -78,9 +78,9 @@ private:
   std::vector<bool> isKey, isTuned, isRestored; ///< For each parameter.
   bool keyNeedsHeuristics = false;
 
-  std::mutex tuningMutex;
+  Turn tuningTurn;
   const Config *latest = nullptr; ///< The last real choice: the best guess for an untimed key.
-  std::shared_mutex tableMutex;
+  SharedMutex tableMutex;
   Table chosen, guessed; ///< Timed or recalled; and neither.
 };
 

@@ -1,6 +1,12 @@
 #include "compiler/jit/Background.h"
 
+#include "runtime/Locks.h"
+
+#include <nereid/interruption.h>
+
 #include <atomic>
+#include <latch>
+#include <thread>
 #include <unistd.h>
 
 namespace nereid::jit {
@@ -14,11 +20,15 @@ struct ExitGuard {
   ExitGuard(const ExitGuard &) = delete;
   ExitGuard &operator=(const ExitGuard &) = delete;
   ~ExitGuard() {
-    // The child of a fork has the count, but not the threads.
-    while (int count = process == ::getpid() ? running.load() : 0)
+    while (int count = running.load())
       running.wait(count);
   }
-  pid_t process = ::getpid();
+};
+
+/// Holds the fence to the very end of a thread, which is after its future has become ready.
+struct FenceToEnd {
+  ForkFence fence;
+  std::lock_guard<ForkFence> lock{fence};
 };
 
 } // namespace
@@ -26,6 +36,8 @@ struct ExitGuard {
 std::future<Status> runInBackground(std::function<Status()> work) {
   if (::gettid() == ::getpid())
     thread_local const ExitGuard guard;
+  ForkFence fence;
+  std::lock_guard lock(fence);
   ++running;
   auto counted = [work = std::move(work)] {
     Status status = work();
@@ -34,13 +46,45 @@ std::future<Status> runInBackground(std::function<Status()> work) {
     return status;
   };
   try {
-    return std::async(std::launch::async, counted);
+    auto isFenced = std::make_shared<std::latch>(1);
+    std::future<Status> future = std::async(std::launch::async, [counted, isFenced] {
+      thread_local const FenceToEnd held;
+      isFenced->count_down();
+      return counted();
+    });
+    isFenced->wait();
+    return future;
   } catch (const std::system_error &) {
     // With no thread to be had, the work is done now.
     std::promise<Status> done;
     done.set_value(counted());
     return done.get_future();
   }
+}
+
+Status runOrAbandon(std::function<void()> work) {
+  if (!Interruption::isPossible()) {
+    work();
+    return {};
+  }
+  if (Status status = Interruption::check(); !status)
+    return status;
+  auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
+  std::future<void> done = task->get_future();
+  try {
+    std::thread([task] { (*task)(); }).detach();
+  } catch (const std::system_error &) {
+    (*task)();
+  }
+  uint32_t generation = forkGeneration();
+  while (done.wait_for(Interruption::kPeriod) != std::future_status::ready) {
+    if (Status status = Interruption::check(); !status)
+      return status;
+    if (generation != forkGeneration())
+      return Error("interrupted by a fork");
+  }
+  done.get();
+  return {};
 }
 
 } // namespace nereid::jit

@@ -19,6 +19,8 @@ target_link_options(
   nereid_shared PRIVATE
   "LINKER:--whole-archive,$<TARGET_FILE:nereid_jit>,$<TARGET_FILE:nereid_rt>,--no-whole-archive"
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  # See Statics.cpp.
+  LINKER:--wrap=__cxa_atexit,--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort
   LINKER:--no-undefined
   LINKER:-z,nodelete)
 target_compile_features(nereid_shared INTERFACE cxx_std_20)

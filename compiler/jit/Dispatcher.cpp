@@ -204,6 +204,18 @@ Status Dispatcher::run(Variant &variant, const Stream &stream, GridFunction grid
   Result<Grid> size = grid(Bindings{names, frame.values, frame.options});
   if (!size)
     return size.error();
+  auto isReadOnly = [&](const void *address) { return llvm::is_contained(call.readOnly, address); };
+  std::string threat;
+  for (size_t i = 0; !call.readOnly.empty() && i < names.size(); ++i)
+    forEachPointer(frame.values[i], [&](const Argument &pointer) {
+      if (isReadOnly(pointer.address()) &&
+          variant.useOf(pointer.address(), frame.values) != Variant::Use::Reads)
+        threat = "argument '" + names[i] + "' of '" + function.name +
+                 "' is read-only, but the kernel may store to it";
+    });
+  // The simulator stops the store itself, if it comes to one.
+  if (!threat.empty() && !stream.device().isSimulated())
+    return unit.errorAt(function.location, threat);
   auto allocations = [&] {
     std::vector<simulator::Allocation> all;
     for (size_t i = 0; i < names.size(); ++i)
@@ -216,13 +228,16 @@ Status Dispatcher::run(Variant &variant, const Stream &stream, GridFunction grid
         if (!memory.data() && tensor)
           memory = extentOf(pointer, *tensor);
         if (memory.data())
-          all.push_back({memory.data(), memory.size(), names[i]});
+          all.push_back({memory.data(), memory.size(), names[i], isReadOnly(pointer.address())});
       });
     for (std::span<std::byte> memory : call.reachable)
-      all.push_back({memory.data(), memory.size(), ""});
+      all.push_back({memory.data(), memory.size(), "", isReadOnly(memory.data())});
     return all;
   };
-  return variant.launch(stream, *size, frame.values, allocations);
+  Status status = variant.launch(stream, *size, frame.values, allocations);
+  if (status || threat.empty())
+    return status;
+  return Error(status.error().message() + "\nnote: " + threat, status.error().kind());
 }
 
 const Result<std::unique_ptr<Autotuner>> &Dispatcher::autotuner(std::string_view name) {

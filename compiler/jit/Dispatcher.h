@@ -67,7 +67,7 @@ private:
   struct TunerSlot;
   std::vector<TunerSlot> tuners; ///< One for each target, then one for none.
 
-  std::shared_mutex derivedMutex;
+  SharedMutex derivedMutex;
   llvm::StringMap<std::shared_ptr<const Assignments>> derived;
   std::atomic<bool> heuristicsReadShapes = false;
 };

@@ -1,6 +1,8 @@
 #include "compiler/jit/Executable.h"
 
+#include "compiler/jit/Background.h"
 #include "compiler/jit/Unit.h"
+#include "runtime/Compatibility.h"
 #include "runtime/DeviceLog.h"
 #include "runtime/HostDevice.h"
 #include "runtime/LaunchPlan.h"
@@ -55,7 +57,8 @@ struct Simulation {
     for (const simulator::TensorMap &map : maps)
       parameters.push_back(&map);
 
-    std::optional<simulator::Fault> fault = program.launch({grid, parameters, memory});
+    std::optional<simulator::Fault> fault =
+        program.launch({grid, parameters, memory, code->image->cooperative});
     if (logAddress)
       if (Status status = reportDeviceLog(messages, logAddress, kDeviceLogCapacity, onPrint);
           !status)
@@ -90,6 +93,9 @@ public:
     EvaluatedPlan plan(image, arguments, grid, {simulator::kMultiprocessors, /*queue=*/0});
     if (const PlanGuard *guard = plan.failedGuard())
       return LaunchOutcome{guard};
+    if (Status status = checkFits(plan.grid()); !status)
+      return Error("cannot launch kernel '" + image.name + "': " + status.error().message(),
+                   status.error().kind());
 
     Simulation simulation{program, code, unit.source, unit.options.onPrint};
     for (size_t axis = 0; axis < simulation.grid.size(); ++axis)
@@ -103,7 +109,7 @@ public:
           std::bit_cast<const void *>(map.base), map.elementBytes, {map.extents.data(), map.rank},
           {map.strides.data(), map.rank - 1}, {map.box.data(), map.rank}, map.swizzleBytes);
       if (!encoded)
-        return encoded.error();
+        return LaunchOutcome{&refusedTensorMap()};
       simulation.maps.push_back(*encoded);
     }
     simulation.allocations = allocations();
@@ -113,6 +119,17 @@ public:
   }
 
 private:
+  Status checkFits(Grid grid) const {
+    const KernelImage &image = *code->image;
+    if (image.cooperative &&
+        combine(PlanStep::Op::Mul, grid.x * grid.y, grid.z) > simulator::kMaxResidentPrograms)
+      return Error("all programs of a cooperative grid must fit the device at once, and the "
+                   "simulator holds " +
+                       std::to_string(simulator::kMaxResidentPrograms),
+                   Error::Kind::Resources);
+    return checkGrid(*code->request.options.target, image.threads, grid);
+  }
+
   const Unit &unit;
   simulator::Program program;
 };
@@ -131,7 +148,9 @@ Result<std::unique_ptr<Executable>> Executable::load(const Unit &unit, Device de
       return program.error();
     executable = std::make_unique<SimulatedExecutable>(unit, std::move(code), std::move(*program));
   } else {
-    Result<std::unique_ptr<LoadedKernel>> kernel = LoadedKernel::load(device, code->image);
+    // The driver may take long to assemble PTX.
+    Result<std::unique_ptr<LoadedKernel>> kernel =
+        interruptibly([device, image = code->image] { return LoadedKernel::load(device, image); });
     if (!kernel)
       return kernel.error();
     executable = std::make_unique<GpuExecutable>(unit, std::move(code), std::move(*kernel));

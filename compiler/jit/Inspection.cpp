@@ -7,9 +7,9 @@
 namespace nereid {
 
 Result<Compilation> jit::compileWithText(const Unit &unit, const Request &request) {
-  CompileOptions options = request.options;
-  options.keepText = true;
-  return compile(*unit.source, request.kernel, request.signature, options);
+  Request withText = request;
+  withText.options.keepText = true;
+  return unit.compileAfresh(withText);
 }
 
 const std::string &CompiledKernel::name() const { return state->code->request.kernel; }
@@ -24,11 +24,15 @@ Result<std::string> CompiledKernel::text(Stage stage) const {
   const jit::Code &code = *state->code;
   if (stage == Stage::Assembly && code.request.options.target->isNvidia())
     return code.image->code;
-  std::scoped_lock lock(state->mutex);
+  Turn::Taken turn(state->turn);
+  if (!turn.status())
+    return turn.status().error();
   if (!state->texts) {
     Result<Compilation> made = jit::compileWithText(state->kernel->unit, code.request);
     if (!made)
       return made.error();
+    ForkFence fence;
+    std::scoped_lock lock(fence);
     state->texts = std::move(*made);
   }
   const Compilation &texts = *state->texts;

@@ -11,7 +11,7 @@ struct Inspection {
 
   const std::shared_ptr<Dispatcher> kernel;
   const std::shared_ptr<const Code> code;
-  std::mutex mutex;
+  Turn turn;
   std::optional<Compilation> texts;
 };
 

@@ -1,5 +1,6 @@
 #include "compiler/jit/Ptxas.h"
 
+#include "compiler/jit/Background.h"
 #include "compiler/jit/Files.h"
 #include "runtime/Compatibility.h"
 
@@ -19,7 +20,7 @@ std::optional<std::string> findPtxas() {
   return llvm::sys::fs::can_execute(path) ? std::optional(path) : std::nullopt;
 }
 
-Result<Assembled> runPtxas(const KernelImage &image) {
+static Result<Assembled> assemble(const KernelImage &image) {
   std::optional<std::string> program = findPtxas();
   if (!program)
     return Error(
@@ -46,6 +47,10 @@ Result<Assembled> runPtxas(const KernelImage &image) {
   if (!cubin)
     return cubin.error();
   return Assembled{std::move(*cubin), std::move(*log)};
+}
+
+Result<Assembled> runPtxas(const KernelImage &image) {
+  return interruptibly([image] { return assemble(image); });
 }
 
 } // namespace nereid::jit

@@ -1,7 +1,5 @@
 #include "compiler/jit/Timer.h"
 
-#include "runtime/driver/GpuDriver.h"
-
 #include <chrono>
 
 namespace nereid::jit {
@@ -12,15 +10,6 @@ constexpr double kMinRuns = 3;
 constexpr double kMaxRuns = 500;
 
 } // namespace
-
-bool isBeingCaptured(const Stream &stream) {
-  if (stream.device().isSimulated())
-    return false;
-  auto &driver = static_cast<GpuDriver &>(stream.device().driver());
-  int capture = vendor::kNotCapturing;
-  return !driver.call(driver.api.captureStatus, stream.native(), &capture) ||
-         capture != vendor::kNotCapturing;
-}
 
 Result<Timer> Timer::create(const Stream &stream) {
   Device device = stream.device();

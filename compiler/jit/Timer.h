@@ -6,9 +6,6 @@
 
 namespace nereid::jit {
 
-/// Whether a GPU's stream is recording a graph, so that nothing on it can be waited for.
-bool isBeingCaptured(const Stream &stream);
-
 class Timer {
 public:
   /// `stream` must outlive the timer.

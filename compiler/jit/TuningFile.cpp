@@ -133,8 +133,11 @@ Status updateTuningFile(const std::string &path, const TuningChoice &choice) {
   std::string folder = llvm::sys::path::parent_path(path).str();
   int lock = ::open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   llvm::scope_exit unlock([&] {
-    if (lock >= 0)
-      ::close(lock);
+    if (lock < 0)
+      return;
+    // Closing alone would leave it locked for as long as a forked child has the descriptor.
+    ::flock(lock, LOCK_UN);
+    ::close(lock);
   });
   if (lock >= 0)
     ::flock(lock, LOCK_EX);

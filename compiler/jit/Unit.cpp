@@ -1,5 +1,6 @@
 #include "compiler/jit/Unit.h"
 
+#include "compiler/jit/Background.h"
 #include "compiler/jit/Dispatcher.h"
 #include "compiler/jit/Ptxas.h"
 
@@ -43,16 +44,18 @@ Result<Dispatcher *> Unit::kernel(std::string_view name) {
 std::shared_ptr<Unit::Slot> Unit::slotFor(const Request &request) {
   std::scoped_lock lock(mutex);
   std::erase_if(slots, [](const auto &entry) {
-    Slot &slot = *entry.second;
-    if (entry.second.use_count() > 1)
-      return false;
-    std::unique_lock idle(slot.mutex, std::try_to_lock);
-    return idle && slot.code.expired();
+    return entry.second.use_count() == 1 && entry.second->code.expired();
   });
   std::shared_ptr<Slot> &slot = slots[localKey(request)];
   if (!slot)
     slot = std::make_shared<Slot>();
   return slot;
+}
+
+Result<Compilation> Unit::compileAfresh(const Request &request) const {
+  return interruptibly([source = source, request] {
+    return nereid::compile(*source, request.kernel, request.signature, request.options);
+  });
 }
 
 Result<Code> Unit::produce(const Request &request, const Motive &motive, bool &fromCache) const {
@@ -66,8 +69,7 @@ Result<Code> Unit::produce(const Request &request, const Motive &motive, bool &f
       return std::move(*code);
     }
   }
-  Result<Compilation> made =
-      nereid::compile(*source, request.kernel, request.signature, request.options);
+  Result<Compilation> made = compileAfresh(request);
   if (!made)
     return made.error();
   // If ptxas fails, the driver still gets the PTX, and words any error itself.
@@ -83,9 +85,13 @@ Result<Code> Unit::produce(const Request &request, const Motive &motive, bool &f
 
 Result<std::shared_ptr<const Code>> Unit::compile(const Request &request, const Motive &motive) {
   std::shared_ptr<Slot> slot = slotFor(request);
-  std::unique_lock lock(slot->mutex);
+  std::optional<Turn::Taken> turn(std::in_place, slot->turn);
+  if (!turn->status())
+    return turn->status().error();
+  std::unique_lock lock(mutex);
   if (std::shared_ptr<const Code> code = slot->code.lock())
     return code;
+  lock.unlock();
   auto start = std::chrono::steady_clock::now();
   bool fromCache = false;
   Result<Code> made = produce(request, motive, fromCache);
@@ -93,8 +99,10 @@ Result<std::shared_ptr<const Code>> Unit::compile(const Request &request, const 
     return made.error();
   std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
   auto code = std::make_shared<const Code>(std::move(*made));
+  lock.lock();
   slot->code = code;
   lock.unlock();
+  turn.reset();
 
   const CompileOptions &used = request.options;
   Status told =

@@ -3,12 +3,12 @@
 
 #include "compiler/jit/Code.h"
 #include "compiler/jit/DiskCache.h"
+#include "runtime/Locks.h"
 
 #include <nereid/nereid.h>
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
 namespace nereid::jit {
 
@@ -46,6 +46,9 @@ public:
   /// same code share one compile, and others do not wait for it. The unit keeps no code alive.
   Result<std::shared_ptr<const Code>> compile(const Request &request, const Motive &motive);
 
+  /// Runs the compiler, whatever the caches hold.
+  Result<Compilation> compileAfresh(const Request &request) const;
+
   Status freeze();
   bool isFrozen() const { return frozen.load(std::memory_order_acquire); }
 
@@ -58,14 +61,14 @@ public:
 
 private:
   struct Slot {
-    std::mutex mutex;
-    std::weak_ptr<const Code> code;
+    Turn turn;
+    std::weak_ptr<const Code> code; ///< Under the unit's mutex.
   };
 
   std::shared_ptr<Slot> slotFor(const Request &request);
   Result<Code> produce(const Request &request, const Motive &motive, bool &fromCache) const;
 
-  std::mutex mutex;
+  Mutex mutex;
   std::map<std::string, std::unique_ptr<Dispatcher>, std::less<>> kernels;
   std::map<std::string, std::shared_ptr<Slot>> slots;
   std::atomic<bool> frozen = false;

@@ -1,12 +1,12 @@
 #include "compiler/jit/Values.h"
 
 #include "runtime/Arguments.h"
+#include "runtime/Locks.h"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <map>
-#include <mutex>
 
 namespace nereid::jit {
 namespace {
@@ -22,7 +22,7 @@ constexpr size_t kMaxDescriptorRank = 5;
 /// Numbers the modules whose functions travel as arguments. A number is never used twice, so a
 /// table keyed on it cannot confuse a new module with one that has gone.
 struct ModuleRegistry {
-  std::mutex mutex;
+  Mutex mutex;
   std::map<uint64_t, std::weak_ptr<const SourceModule>> modules;
   uint64_t next = 0;
 

@@ -83,7 +83,11 @@ Status Variant::launch(const Stream &stream, Grid grid, std::span<const Argument
 }
 
 Result<const Executable *> Variant::fallback(Cause cause, const PlanGuard *failed) {
-  std::scoped_lock lock(mutex);
+  if (const Executable *ready = readyPlain)
+    return ready;
+  Turn::Taken taken(turn);
+  if (!taken.status())
+    return taken.status().error();
   if (plain)
     return plain.get();
   Request request = speculative->code->request;
@@ -96,7 +100,7 @@ Result<const Executable *> Variant::fallback(Cause cause, const PlanGuard *faile
   if (!executable)
     return executable.error();
   plain = std::move(*executable);
-  return plain.get();
+  return readyPlain = plain.get();
 }
 
 Status Variant::prepareFallback() {
@@ -225,13 +229,15 @@ Result<Variant *> VariantTable::obtain(Device device, Signature signature, const
   Slot &slot = bySignature[{&device.driver(), localKey(request)}];
   tableLock.unlock();
 
-  std::scoped_lock slotLock(slot.mutex);
+  Turn::Taken turn(slot.turn);
+  if (!turn.status())
+    return turn.status().error();
   if (!slot.variant) {
     auto executable = compileAndLoad(unit, device, request, motive);
     if (!executable)
       return executable.error();
-    slot.variant = std::make_unique<Variant>(unit, device, options, std::move(*executable));
     tableLock.lock();
+    slot.variant = std::make_unique<Variant>(unit, device, options, std::move(*executable));
     loaded.push_back(slot.variant.get());
     // A launch that settled for a general variant may now have a better one.
     if (unit.isFrozen())

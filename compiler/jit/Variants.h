@@ -8,8 +8,6 @@
 
 #include <llvm/ADT/StringMap.h>
 
-#include <shared_mutex>
-
 namespace nereid::jit {
 
 /// One signature with one set of options on one device.
@@ -41,8 +39,9 @@ private:
 
   Unit &unit;
   std::unique_ptr<Executable> speculative;
-  std::mutex mutex;
+  Turn turn;
   std::unique_ptr<Executable> plain;
+  std::atomic<const Executable *> readyPlain = nullptr;
 };
 
 /// Variants live as long as the table, and stay where they are.
@@ -62,7 +61,7 @@ public:
 
 private:
   struct Slot {
-    std::mutex mutex;
+    Turn turn;
     std::unique_ptr<Variant> variant;
   };
   struct Match {
@@ -84,7 +83,7 @@ private:
 
   Unit &unit;
   const frontend::FunctionInfo &function;
-  std::shared_mutex mutex;
+  SharedMutex mutex;
   llvm::StringMap<Match> byLaunch;
   std::map<std::pair<const Driver *, std::string>, Slot> bySignature;
   std::vector<Variant *> loaded;

@@ -64,6 +64,18 @@ mlir::LogicalResult checkWaveCount(tile::KernelOp kernel, const CompileOptions &
                 .str();
 }
 
+mlir::LogicalResult checkLimits(tile::KernelOp kernel, const CompileOptions &options) {
+  constexpr unsigned kMostStages = 64, kFewestRegisters = 16, kMostRegisters = 512;
+  if (options.numStages > kMostStages)
+    return mlir::emitError(kernel.getLoc())
+           << "num_stages is " << options.numStages << ", but must be at most " << kMostStages;
+  if (unsigned count = options.maxRegisters;
+      count != 0 && (count < kFewestRegisters || count > kMostRegisters))
+    return mlir::emitError(kernel.getLoc()) << "maxnreg is " << count << ", but must be from "
+                                            << kFewestRegisters << " to " << kMostRegisters;
+  return mlir::success();
+}
+
 Status generateCode(llvm::Module &module, const CompileOptions &options, Compilation &result) {
   const Target &target = *options.target;
   std::string faults;
@@ -109,6 +121,8 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   ErrorCollector errors(tiles, source);
   if (mlir::failed(checkWaveCount(kernel, options)))
     return errors.take(Error::Kind::Resources);
+  if (mlir::failed(checkLimits(kernel, options)))
+    return errors.take(Error::Kind::Input);
 
   Compilation result;
   KernelContext context(options);

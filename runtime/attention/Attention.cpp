@@ -64,7 +64,7 @@ Result<double> time(const Stream &stream, const Engine &engine, const Schedule &
   double least = HUGE_VAL;
   for (int run = 0; run <= kRuns; ++run) {
     Status status = start->record(stream);
-    status = status ? engine.run(stream, schedule.launches, {}) : status;
+    status = status ? engine.run(stream, schedule.launches, {}, {}) : status;
     status = status ? end->record(stream) : status;
     Result<float> elapsed = status ? end->millisecondsSince(*start) : status.error();
     if (!elapsed)
@@ -131,14 +131,15 @@ Result<size_t> Attention::workspaceBytes(Device device, const Task &task) const 
 }
 
 Status Attention::run(const Stream &stream, const Task &task, std::span<std::byte> workspace,
-                      std::span<const std::span<std::byte>> reachable) const {
+                      std::span<const std::span<std::byte>> reachable,
+                      std::span<const void *const> readOnly) const {
   Result<Schedule> schedule = scheduleOn(stream.device(), *state, task, workspace.data());
   if (!schedule)
     return schedule.error();
   if (workspace.size() < schedule->workspaceBytes)
     return Error("the workspace has " + std::to_string(workspace.size()) + " bytes, but " +
                  std::to_string(schedule->workspaceBytes) + " are needed");
-  return state->run(stream, schedule->launches, reachable);
+  return state->run(stream, schedule->launches, reachable, readOnly);
 }
 
 Status Attention::run(const Stream &stream, const Task &task) const {

@@ -49,7 +49,7 @@ public:
   }
 
   Status run(const Stream &stream, std::span<const Launch> launches,
-             std::span<const std::span<std::byte>>) const override {
+             std::span<const std::span<std::byte>>, std::span<const void *const>) const override {
     for (const Launch &launch : launches) {
       Result<Bundle::Kernel> kernel = bundle.kernel(launch.kernel);
       if (!kernel)

@@ -62,7 +62,8 @@ public:
   /// Gets the code of all the launches ready. What fails here fails again in `run`.
   virtual void prepare(Device, std::span<const Launch>) const {}
   virtual Status run(const Stream &stream, std::span<const Launch> launches,
-                     std::span<const std::span<std::byte>> reachable) const = 0;
+                     std::span<const std::span<std::byte>> reachable,
+                     std::span<const void *const> readOnly) const = 0;
   /// The tile sides that a kernel was built with, if they can no longer be chosen.
   virtual Tiling builtTiling(Tiled, const Target &, HeadSizes) const { return {}; }
 

@@ -79,7 +79,7 @@ def test_a_full_disk_or_a_kill_in_mid_write_changes_no_result(tmp_path):
 
 @pytest.mark.parametrize("platform, devices", [("cuda", "sm_90,sm_86"), ("hip", "gfx942,gfx1201")])
 def test_gpu_tensors_choose_the_device_and_the_stream(platform, devices):
-    python(DATA / "on_stand_in.py", platform, env=stand_in(devices))
+    python("-B", DATA / "on_stand_in.py", platform, env=stand_in(devices))
 
 
 def test_a_live_triton_function():

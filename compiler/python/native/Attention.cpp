@@ -98,12 +98,12 @@ PyObject *run(const Attention &variant, const Stream &stream, const Task &task,
     return nullptr;
   std::vector<std::span<std::byte>> reachable = converter.hostStorage();
   Status status = unlocked([&] {
-    return variant.run(stream, task, {static_cast<std::byte *>(workspace->address()), *bytes},
-                       reachable);
+    return converter.inOrder(stream, [&] {
+      return variant.run(stream, task, {static_cast<std::byte *>(workspace->address()), *bytes},
+                         reachable, converter.readOnly);
+    });
   });
-  if (!status)
-    return raise(status.error());
-  return converter.finish() ? Py_NewRef(Py_None) : nullptr;
+  return status ? Py_NewRef(Py_None) : raise(status.error());
 }
 
 } // namespace
@@ -137,16 +137,18 @@ PyObject *attend(PyObject *, PyObject *arguments) {
                         &target, &allocate))
     return nullptr;
   const Attention *variant = unwrap<Attention>(capsule);
-  if (!variant || !request.readTensors(tensors))
-    return nullptr;
-  std::optional<Argument> tuples = request.converter.convert(kExtra, extras);
-  if (tuples && scale != Py_None)
+  if (variant && scale != Py_None)
     request.scale = PyFloat_AsDouble(scale);
-  if (!tuples || PyErr_Occurred())
+  if (PyErr_Occurred())
     return nullptr;
-  request.extras = tuples->elements();
-  std::optional<Stream> stream =
-      request.converter.findStream(target == Py_None ? nullptr : target, nullptr);
+  request.converter.target = target == Py_None ? nullptr : target;
+  std::optional<Stream> stream = request.converter.settle([&] {
+    std::optional<Argument> tuples =
+        request.readTensors(tensors) ? request.converter.convert(kExtra, extras) : std::nullopt;
+    if (tuples)
+      request.extras = tuples->elements();
+    return tuples.has_value();
+  });
   if (!stream)
     return nullptr;
   if (allocate == Py_None)

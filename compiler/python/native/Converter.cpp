@@ -19,7 +19,8 @@ enum Field : uint8_t {
   kStorage,
   kStorageBytes,
   kStream,
-  kCheck,
+  kIsReadOnly,
+  kExport,
 };
 
 long integerAt(PyObject *tuple, Py_ssize_t index) {
@@ -37,6 +38,17 @@ std::span<std::byte> storageOf(PyObject *record) {
 
 Object callConvert(PyObject *value) {
   return Object(PyObject_CallFunctionObjArgs(hooks.convert, value, nullptr));
+}
+
+/// A raw stream, or a PyTorch or CuPy one. It may set an exception.
+void *toNativeStream(PyObject *stream) {
+  Object number = PyLong_Check(stream)
+                      ? Object::borrow(stream)
+                      : Object(PyObject_GetAttrString(
+                            stream, PyObject_HasAttrString(stream, "ptr") ? "ptr" : "cuda_stream"));
+  // Both vendors also call the default stream 1.
+  void *native = number ? PyLong_AsVoidPtr(number) : nullptr;
+  return reinterpret_cast<uintptr_t>(native) == 1 ? nullptr : native;
 }
 
 std::optional<Argument> convertInteger(PyObject *value) {
@@ -134,8 +146,20 @@ std::optional<Argument> Converter::convertTensor(size_t parameter, PyObject *ten
   return Argument::pointer(pointer.address, static_cast<ScalarType>(PyLong_AsLong(element)));
 }
 
-std::optional<Argument> Converter::convertOther(size_t parameter, PyObject *value, unsigned depth) {
+PyObject *Converter::recordOf(PyObject *value) {
   PyObject *record = kept.emplace_back(callConvert(value));
+  if (!record || !PyTuple_Check(record) || integerAt(record, kTag) != kPointer ||
+      PyTuple_GetItem(record, kExport) == Py_None)
+    return record;
+  awaitsStream = true;
+  if (!exportStream)
+    return record;
+  return kept.emplace_back(
+      PyObject_CallFunctionObjArgs(PyTuple_GetItem(record, kExport), exportStream.get(), nullptr));
+}
+
+std::optional<Argument> Converter::convertOther(size_t parameter, PyObject *value, unsigned depth) {
+  PyObject *record = recordOf(value);
   if (!record)
     return std::nullopt;
   if (PyUnicode_Check(record))
@@ -179,6 +203,7 @@ bool Converter::addReachable(PyObject *arrays) {
       return false;
     }
     reachable.push_back(storageOf(record));
+    reachableRecords.push_back(record);
   }
   return tuple != nullptr;
 }
@@ -192,7 +217,7 @@ std::optional<Device> Converter::findDevice(const Pointer &pointer) const {
   return refuse(pointer.parameter, "cannot be used: " + device.error().message());
 }
 
-std::optional<Stream> Converter::findStream(PyObject *target, PyObject *stream) const {
+std::optional<Device> Converter::findDevice() const {
   std::optional<Device> simulated;
   if (target) {
     std::optional<std::string_view> name = toText(target);
@@ -203,18 +228,26 @@ std::optional<Stream> Converter::findStream(PyObject *target, PyObject *stream) 
     }
     simulated = *device;
   }
+  auto first = [&](Place place) {
+    auto found = std::ranges::find(pointers, place, &Pointer::place);
+    return found == pointers.end() ? nullptr : &*found;
+  };
 
   auto onGpu =
       std::ranges::find_if(pointers, [](const Pointer &p) { return p.place < Place::Host; });
   if (onGpu == pointers.end()) {
-    for (const Pointer &pointer : pointers)
-      if (pointer.place == Place::HostTensor && !simulated)
-        return refuse(pointer.parameter, "is a tensor on the CPU: move it to a GPU, or give "
-                                         "target= to run the kernel in the simulator");
-    Device device = simulated ? *simulated : defaultDevice();
-    if (!pointers.empty() && !simulated)
-      device = *simulatedDevice(device.properties().target);
-    return Stream(device);
+    if (simulated)
+      return simulated;
+    if (const Pointer *tensor = first(Place::HostTensor))
+      return refuse(tensor->parameter, "is a tensor on the CPU: move it to a GPU, or give "
+                                       "target= to run the kernel in the simulator");
+    if (first(Place::Host))
+      return *simulatedDevice(defaultDevice().properties().target);
+    const Pointer *pinned = first(Place::Pinned);
+    Result<Device> device = pinned ? Device::current() : defaultDevice();
+    if (device)
+      return *device;
+    return refuse(pinned->parameter, "needs a GPU or target=, and " + device.error().message());
   }
 
   std::optional<Device> device = findDevice(*onGpu);
@@ -223,29 +256,97 @@ std::optional<Stream> Converter::findStream(PyObject *target, PyObject *stream) 
   if (simulated && simulated->properties().target != device->properties().target)
     return refuse(onGpu->parameter, "is on a GPU whose target is " + device->properties().target +
                                         ", not " + simulated->properties().target);
-  Object native = Object::borrow(stream);
   for (const Pointer &pointer : pointers) {
     if (pointer.place == Place::Host || pointer.place == Place::HostTensor)
       return refuse(pointer.parameter, "is in host memory, but other arguments are on a GPU");
-    if (pointer.place == Place::Anywhere)
-      continue;
-    if (pointer.place != onGpu->place || pointer.ordinal != onGpu->ordinal)
-      if (findDevice(pointer) != device)
-        return refuse(pointer.parameter, "is not on the same GPU as the arguments before it");
-    if (!native && !pointer.record)
-      native = Object(PyObject_CallFunction(hooks.currentStream, "i", pointer.ordinal));
-    else if (!native && PyTuple_GetItem(pointer.record, kStream) != Py_None)
-      native = Object::borrow(PyTuple_GetItem(pointer.record, kStream));
+    bool isAlike = pointer.place == onGpu->place && pointer.ordinal == onGpu->ordinal &&
+                   (pointer.place != Place::SomeGpu || pointer.address == onGpu->address);
+    if (pointer.place < Place::Host && !isAlike && findDevice(pointer) != device)
+      return refuse(pointer.parameter, "is not on the same GPU as the arguments before it");
+  }
+  return device;
+}
+
+std::optional<Stream> Converter::findStream(Device device) {
+  Object given = Object::borrow(stream);
+  auto isTensor = [](const Pointer &pointer) {
+    return !pointer.record || PyTuple_GetItem(pointer.record, kStream) == Py_Ellipsis;
+  };
+  if (!given && !device.isSimulated() && std::ranges::any_of(pointers, isTensor))
+    given = Object(PyObject_CallFunction(hooks.currentStream, "i", device.properties().ordinal));
+  std::optional<void *> chosen;
+  if (given)
+    chosen = toNativeStream(given);
+  for (const Pointer &pointer : pointers) {
     if (PyErr_Occurred())
       return std::nullopt;
+    PyObject *named = pointer.record ? PyTuple_GetItem(pointer.record, kStream) : Py_None;
+    if (named == Py_None || pointer.place >= Place::Host || isTensor(pointer))
+      continue;
+    void *native = toNativeStream(named);
+    if (!chosen)
+      chosen = native;
+    else if (native != chosen && std::ranges::count(otherStreams, native) == 0)
+      otherStreams.push_back(native);
   }
-  if (native && !PyLong_Check(native))
-    native = Object(PyObject_GetAttrString(
-        native, PyObject_HasAttrString(native, "ptr") ? "ptr" : "cuda_stream"));
-  void *handle = native ? PyLong_AsVoidPtr(native) : nullptr;
+  if (device.isSimulated() && chosen.value_or(nullptr))
+    raise(Error("stream= names a GPU's stream, but this launch is simulated"));
   if (PyErr_Occurred())
     return std::nullopt;
-  return Stream::borrow(*device, handle);
+  return Stream::borrow(device, chosen.value_or(nullptr));
+}
+
+/// Memory that the launch is also given as writable is not among it.
+void Converter::findReadOnly() {
+  auto forEachAddress = [&](PyObject *isReadOnly, const auto &use) {
+    auto visit = [&](PyObject *record) {
+      if (PyTuple_GetItem(record, kIsReadOnly) == isReadOnly)
+        for (Field field : {kAddress, kStorage})
+          if (const void *address = addressAt(record, field))
+            use(address);
+    };
+    for (const Pointer &pointer : pointers)
+      if (pointer.record)
+        visit(pointer.record);
+    std::ranges::for_each(reachableRecords, visit);
+  };
+  forEachAddress(Py_True, [&](const void *address) { readOnly.push_back(address); });
+  if (!readOnly.empty())
+    forEachAddress(Py_False, [&](const void *address) { std::erase(readOnly, address); });
+}
+
+std::optional<Stream> Converter::settle(FunctionRef<bool()> convertAll) {
+  std::optional<Device> device = convertAll() ? findDevice() : std::nullopt;
+  std::optional<Stream> chosen = device ? findStream(*device) : std::nullopt;
+  if (chosen && awaitsStream) {
+    exportStream = Object(PyLong_FromVoidPtr(chosen->native()));
+    pointers.clear();
+    reachable.clear();
+    reachableRecords.clear();
+    if (!exportStream || !convertAll())
+      return std::nullopt;
+  }
+  if (chosen)
+    findReadOnly();
+  return chosen;
+}
+
+Status Converter::inOrder(const Stream &chosen, FunctionRef<Status()> work) const {
+  std::vector<Stream> others;
+  for (void *native : otherStreams) {
+    // A graph cannot wait for work outside it. It is ordered when it is replayed.
+    Stream other = Stream::borrow(chosen.device(), native);
+    if (other.isCapturing() || !chosen.isCapturing())
+      others.push_back(std::move(other));
+  }
+  for (const Stream &other : others)
+    if (Status status = chosen.waitFor(other); !status)
+      return status;
+  Status status = work();
+  for (const Stream &other : others)
+    if (status)
+      status = other.waitFor(chosen);
+  return status;
 }
 
 std::optional<TensorInfo> Converter::describe(size_t parameter, const void *address) const {
@@ -259,7 +360,8 @@ std::optional<TensorInfo> Converter::describe(size_t parameter, const void *addr
   auto strides = shape ? toIntegers(PyTuple_GetItem(record, kStrides)) : std::nullopt;
   if (shape && strides)
     return TensorInfo{std::move(*shape), std::move(*strides), storageOf(record)};
-  PyErr_Clear();
+  if (!SignalWatch::takeInterrupt())
+    PyErr_Clear();
   return std::nullopt;
 }
 
@@ -269,17 +371,6 @@ std::vector<std::span<std::byte>> Converter::hostStorage() const {
     if (pointer.record && !storageOf(pointer.record).empty())
       storage.push_back(storageOf(pointer.record));
   return storage;
-}
-
-bool Converter::finish() const {
-  for (const Pointer &pointer : pointers) {
-    PyObject *check = pointer.record ? PyTuple_GetItem(pointer.record, kCheck) : Py_None;
-    if (check != Py_None && Object(PyObject_CallNoArgs(check)).get() != Py_True) {
-      refuse(pointer.parameter, "is read-only, but the kernel stores to it");
-      return false;
-    }
-  }
-  return true;
 }
 
 } // namespace nereid::python

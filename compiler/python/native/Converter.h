@@ -19,22 +19,29 @@ public:
 
   /// `value` must outlive the converter.
   std::optional<Argument> convert(size_t parameter, PyObject *value, unsigned depth = 0);
-  /// The stream to launch on. `target` and `stream` are the caller's keywords, or null.
-  std::optional<Stream> findStream(PyObject *target, PyObject *stream) const;
+  /// Runs `convertAll`, and gives the stream to launch on. DLPack hands over a GPU's array only for
+  /// a known stream, so with such an array `convertAll` runs again.
+  std::optional<Stream> settle(FunctionRef<bool()> convertAll);
+  /// Runs `work`, which queues on `chosen`, in order with the other streams that arrays name.
+  Status inOrder(const Stream &chosen, FunctionRef<Status()> work) const;
   /// Lets a simulated kernel reach each array of a sequence.
   bool addReachable(PyObject *arrays);
   /// For `Call::describe`. It takes the interpreter lock itself.
   std::optional<TensorInfo> describe(size_t parameter, const void *address) const;
   /// The allocations behind all the host arrays so far.
   std::vector<std::span<std::byte>> hostStorage() const;
-  /// Runs the checks that conversions left for after the launch.
-  bool finish() const;
 
+  // The caller's keywords, or null.
+  PyObject *target = nullptr;
+  PyObject *stream = nullptr;
+
+  // As in a `Call`.
   std::vector<std::span<std::byte>> reachable;
+  std::vector<const void *> readOnly;
 
 private:
   /// As `nereid._values.Place`.
-  enum class Place : uint8_t { Cuda, Hip, SomeGpu, Host, HostTensor, Anywhere };
+  enum class Place : uint8_t { Cuda, Hip, SomeGpu, Host, HostTensor, Anywhere, Pinned };
 
   struct Pointer {
     size_t parameter;
@@ -47,7 +54,11 @@ private:
 
   std::optional<Argument> convertTensor(size_t parameter, PyObject *tensor);
   std::optional<Argument> convertOther(size_t parameter, PyObject *value, unsigned depth);
+  PyObject *recordOf(PyObject *value);
   std::optional<Device> findDevice(const Pointer &pointer) const;
+  std::optional<Device> findDevice() const;
+  std::optional<Stream> findStream(Device device);
+  void findReadOnly();
   std::nullopt_t refuse(size_t parameter, const std::string &why) const;
 
   std::string_view function;
@@ -56,6 +67,10 @@ private:
   std::forward_list<std::vector<Argument>> tuples;
   std::forward_list<TensorDescriptor> descriptors;
   std::vector<Object> kept;
+  std::vector<PyObject *> reachableRecords;
+  std::vector<void *> otherStreams;
+  bool awaitsStream = false;
+  Object exportStream;
 };
 
 /// Reads a sequence of integers.

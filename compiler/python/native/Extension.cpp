@@ -1,6 +1,7 @@
 // The module `nereid._native`. `_native.pyi` gives the signatures.
 #include "compiler/python/native/Attention.h"
 #include "compiler/python/native/Converter.h"
+#include "compiler/python/native/Keywords.h"
 #include "compiler/python/native/Launch.h"
 
 namespace nereid::python {
@@ -18,6 +19,9 @@ std::nullptr_t raise(const Error &error) {
 }
 
 namespace {
+
+/// Its address is the context of the capsule of a module that drops its assertions.
+char withoutAssertions;
 
 PyObject *textList(const std::vector<std::string> &items) { return toList(items, toPython); }
 
@@ -47,7 +51,8 @@ auto listener(PyObject *function, Pack pack) {
   return [kept, pack](const auto &event) {
     Locked locked;
     Object values(pack(event));
-    if (!values || !Object(PyObject_CallObject(kept.get(), values)))
+    if ((!values || !Object(PyObject_CallObject(kept.get(), values))) &&
+        !SignalWatch::takeInterrupt())
       PyErr_WriteUnraisable(kept.get());
   };
 }
@@ -105,7 +110,13 @@ PyObject *load(PyObject *, PyObject *arguments) {
     return source ? Module::parse(std::string(source, sourceSize), name, options)
                   : Module::load(name, options);
   });
-  return module ? wrap(std::move(*module)) : raise(module.error());
+  if (!module)
+    return raise(module.error());
+  PyObject *capsule = wrap(std::move(*module));
+  if (capsule && std::ranges::count(options.defines,
+                                    std::pair<std::string, std::string>("TRITON_DEBUG", "0")) != 0)
+    PyCapsule_SetContext(capsule, &withoutAssertions);
+  return capsule;
 }
 
 PyObject *describeModule(PyObject *, PyObject *capsule) {
@@ -136,6 +147,7 @@ PyObject *kernel(PyObject *, PyObject *arguments) {
   std::optional<KernelHandle> handle = makeHandle(*found);
   if (!handle)
     return nullptr;
+  handle->hasAssertions = PyCapsule_GetContext(PyTuple_GetItem(arguments, 0)) != &withoutAssertions;
   PyObject *names = textList(handle->parameters);
   return Py_BuildValue("NN", wrap(std::move(*handle)), names);
 }
@@ -147,7 +159,7 @@ PyObject *compile(PyObject *, PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "O&szO!", readCapsule<KernelHandle>, &handle, &signature,
                         &target, &PyDict_Type, &keywords))
     return nullptr;
-  std::optional<Options> options = readOptions(keywords);
+  std::optional<Options> options = readOptions(*handle, keywords);
   if (!options)
     return nullptr;
   Result<CompiledKernel> compiled = unlocked([&] {
@@ -168,7 +180,7 @@ PyObject *prepare(PyObject *, PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "O&sziO!", readCapsule<KernelHandle>, &handle, &signature,
                         &target, &ordinal, &PyDict_Type, &keywords))
     return nullptr;
-  std::optional<Options> options = readOptions(keywords);
+  std::optional<Options> options = readOptions(*handle, keywords);
   if (!options)
     return nullptr;
   return finish(unlocked([&]() -> Status {
@@ -227,6 +239,10 @@ PyObject *devices(PyObject *, PyObject *) {
   });
 }
 
+PyObject *synchronize(PyObject *, PyObject *) {
+  return finish(unlocked([] { return defaultDevice().synchronize(); }));
+}
+
 PyObject *scalarType(PyObject *, PyObject *name) {
   std::optional<std::string_view> spelling = toText(name);
   if (!spelling)
@@ -262,6 +278,7 @@ PyMethodDef methods[] = {
     {"install_torch", installTorch, METH_VARARGS, nullptr},
     {"scalar_type", scalarType, METH_O, nullptr},
     {"devices", devices, METH_NOARGS, nullptr},
+    {"synchronize", synchronize, METH_NOARGS, nullptr},
     {"load", load, METH_VARARGS, nullptr},
     {"describe_module", describeModule, METH_O, nullptr},
     {"freeze", freeze, METH_O, nullptr},

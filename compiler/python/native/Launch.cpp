@@ -1,90 +1,10 @@
 #include "compiler/python/native/Launch.h"
 
 #include "compiler/python/native/Converter.h"
+#include "compiler/python/native/Keywords.h"
 
 namespace nereid::python {
 namespace {
-
-/// What a keyword means besides naming a parameter.
-enum class Role : uint8_t {
-  None,
-  NumWarps,
-  NumStages,
-  MaxRegisters,
-  Reassociate,
-  Fuse,
-  Optimize,
-  Cooperative,
-  Ignored,
-  // These give way to a parameter of the same name.
-  Target,
-  Stream,
-  Reachable,
-};
-
-constexpr std::pair<std::string_view, Role> kKeywords[] = {
-    {"num_warps", Role::NumWarps},
-    {"num_stages", Role::NumStages},
-    {"maxnreg", Role::MaxRegisters},
-    {"reassociate", Role::Reassociate},
-    {"enable_fp_fusion", Role::Fuse},
-    {"optimize", Role::Optimize},
-    {"launch_cooperative_grid", Role::Cooperative},
-    {"target", Role::Target},
-    {"stream", Role::Stream},
-    {"reachable", Role::Reachable},
-    // Triton's options that steer its own back ends.
-    {"num_ctas", Role::Ignored},
-    {"waves_per_eu", Role::Ignored},
-    {"matrix_instr_nonkdim", Role::Ignored},
-    {"kpack", Role::Ignored},
-    {"schedule_hint", Role::Ignored},
-    {"allow_flush_denorm", Role::Ignored},
-    {"enable_reflect_ftz", Role::Ignored},
-    {"sanitize_overflow", Role::Ignored},
-    {"launch_pdl", Role::Ignored},
-    {"extern_libs", Role::Ignored},
-    {"ptx_version", Role::Ignored},
-    {"ptx_options", Role::Ignored},
-    {"debug", Role::Ignored},
-    {"num_buffers_warp_spec", Role::Ignored},
-    {"num_consumer_groups", Role::Ignored},
-    {"reg_dec_producer", Role::Ignored},
-    {"reg_inc_consumer", Role::Ignored},
-};
-
-/// A keyword's meaning is a role in these low bits, and above them one more than its parameter.
-constexpr int kRoleBits = 8;
-
-Role roleOf(std::string_view keyword) {
-  const auto *found = std::ranges::find(kKeywords, keyword, [](const auto &k) { return k.first; });
-  return found == std::end(kKeywords) ? Role::None : found->second;
-}
-
-bool readOption(Role role, PyObject *keyword, PyObject *value, Options &options) {
-  if (value == Py_None || role == Role::None || role > Role::Cooperative)
-    return true;
-  if (role >= Role::Reassociate) {
-    (role == Role::Reassociate ? options.reassociate
-     : role == Role::Fuse      ? options.fuse
-     : role == Role::Optimize  ? options.optimize
-                               : options.cooperative) = PyObject_IsTrue(value) == 1;
-    return !PyErr_Occurred();
-  }
-  long count = PyLong_AsLong(value);
-  // To Triton, no stages and one stage both mean no pipelining.
-  if (role == Role::NumStages && count == 0)
-    count = 1;
-  if (count < 1 || count > UINT16_MAX) {
-    PyErr_Clear();
-    raise(Error(std::string(toText(keyword).value_or("")) + " must be a small positive integer"));
-    return false;
-  }
-  (role == Role::NumWarps    ? options.numWarps
-   : role == Role::NumStages ? options.numStages
-                             : options.maxRegisters) = static_cast<unsigned>(count);
-  return true;
-}
 
 Result<Grid> readGrid(PyObject *value) {
   Object sides = PyIndex_Check(value) && !PySequence_Check(value) ? Object(PyTuple_Pack(1, value))
@@ -141,12 +61,11 @@ struct Invocation {
   std::vector<PyObject *> given; ///< For each parameter; null if the caller left it out.
   std::vector<Argument> positional;
   std::vector<Named> named;
-  Options options;
-  PyObject *target = nullptr;
-  PyObject *stream = nullptr;
+  OptionReader reader;
 };
 
 bool Invocation::readPositional(std::span<PyObject *const> values) {
+  positional.clear();
   positional.reserve(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     std::optional<Argument> argument = converter.convert(i, values[i]);
@@ -161,6 +80,7 @@ bool Invocation::readPositional(std::span<PyObject *const> values) {
 
 bool Invocation::readKeywords(PyObject *keywords, PyObject *const *values) {
   Py_ssize_t count = keywords ? PyTuple_Size(keywords) : 0;
+  named.clear();
   named.reserve(count);
   for (Py_ssize_t i = 0; i < count; ++i) {
     PyObject *keyword = PyTuple_GetItem(keywords, i), *value = values[i];
@@ -169,27 +89,31 @@ bool Invocation::readKeywords(PyObject *keywords, PyObject *const *values) {
       named.push_back({toText(keyword).value_or(""), {}}); // The library words the error.
       continue;
     }
-    long meaning = PyLong_AsLong(known);
-    auto role = static_cast<Role>(meaning);
-    if (size_t parameter = meaning >> kRoleBits; parameter-- != 0) {
+    Meaning meaning(known);
+    Role role = meaning.role();
+    // A parameter that was passed by position leaves its name to the option.
+    if (size_t parameter = meaning.parameterPlusOne();
+        parameter-- != 0 && (role < Role::Target || parameter >= positional.size())) {
+      if (role > Role::MaxRegisters)
+        role = Role::None;
       std::optional<Argument> argument = converter.convert(parameter, value);
       if (!argument)
         return false;
       named.push_back({handle.parameters[parameter], *argument});
       given[parameter] = value;
     }
-    if (!readOption(role, keyword, value, options))
+    if (!reader.read(role, keyword, value))
       return false;
     if (value == Py_None)
       continue;
     if (role == Role::Target)
-      target = value;
+      converter.target = value;
     else if (role == Role::Stream)
-      stream = value;
+      converter.stream = value;
     else if (role == Role::Reachable && !converter.addReachable(value))
       return false;
   }
-  return !PyErr_Occurred();
+  return !PyErr_Occurred() && reader.finish(handle);
 }
 
 Result<Grid> Invocation::callGrid(PyObject *function, const Bindings &bindings) const {
@@ -209,43 +133,6 @@ Result<Grid> Invocation::callGrid(PyObject *function, const Bindings &bindings) 
 
 } // namespace
 
-std::optional<KernelHandle> makeHandle(Kernel kernel) {
-  KernelHandle handle{std::move(kernel), {}, {}, Object(PyDict_New())};
-  auto define = [&](PyObject *keyword, Role role, size_t parameterPlusOne) {
-    Object meaning(PyLong_FromSize_t(parameterPlusOne << kRoleBits | static_cast<size_t>(role)));
-    return handle.keywords && keyword && meaning &&
-           PyDict_SetItem(handle.keywords, keyword, meaning) == 0;
-  };
-  for (auto [keyword, role] : kKeywords)
-    if (!define(Object(toPython(keyword)), role, 0))
-      return std::nullopt;
-  for (Parameter &parameter : handle.kernel.parameters()) {
-    Role role = roleOf(parameter.name);
-    handle.names.emplace_back(PyUnicode_InternFromString(parameter.name.c_str()));
-    if (!define(handle.names.back(), role > Role::MaxRegisters ? Role::None : role,
-                handle.names.size()))
-      return std::nullopt;
-    handle.parameters.push_back(std::move(parameter.name));
-  }
-  return handle;
-}
-
-std::optional<Options> readOptions(PyObject *keywords) {
-  Options options;
-  PyObject *keyword = nullptr, *value = nullptr;
-  for (Py_ssize_t position = 0; PyDict_Next(keywords, &position, &keyword, &value);) {
-    std::string name(toText(keyword).value_or(""));
-    Role role = roleOf(name);
-    if (role == Role::None || role > Role::Ignored) {
-      raise(Error("there is no option '" + name + "'"));
-      return std::nullopt;
-    }
-    if (!readOption(role, keyword, value, options))
-      return std::nullopt;
-  }
-  return options;
-}
-
 PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
   if (count < 2)
     return raise(Error("a launch needs a kernel and a grid"));
@@ -254,11 +141,11 @@ PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject
     return nullptr;
   PyObject *grid = values[1];
   Invocation invocation(*handle);
-  if (!invocation.readPositional({values + 2, values + count}) ||
-      !invocation.readKeywords(keywords, values + count))
-    return nullptr;
-  const Converter &converter = invocation.converter;
-  std::optional<Stream> stream = converter.findStream(invocation.target, invocation.stream);
+  Converter &converter = invocation.converter;
+  std::optional<Stream> stream = converter.settle([&] {
+    return invocation.readPositional({values + 2, values + count}) &&
+           invocation.readKeywords(keywords, values + count);
+  });
   if (!stream)
     return nullptr;
 
@@ -272,15 +159,15 @@ PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject
   auto describe = [&](size_t parameter, const void *address) {
     return converter.describe(parameter, address);
   };
-  Call call{invocation.positional, invocation.named, invocation.options, describe,
-            converter.reachable};
+  Call call{invocation.positional, invocation.named,  invocation.reader.options, describe,
+            converter.reachable,   converter.readOnly};
   Status status = unlocked([&] {
-    return grid == Py_None ? handle->kernel.prepare(stream->device(), call)
-                           : handle->kernel.dispatch(*stream, gridOf, call);
+    if (grid == Py_None)
+      return handle->kernel.prepare(stream->device(), call);
+    return converter.inOrder(*stream,
+                             [&] { return handle->kernel.dispatch(*stream, gridOf, call); });
   });
-  if (!status)
-    return raise(status.error());
-  return converter.finish() ? Py_NewRef(Py_None) : nullptr;
+  return status ? Py_NewRef(Py_None) : raise(status.error());
 }
 
 } // namespace nereid::python

@@ -3,6 +3,7 @@
 
 #include <Python.h>
 
+#include <nereid/interruption.h>
 #include <nereid/nereid.h>
 
 namespace nereid::python {
@@ -38,12 +39,38 @@ private:
   PyGILState_STATE state;
 };
 
-/// Calls `work` without the interpreter lock.
+/// Lets Python's signal handlers run during a long call, which ends if one of them raises.
+class SignalWatch {
+public:
+  SignalWatch();
+  SignalWatch(const SignalWatch &) = delete;
+  ~SignalWatch();
+
+  /// For a callback that cannot fail. If the exception that is set is one that must not be lost,
+  /// such as `KeyboardInterrupt`, this takes it and ends the call.
+  static bool takeInterrupt();
+  /// Sets the exception that ended the call, if one did.
+  bool raiseAgain();
+
+private:
+  bool runHandlers();
+  void takeException();
+
+  Interruption interruption;
+  SignalWatch *outer;
+  PyObject *type = nullptr, *value = nullptr, *traceback = nullptr;
+};
+
+/// Calls `work` without the interpreter lock. Ctrl-C makes it fail, with the exception set.
 template <class F>
-auto unlocked(const F &work) {
+auto unlocked(const F &work) -> decltype(work()) {
+  SignalWatch signals;
   PyThreadState *state = PyEval_SaveThread();
   auto result = work();
   PyEval_RestoreThread(state);
+  if constexpr (std::is_constructible_v<decltype(result), Error>)
+    if (signals.raiseAgain())
+      return Error("interrupted");
   return result;
 }
 
@@ -86,6 +113,7 @@ struct KernelHandle {
   std::vector<std::string> parameters;
   std::vector<Object> names; ///< The same, as Python strings.
   Object keywords;           ///< From each accepted keyword to its meaning.
+  bool hasAssertions = true; ///< False if its module was loaded with `TRITON_DEBUG=0`.
 };
 
 template <>

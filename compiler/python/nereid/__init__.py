@@ -9,7 +9,7 @@ from types import ModuleType
 
 from . import _native, _values
 from ._live import jit
-from ._module import CompiledKernel, Kernel, Module, devices, load, parse
+from ._module import CompiledKernel, Kernel, Module, devices, load, parse, synchronize
 from ._records import (
     CompileEvent,
     CompileWarning,
@@ -44,6 +44,7 @@ __all__ = [
     "load",
     "next_power_of_2",
     "parse",
+    "synchronize",
 ]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 CPU, CUDA, CUDA_HOST, ROCM, ROCM_HOST, CUDA_MANAGED = 1, 2, 3, 10, 11, 13
 
+_READ_ONLY, _IS_COPIED = 1, 2
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 _TYPES = {
     6: "bool",
@@ -47,19 +48,23 @@ class _Versioned(ctypes.Structure):
 _open = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+_is_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_IsValid", ctypes.pythonapi)
+)
 
 
-def borrow(value: Any) -> tuple[object, Tensor]:
-    """A capsule and its tensor. A read-only array can only be had in the versioned form."""
+def borrow(value: Any, **options: int) -> tuple[object, Tensor, bool]:
+    """A capsule, its tensor, and whether a store would be forbidden or lost."""
     try:
-        capsule = value.__dlpack__()
-        return capsule, Tensor.from_address(_open(capsule, b"dltensor"))
-    except BufferError as refusal:
-        try:
-            capsule = value.__dlpack__(max_version=(1, 0))
-            return capsule, _Versioned.from_address(_open(capsule, b"dltensor_versioned")).tensor
-        except (TypeError, ValueError):
-            raise refusal from None
+        capsule = value.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        capsule = value.__dlpack__(**options)
+    if not _is_named(capsule, b"dltensor_versioned"):
+        return capsule, Tensor.from_address(_open(capsule, b"dltensor")), False
+    managed = _Versioned.from_address(_open(capsule, b"dltensor_versioned"))
+    if managed.version[0] != 1:
+        raise BufferError(f"its version is {managed.version[0]}, not 1")
+    return capsule, managed.tensor, bool(managed.flags & (_READ_ONLY | _IS_COPIED))
 
 
 def type_name(tensor: Tensor) -> str:

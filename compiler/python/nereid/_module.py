@@ -172,6 +172,11 @@ def devices() -> list[Device]:
     return [Device(*row) for row in _native.devices()]
 
 
+def synchronize() -> None:
+    """Waits for the current GPU. Raises if an assertion has failed in the replay of a graph."""
+    _native.synchronize()
+
+
 def _report_compile(listener: Callable[[CompileEvent], object], *fields: Any) -> None:
     listener(_records.read_compile_event(*fields))
 

@@ -1,13 +1,13 @@
 """Says what a Python value means as an argument, where the extension cannot tell by itself."""
 
-import ctypes
 import math
 import operator
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 from . import _dlpack, _live, _native, _triton
@@ -29,7 +29,8 @@ class Place(IntEnum):
     SOME_GPU = 2  # the address tells which
     HOST = 3
     HOST_TENSOR = 4  # simulated only on request, since it is usually a mistake
-    ANYWHERE = 5  # pinned or empty
+    ANYWHERE = 5  # empty
+    PINNED = 6  # serves any GPU, and is simulated only on request or beside a host array
 
 
 class Pointer(NamedTuple):
@@ -44,8 +45,9 @@ class Pointer(NamedTuple):
     strides: Sequence[int] | None  # in elements
     storage: int = 0
     storage_bytes: int = 0
-    stream: int | None = None
-    check: Callable[[], bool] | None = None  # after the launch: was the memory left unchanged?
+    stream: int | EllipsisType | None = None  # `...` stands for PyTorch's current one
+    is_read_only: bool = False
+    export: Callable[[int], object] | None = None  # gives the real record, for a launch's stream
     owner: object = None
 
 
@@ -84,7 +86,6 @@ _SPELLINGS = {
     **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
     **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
 }
-_ALIGNMENT = 64
 
 
 class _Refusal(Exception):
@@ -126,22 +127,14 @@ def _from_numpy(array: Any) -> Pointer:
             owner = link
     low, high = _byte_bounds(owner)
     address = array.__array_interface__["data"][0]
-    check = None
-    if not owner.flags.writeable:
-        # The kernel gets a copy at the same alignment, so that a store can be refused.
-        original = ctypes.string_at(low, high - low)
-        owner = ctypes.create_string_buffer(len(original) + _ALIGNMENT)
-        shift = ctypes.addressof(owner) + (low - ctypes.addressof(owner)) % _ALIGNMENT - low
-        address, low, high = address + shift, low + shift, high + shift
-        ctypes.memmove(low, original, len(original))
-        check = lambda: ctypes.string_at(low, len(original)) == original
     strides = [stride // array.itemsize for stride in array.strides]
     pointer = Pointer(Tag.POINTER, address, element, Place.HOST, 0, array.shape, strides)
-    return pointer._replace(storage=low, storage_bytes=high - low, check=check, owner=owner)
+    is_read_only = not (array.flags.writeable and owner.flags.writeable)
+    return pointer._replace(storage=low, storage_bytes=high - low, is_read_only=is_read_only)
 
 
 @cache
-def _meet_torch(torch: Any) -> tuple[Place, Callable[[int], int]]:
+def _meet_torch(torch: Any) -> Place:
     """Lets the extension read GPU tensors by itself from now on."""
     place = Place.HIP if getattr(torch.version, "hip", None) else Place.CUDA
     types = {
@@ -153,23 +146,24 @@ def _meet_torch(torch: Any) -> tuple[Place, Callable[[int], int]]:
         lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream
     )
     _native.install_torch(torch.Tensor, types, current_stream, place)
-    return place, current_stream
+    return place
 
 
 def _from_torch(torch: Any, tensor: Any) -> Pointer:
-    gpu, current_stream = _meet_torch(torch)
+    gpu = _meet_torch(torch)
     element = _require_element(str(tensor.dtype))
     shape, strides = tuple(tensor.shape), tensor.stride()
-    pointer = Pointer(Tag.POINTER, tensor.data_ptr(), element, gpu, 0, shape, strides)
+    pointer = Pointer(Tag.POINTER, tensor.data_ptr(), element, gpu, 0, shape, strides, stream=...)
     if tensor.is_cuda:
-        ordinal = tensor.get_device()
-        return pointer._replace(ordinal=ordinal, stream=current_stream(ordinal))
+        return pointer._replace(ordinal=tensor.get_device())
     if tensor.device.type != "cpu":
         raise _Refusal(f"is a tensor on the device {tensor.device}, which is not a GPU")
     storage = tensor.untyped_storage()
-    anywhere = storage.nbytes() == 0 or (torch.cuda.is_initialized() and tensor.is_pinned())
+    place = Place.HOST_TENSOR if storage.nbytes() else Place.ANYWHERE
+    if storage.nbytes() and torch.cuda.is_initialized() and tensor.is_pinned():
+        place = Place.PINNED
     return pointer._replace(
-        place=Place.ANYWHERE if anywhere else Place.HOST_TENSOR,
+        place=place,
         storage=storage.data_ptr(),
         storage_bytes=storage.nbytes(),
     )
@@ -185,38 +179,59 @@ def _from_cuda_array(value: Any, interface: dict[str, Any]) -> Pointer:
     element = _require_element(name or str(getattr(value, "dtype", interface["typestr"])))
     shape, strides = interface["shape"], interface.get("strides")
     strides = [stride // int(size) for stride in strides] if strides else _dense_strides(shape)
-    address = interface["data"][0]
+    address, is_read_only = interface["data"]
     place = Place.SOME_GPU if address else Place.ANYWHERE
     pointer = Pointer(Tag.POINTER, address, element, place, 0, shape, strides)
-    return pointer._replace(stream=interface.get("stream"))
+    return pointer._replace(stream=interface.get("stream"), is_read_only=bool(is_read_only))
 
 
-def _from_dlpack(value: Any) -> Pointer:
+_DLPACK_PLACES = {
+    _dlpack.CPU: Place.HOST,
+    _dlpack.CUDA: Place.CUDA,
+    _dlpack.CUDA_MANAGED: Place.CUDA,
+    _dlpack.CUDA_HOST: Place.PINNED,
+    _dlpack.ROCM: Place.HIP,
+    _dlpack.ROCM_HOST: Place.PINNED,
+}
+
+
+def _export(value: Any, **options: int) -> Pointer:
     try:
-        capsule, tensor = _dlpack.borrow(value)
+        capsule, tensor, is_read_only = _dlpack.borrow(value, **options)
     except BufferError as reason:
         raise _Refusal(f"cannot be shared through DLPack: {reason}") from None
-    places = {
-        _dlpack.CPU: Place.HOST,
-        _dlpack.CUDA: Place.CUDA,
-        _dlpack.CUDA_MANAGED: Place.CUDA,
-        _dlpack.CUDA_HOST: Place.ANYWHERE,
-        _dlpack.ROCM: Place.HIP,
-        _dlpack.ROCM_HOST: Place.ANYWHERE,
-    }
-    if tensor.device_type not in places:
+    if tensor.device_type not in _DLPACK_PLACES:
         raise _Refusal(f"is on a DLPack device of type {tensor.device_type}, which is not a GPU")
     shape = tensor.shape[: tensor.ndim]
     return Pointer(
         Tag.POINTER,
         (tensor.data or 0) + tensor.byte_offset,
         _require_element(_dlpack.type_name(tensor)),
-        places[tensor.device_type],
+        _DLPACK_PLACES[tensor.device_type],
         tensor.device_id,
         shape,
         tensor.strides[: tensor.ndim] if tensor.strides else _dense_strides(shape),
+        stream=options.get("stream", 0),
+        is_read_only=is_read_only,
         owner=capsule,
     )
+
+
+def _export_on(value: Any, place: Place, stream: int) -> Pointer | str:
+    try:
+        # DLPack calls CUDA's default stream 1, and HIP's 0.
+        return _export(value, stream=stream or int(place == Place.CUDA))
+    except _Refusal as refusal:
+        return str(refusal)
+
+
+def _from_dlpack(value: Any) -> Pointer:
+    kind, ordinal = getattr(value, "__dlpack_device__", lambda: (None, 0))()
+    place = _DLPACK_PLACES.get(kind or _dlpack.CPU, Place.HOST)
+    if place not in (Place.CUDA, Place.HIP):
+        return _export(value)
+    export = partial(_export_on, value, place)
+    return Pointer(Tag.POINTER, 0, 0, place, ordinal, None, None, export=export)
 
 
 def _find_pointer(value: Any) -> Pointer | None:
@@ -232,7 +247,7 @@ def _find_pointer(value: Any) -> Pointer | None:
     if hasattr(value, "data_ptr") and hasattr(value, "dtype"):
         element = _require_element(str(value.dtype))
         if base := _find_pointer(getattr(value, "base", None)):  # triton.reinterpret
-            return base._replace(element=element)
+            return (_export(value.base) if base.export else base)._replace(element=element)
         return Pointer(Tag.POINTER, value.data_ptr(), element, Place.SOME_GPU, 0, None, None)
     return None
 

@@ -125,8 +125,10 @@ public:
 
   /// Queues the task. `workspace` is aligned to 16 bytes, and in use until the stream has done the
   /// work. `reachable` lists the host memory, other than `Memory`, that a simulated device may use.
+  /// `readOnly` is as in a `Call`.
   Status run(const Stream &stream, const Task &task, std::span<std::byte> workspace,
-             std::span<const std::span<std::byte>> reachable = {}) const;
+             std::span<const std::span<std::byte>> reachable = {},
+             std::span<const void *const> readOnly = {}) const;
   /// Allocates the workspace itself, and waits for the stream.
   Status run(const Stream &stream, const Task &task) const;
 

@@ -1,0 +1,80 @@
+"""What only a real driver can confirm."""
+
+import gc
+
+import nereid
+import pytest
+from support import DATA, SAMPLES, python
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def zeros(count):
+    return torch.zeros(count, dtype=torch.int32, device="cuda")
+
+
+def test_a_cooperative_grid_meets_or_is_refused():
+    meet = nereid.load(DATA / "demanding.py").meet
+    meet[(64,)](zeros(1), out := zeros(64), launch_cooperative_grid=True)
+    assert (out == 64).all()
+    with pytest.raises(nereid.Error, match="must fit the device at once"):
+        meet[(10**6,)](zeros(1), zeros(10**6), launch_cooperative_grid=True)
+
+
+def test_a_graph_outlives_its_module():
+    module, out, graph = nereid.load(SAMPLES), zeros(1), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        module.put[(1,)](out, 5)
+    del module
+    gc.collect()
+    graph.replay()
+    assert out.item() == 5
+
+
+def test_an_assertion_that_fails_in_a_replay_is_reported():
+    checked, out, n = nereid.load(DATA / "demanding.py").checked, zeros(1), zeros(1) + 11
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        checked[(1,)](out, n)
+    graph.replay()
+    with pytest.raises(nereid.Error, match="n is too large"):
+        nereid.synchronize()
+    assert out.item() == 0
+
+
+def test_pinned_arguments_alone_run_on_the_gpu():
+    events, out = [], torch.zeros(1, dtype=torch.int32).pin_memory()
+    torch.cuda.init()
+    module = nereid.load(SAMPLES, on_compile=events.append)
+    module.put.prepare("*i32:16, i32")
+    module.put[(1,)](out, 5)
+    torch.cuda.synchronize()
+    assert (out.item(), len(events)) == (5, 1)
+
+
+def test_a_launch_waits_for_the_stream_of_each_array():
+    class Interface:
+        def __init__(self, tensor, stream):
+            self.__cuda_array_interface__ = tensor.__cuda_array_interface__ | {"stream": stream.cuda_stream}
+
+    copy, x, out = nereid.load(SAMPLES).copy[(1,)], zeros(8), zeros(8)
+    copy(x, out, 8)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        torch.cuda._sleep(10**8)
+        x += 3
+    copy(Interface(x, side), out, 8)
+    assert (out == 3).all()
+
+
+@pytest.mark.skipif(torch.version.hip is not None, reason="needs CUDA")
+def test_a_kernel_outlives_a_reset():
+    done = python("-c", f"""
+import ctypes, nereid
+chatty = nereid.load({str(SAMPLES)!r}).chatty[(1,)]
+for n in (3, 5, 7):
+    chatty(n)
+    assert ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxReset_v2(0) == 0
+""", env={"NEREID_CUDA_LIBRARY": "libcuda.so.1"})
+    assert [line.split()[-1] for line in done.stdout.splitlines()] == ["3", "5", "7"]
