@@ -107,7 +107,7 @@ TEST_F(Launches, EachFailingStepOfALoadIsReportedAndUndone) {
     failNext(cuda, hip, 2);
     EXPECT_TRUE(failsWith(load(imageOf("talk")),
                           "cannot load kernel 'talk': " + std::string(either(cuda, hip))));
-    EXPECT_EQ(control->liveObjects, 0) << cuda;
+    EXPECT_EQ(control->liveObjects, kept) << cuda;
   }
 }
 
