@@ -7,7 +7,7 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/compiler/jit/Version.h
 target_link_options(nereid_jit INTERFACE LINKER:--build-id=fast)
 
 # libnereid.so: the compiler and the runtime, with LLVM and MLIR inside and hidden.
-add_library(nereid_shared SHARED ${PROJECT_SOURCE_DIR}/cmake/Empty.cpp)
+add_library(nereid_shared SHARED ${PROJECT_SOURCE_DIR}/compiler/library/Statics.cpp)
 add_library(Nereid::jit ALIAS nereid_shared)
 set_target_properties(
   nereid_shared
@@ -19,8 +19,8 @@ target_link_options(
   nereid_shared PRIVATE
   "LINKER:--whole-archive,$<TARGET_FILE:nereid_jit>,$<TARGET_FILE:nereid_rt>,--no-whole-archive"
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  # See Statics.cpp.
-  LINKER:--wrap=__cxa_atexit,--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort
+  LINKER:--wrap=__cxa_atexit,--wrap=__cxa_guard_acquire
+  LINKER:--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort
   LINKER:--no-undefined
   LINKER:-z,nodelete)
 target_compile_features(nereid_shared INTERFACE cxx_std_20)

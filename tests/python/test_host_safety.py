@@ -218,4 +218,5 @@ def test_a_parameter_named_target_leaves_a_way_to_choose_one():
 
 @pytest.mark.parametrize("platform, devices", [("cuda", "sm_90,sm_86"), ("hip", "gfx942,gfx1201")])
 def test_streams_and_graphs_on_a_stand_in(platform, devices):
-    python("-B", DATA / "streams_on_stand_in.py", platform, env=stand_in(devices))
+    done = python("-B", DATA / "streams_on_stand_in.py", platform, env=stand_in(devices))
+    assert "n is too large" in done.stderr, "the last failure is reported at exit"

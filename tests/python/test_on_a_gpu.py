@@ -39,7 +39,7 @@ def test_an_assertion_that_fails_in_a_replay_is_reported():
         checked[(1,)](out, n)
     graph.replay()
     with pytest.raises(nereid.Error, match="n is too large"):
-        nereid.synchronize()
+        nereid.check_replays()
     assert out.item() == 0
 
 

@@ -326,8 +326,11 @@ std::optional<Stream> Converter::settle(FunctionRef<bool()> convertAll) {
     if (!exportStream || !convertAll())
       return std::nullopt;
   }
-  if (chosen)
-    findReadOnly();
+  if (!chosen)
+    return std::nullopt;
+  findReadOnly();
+  if (chosen->isCapturing() && std::ranges::count(devicesWithGraphs, chosen->device()) == 0)
+    devicesWithGraphs.push_back(chosen->device());
   return chosen;
 }
 

@@ -7,6 +7,7 @@
 namespace nereid::python {
 
 Hooks hooks;
+std::vector<Device> devicesWithGraphs;
 
 std::nullptr_t raise(const Error &error) {
   if (PyErr_Occurred())
@@ -239,8 +240,13 @@ PyObject *devices(PyObject *, PyObject *) {
   });
 }
 
-PyObject *synchronize(PyObject *, PyObject *) {
-  return finish(unlocked([] { return defaultDevice().synchronize(); }));
+PyObject *awaitReplays(PyObject *, PyObject *) {
+  return finish(unlocked([devices = devicesWithGraphs] {
+    for (Device device : devices)
+      if (Status status = device.synchronize(); !status)
+        return status;
+    return Status();
+  }));
 }
 
 PyObject *scalarType(PyObject *, PyObject *name) {
@@ -278,7 +284,7 @@ PyMethodDef methods[] = {
     {"install_torch", installTorch, METH_VARARGS, nullptr},
     {"scalar_type", scalarType, METH_O, nullptr},
     {"devices", devices, METH_NOARGS, nullptr},
-    {"synchronize", synchronize, METH_NOARGS, nullptr},
+    {"await_replays", awaitReplays, METH_NOARGS, nullptr},
     {"load", load, METH_VARARGS, nullptr},
     {"describe_module", describeModule, METH_O, nullptr},
     {"freeze", freeze, METH_O, nullptr},

@@ -136,4 +136,7 @@ struct Hooks {
 };
 extern Hooks hooks;
 
+/// Those on which a launch has been captured, so that a replay may fail an assertion.
+extern std::vector<Device> devicesWithGraphs;
+
 } // namespace nereid::python

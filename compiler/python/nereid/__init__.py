@@ -9,7 +9,7 @@ from types import ModuleType
 
 from . import _native, _values
 from ._live import jit
-from ._module import CompiledKernel, Kernel, Module, devices, load, parse, synchronize
+from ._module import CompiledKernel, Kernel, Module, check_replays, devices, load, parse
 from ._records import (
     CompileEvent,
     CompileWarning,
@@ -39,12 +39,12 @@ __all__ = [
     "TensorDescriptor",
     "TuningEvent",
     "cdiv",
+    "check_replays",
     "devices",
     "jit",
     "load",
     "next_power_of_2",
     "parse",
-    "synchronize",
 ]
 
 

@@ -1,5 +1,6 @@
 """Modules, kernels and compiled code."""
 
+import atexit
 import itertools
 import os
 import sys
@@ -172,9 +173,14 @@ def devices() -> list[Device]:
     return [Device(*row) for row in _native.devices()]
 
 
-def synchronize() -> None:
-    """Waits for the current GPU. Raises if an assertion has failed in the replay of a graph."""
-    _native.synchronize()
+def check_replays() -> None:
+    """Waits for the GPUs that have graphs, and raises an assertion that has failed in a replay."""
+    _native.await_replays()
+
+
+# A program that only replays never calls Nereid again.
+atexit.register(check_replays)
+os.register_at_fork(after_in_child=lambda: atexit.unregister(check_replays))
 
 
 def _report_compile(listener: Callable[[CompileEvent], object], *fields: Any) -> None:

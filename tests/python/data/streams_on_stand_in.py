@@ -83,14 +83,23 @@ context, graph, executable = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void
 if not HIP:
     library.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
     library.cuCtxPushCurrent_v2(context)
+on_default = array(1)
 call("cuStreamBeginCapture_v2", "hipStreamBeginCapture", first, 0)
-nereid.load(SAMPLES).copy[(1,)](array_before := SimpleNamespace(__cuda_array_interface__={
-    "typestr": "<i4", "shape": (8,), "data": (tensor.data_ptr(), False), "stream": 1}), array_before, 8, stream=first)
+module.copy[(1,)](on_default, on_default, 8, stream=first)
+module.chatty[(1,)](3, stream=first)
 del module, copy
 gc.collect()
 call("cuStreamEndCapture", "hipStreamEndCapture", first, ctypes.byref(graph))
 call("cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags", ctypes.byref(executable), graph, 0)
 assert events() == []
 call("cuGraphLaunch", "hipGraphLaunch", executable, first)
-assert events() == [first]
-nereid.synchronize()
+nereid.check_replays()
+
+# The stand-in runs no kernel, so this writes what `chatty` would when its assertion fails.
+copied, chatted = trace.readlines()
+failed = ctypes.c_uint32.from_address(int(chatted.split()[-2].split("=")[1], 16) + 8)
+failed.value = 2
+with pytest.raises(nereid.Error, match="(?s)n is too large.*replay of a graph"):
+    nereid.check_replays()
+nereid.check_replays()
+failed.value = 2
