@@ -1,6 +1,7 @@
 #include "compiler/frontend/Entry.h"
 
 #include "compiler/frontend/Limits.h"
+#include "compiler/frontend/syntax/Literals.h"
 
 using llvm::StringRef;
 
@@ -18,10 +19,45 @@ std::vector<StringRef> decoratedNames(const Module &module) {
   return names;
 }
 
+/// An expression for a class that is the same as this record or enum.
+std::string describeClass(const Class &type) {
+  std::string fields;
+  for (auto [index, field] : llvm::enumerate(type.fields))
+    fields += quote(field) + (type.isEnum ? ": " + format(type.values[index]) : "") + ", ";
+  std::string head = "(" + quote(type.name) + ", ";
+  std::string tail = type.origin.empty() ? ")" : ", module=" + quote(type.origin) + ")";
+  if (!type.isEnum)
+    return (type.isTuple ? "collections.namedtuple" : "dataclasses.make_dataclass") + head + "[" +
+           fields + "]" + tail;
+  for (StringRef mixed : {"int", "str", "float"})
+    if (type.derivesFrom(mixed) && !type.derivesFrom("ReprEnum"))
+      tail = ", type=" + mixed.str() + tail;
+  StringRef base = "Enum";
+  for (StringRef other : {"Flag", "IntEnum", "StrEnum", "IntFlag"})
+    base = type.derivesFrom(other) ? other : base;
+  return "enum." + base.str() + head + "{" + fields + "}" + tail;
+}
+
 std::optional<SignatureEntry> entryAtDepth(Evaluator &evaluator, Module &module,
                                            const Object &value, unsigned depth) {
   if (depth > kMaxNesting || isStackLow() || !evaluator.charge(1))
     return std::nullopt;
+  if (value.doubt() || value.order() != Object::Order::Known)
+    return std::nullopt;
+  const Class *type = value.memberOf() ? value.memberOf() : value.instanceOf();
+  if (type && type->module->isPrelude())
+    return std::nullopt;
+  if (type) {
+    std::optional<SignatureEntry> entry = entryAtDepth(
+        evaluator, module,
+        Object::ofTuple(value.memberOf() ? Objects{value.memberValue()} : value.items().vec()),
+        depth + 1);
+    if (entry)
+      entry->elements.insert(entry->elements.begin(),
+                             {SignatureEntry::ofFunction(kInstanceMark),
+                              SignatureEntry::ofString(describeClass(*type))});
+    return entry;
+  }
   switch (value.kind()) {
   case Kind::None:
     return SignatureEntry::none();
@@ -46,7 +82,7 @@ std::optional<SignatureEntry> entryAtDepth(Evaluator &evaluator, Module &module,
   default:
     break;
   }
-  if (!value.isSequence() || value.instanceOf())
+  if (!value.isSequence())
     return std::nullopt;
   std::vector<SignatureEntry> elements;
   for (const Object &item : value.items()) {
@@ -58,9 +94,7 @@ std::optional<SignatureEntry> entryAtDepth(Evaluator &evaluator, Module &module,
   return SignatureEntry::ofTuple(std::move(elements));
 }
 
-} // namespace
-
-Object findJitFunction(Evaluator &evaluator, Module &module, StringRef name) {
+Object findDotted(Evaluator &evaluator, Module &module, StringRef name) {
   auto [first, rest] = name.split('.');
   Object value = evaluator.findGlobal(module, first);
   if (!value) {
@@ -69,6 +103,20 @@ Object findJitFunction(Evaluator &evaluator, Module &module, StringRef name) {
   }
   for (; !rest.empty(); rest = rest.split('.').second)
     value = evaluator.getAttribute(value, rest.split('.').first);
+  return value;
+}
+
+/// A jit function, or a member of an enum.
+Object findConstant(Evaluator &evaluator, Module &module, StringRef name) {
+  Object value = findDotted(evaluator, module, name);
+  value.isConstexpr = evaluator.tensors() != nullptr;
+  return !value || value.memberOf() ? value : findJitFunction(evaluator, module, name);
+}
+
+} // namespace
+
+Object findJitFunction(Evaluator &evaluator, Module &module, StringRef name) {
+  Object value = findDotted(evaluator, module, name);
   if (!value.is(Kind::Function))
     return evaluator.fail("'" + name + "' is not a jit function, but " + describe(value));
   const Function &function = value.function();
@@ -97,8 +145,8 @@ valueOfEntry(Evaluator &evaluator, Module &module, const SignatureEntry &entry,
   case DType:
     return Object::ofDType(entry.type);
   case Function:
-    return findJitFunction(evaluator, entry.module ? entry.module->program().main() : module,
-                           entry.text);
+    return findConstant(evaluator, entry.module ? entry.module->program().main() : module,
+                        entry.text);
   case Tuple:
     break;
   default:
@@ -106,11 +154,21 @@ valueOfEntry(Evaluator &evaluator, Module &module, const SignatureEntry &entry,
   }
   if (isStackLow())
     return evaluator.failLimit("the signature's tuples are nested too deeply");
+  llvm::ArrayRef<SignatureEntry> elements = entry.elements;
+  Object type;
+  if (elements.size() >= 2 && elements[0].kind == Function && elements[0].text == kInstanceMark) {
+    type = evaluator.evaluateText(elements[1].text);
+    elements = elements.drop_front(2);
+  }
   Objects items;
-  for (const SignatureEntry &element : entry.elements)
+  for (const SignatureEntry &element : elements)
     items.push_back(valueOfEntry(evaluator, module, element,
                                  path + "." + std::to_string(items.size()), runtime));
-  return Object::ofTuple(std::move(items));
+  if (!type)
+    return Object::ofTuple(std::move(items));
+  Object instance = evaluator.call(type, {llvm::to_vector<4>(items)});
+  instance.isConstexpr = instance.memberOf() && evaluator.tensors();
+  return instance;
 }
 
 std::optional<SignatureEntry> entryOfValue(Evaluator &evaluator, Module &module,

@@ -1,5 +1,5 @@
-// The files that a jit function can reach, whatever its signature: every name in its text is
-// resolved, on both sides of every condition.
+// The files that a jit function names, whatever its signature: every name in its text is resolved,
+// on both sides of every condition.
 #include "compiler/frontend/Entry.h"
 
 #include <llvm/Support/BLAKE3.h>
@@ -19,7 +19,9 @@ public:
     pending.push_back(start);
     while (!pending.empty() && evaluator.charge(1)) {
       Object value = pending.pop_back_val();
-      if (value.is(Kind::Function))
+      if (value.is(Kind::Cell))
+        pending.push_back(value.cell());
+      else if (value.is(Kind::Function))
         visit(value.function());
       else if (const Class *type =
                    value.is(Kind::Class) ? value.asClass().get() : value.instanceOf())
@@ -70,7 +72,7 @@ private:
     if (root->kind != Expr::Kind::Name)
       return;
     Object value = imported.lookup(root->text);
-    if (!value && (module.writers.contains(root->text) || module.writers.contains("*")))
+    if (!value)
       value = evaluator.findGlobal(module, root->text);
     while (!path.empty() && value.is(Kind::Module) &&
            (!value.module().isPrelude() || value.module().name == "torch"))
@@ -92,20 +94,21 @@ Result<std::string> SourceModule::fingerprint(std::string_view name, const Targe
   HostLock lock = lockHost();
   ModuleSet reads;
   std::optional<Failure> failure;
-  bool isFound = false;
   for (const Target &target : only ? std::span(only, 1) : allTargets()) {
     Evaluator evaluator(*state, &target);
-    Object function = findJitFunction(evaluator, state->main(), name);
-    if (function)
+    if (Object function = findJitFunction(evaluator, state->main(), name))
       Reach(evaluator).explore(function);
-    if (evaluator.hasFailed())
+    if (evaluator.hasFailed()) {
       failure = evaluator.takeFailure();
-    isFound |= static_cast<bool>(function);
-    reads.insert_range(evaluator.reads);
-    if (!evaluator.dependsOnTarget)
-      break;
+      continue;
+    }
+    reads = evaluator.reads;
+    for (size_t index = 0; index < reads.size(); ++index)
+      reads.insert_range(state->world(&target).spaces[reads[index]].reads);
+    failure.reset();
+    break;
   }
-  if (failure && (!isFound || failure->kind == Failure::Kind::Limit))
+  if (failure)
     return failure->render();
 
   std::vector<const SourceFile *> reached;

@@ -2,6 +2,8 @@
 
 #include "compiler/frontend/Entry.h"
 
+#include <mlir/Bytecode/BytecodeWriter.h>
+
 using namespace mlir;
 
 namespace nereid::frontend {
@@ -123,6 +125,23 @@ Result<Lowered> lower(MLIRContext &context, const SourceModule &module, std::str
   lowered.arguments = std::move(interface.arguments);
   lowered.remarks = std::move(evaluator.remarks);
   return lowered;
+}
+
+Result<std::string> describeLowering(const SourceModule &module, std::string_view kernel,
+                                     const Signature &signature, const Target &target) {
+  MLIRContext context(MLIRContext::Threading::DISABLED);
+  Result<Lowered> lowered = lower(context, module, kernel, signature, target);
+  if (!lowered)
+    return lowered.error();
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  if (failed(writeBytecodeToFile(*lowered->module, stream)))
+    return Error("cannot serialise the kernel", Error::Kind::Internal);
+  for (const KernelArgument &argument : lowered->arguments)
+    stream << '\0' << argument.name << ' ' << nameOf(argument.type);
+  for (const Remark &remark : lowered->remarks)
+    stream << '\0' << remark.file << ':' << remark.line << ':' << remark.column << remark.message;
+  return text;
 }
 
 } // namespace nereid::frontend

@@ -22,4 +22,9 @@ struct Lowered {
 Result<Lowered> lower(mlir::MLIRContext &context, const SourceModule &module,
                       std::string_view kernel, const Signature &signature, const Target &target);
 
+/// All that `lower` gives, as bytes. The rest of the compiler sees nothing else of the source, so
+/// this covers every file, define and environment variable that had a say in the code.
+Result<std::string> describeLowering(const SourceModule &module, std::string_view kernel,
+                                     const Signature &signature, const Target &target);
+
 } // namespace nereid::frontend

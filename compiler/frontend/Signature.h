@@ -16,6 +16,10 @@ class SourceModule;
 /// Compile-time integers are exact up to this width, so they hold every int64 and uint64.
 using WideInt = __int128;
 
+/// A tuple that begins with a function of this name is a named tuple, a dataclass or a member of an
+/// enum. Then come an expression for the class, and the fields or the value.
+inline constexpr const char *kInstanceMark = "nereid.instance";
+
 /// The type of a run-time argument, or a constant. Only the fields that `kind` names have meaning.
 struct SignatureEntry {
   enum class Kind : uint8_t {

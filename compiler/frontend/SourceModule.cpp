@@ -165,9 +165,16 @@ std::vector<std::string> SourceModule::files() const {
   HostLock lock = lockHost();
   std::vector<std::string> paths;
   for (const auto &module : state->loaded())
-    if (state->isOnDisk(*module))
+    if (module->isOnDisk)
       paths.push_back(module->file()->name());
   return paths;
+}
+
+std::string_view SourceModule::findChangedVariable() const { return state->findChangedVariable(); }
+
+std::shared_ptr<SourceModule> SourceModule::restart() const {
+  HostLock lock = lockHost();
+  return std::make_shared<SourceModule>(state->restart());
 }
 
 std::string SourceModule::render(std::string_view file, unsigned line, unsigned column,

@@ -1,4 +1,4 @@
-// A parsed Python file. It is never executed: a name is resolved when a kernel first needs it.
+// A parsed Python file. No Python runs it: the front end evaluates what it can.
 #pragma once
 
 #include "compiler/frontend/Signature.h"
@@ -15,12 +15,20 @@ namespace nereid::frontend {
 
 class Program;
 
+/// A module that is not read from a file. `file` stands for it in messages.
+struct SourceText {
+  std::string module;
+  std::string file;
+  std::string text;
+};
+
 struct SourceOptions {
   /// Searched for imports after the file's own package root and folder.
   std::vector<std::string> includeDirs;
   /// `-D NAME=VALUE`: replaces the global NAME of any module, `module.NAME` of one module, or the
   /// environment variable NAME as `os.environ` sees it. VALUE is a Python expression, or else text.
   std::vector<std::pair<std::string, std::string>> defines;
+  std::vector<SourceText> texts; ///< Imported in preference to files.
 };
 
 /// Lines and columns count from 1, and columns count characters.
@@ -124,11 +132,16 @@ public:
 
   /// The paths of the files read so far, this one first unless it came from a string.
   std::vector<std::string> files() const;
-  /// A hex digest of the defines and of every file that the jit function `name` can reach, through
-  /// its body, defaults and decorators. It reads those files, and is the same whatever has been
-  /// compiled before. A signature's functions need their own fingerprints. With no `target` it
-  /// covers all of them.
+  /// A hex digest of the defines and of the files that the jit function `name` is seen to reach,
+  /// the same whatever has been compiled before. It tells when a kernel is worth tuning again, and
+  /// is too weak to identify code: `describeLowering` does that.
   Result<std::string> fingerprint(std::string_view name, const Target *target = nullptr) const;
+
+  /// An environment variable that a kernel or a heuristic has read, and that has changed since.
+  /// Empty if there is none. This module goes on seeing the old value.
+  std::string_view findChangedVariable() const;
+  /// The same source and globals, for kernels that see the environment as it is now.
+  std::shared_ptr<SourceModule> restart() const;
 
   /// `file:line:col: error: message`, then the source line and a caret if `file` is one that this
   /// module has read. It does not end in a newline.

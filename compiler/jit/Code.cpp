@@ -1,5 +1,6 @@
 #include "compiler/jit/Code.h"
 
+#include "compiler/frontend/Lower.h"
 #include "runtime/bundle/BundleFormat.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -109,19 +110,11 @@ std::string localKey(const Request &request) {
 Result<std::string> cacheKey(const frontend::SourceModule &source, const Request &request) {
   if (buildId().empty())
     return Error("the compiler was linked without a build id", Error::Kind::Internal);
-  std::string key = buildId() + "\n" + describe(request);
-  SignatureEntry kernel = SignatureEntry::ofFunction(request.kernel);
-  std::vector<const SignatureEntry *> functions = functionsOf(request);
-  functions.push_back(&kernel);
-  for (const SignatureEntry *function : functions) {
-    const frontend::SourceModule &module = function->module ? *function->module : source;
-    Result<std::string> fingerprint = module.fingerprint(function->text);
-    if (!fingerprint)
-      return fingerprint;
-    // Line tables and messages hold the file's name.
-    key += *fingerprint + " " + module.name() + "\n";
-  }
-  return key;
+  Result<std::string> lowering = frontend::describeLowering(
+      source, request.kernel, request.signature, *request.options.target);
+  if (!lowering)
+    return lowering;
+  return buildId() + "\n" + describe(request) + *lowering;
 }
 
 std::string serialize(const Code &code) {

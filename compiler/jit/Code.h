@@ -29,7 +29,8 @@ Options toOptions(const CompileOptions &options);
 
 /// Equal for two requests to one module only if they give the same code.
 std::string localKey(const Request &request);
-/// Covers all that the code depends on: the request, the sources and this build of the compiler.
+/// Covers all that the code depends on: the request, what the front end makes of it, and this build
+/// of the compiler.
 Result<std::string> cacheKey(const frontend::SourceModule &source, const Request &request);
 
 std::string serialize(const Code &code);

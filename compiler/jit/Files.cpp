@@ -11,9 +11,8 @@
 namespace nereid::jit {
 namespace {
 
-Error failure(const char *action, const std::string &path, int code) {
-  return Error(std::string("cannot ") + action + " '" + path +
-               "': " + std::generic_category().message(code));
+Error failure(const std::string &path, int code) {
+  return Error("cannot write '" + path + "': " + std::generic_category().message(code));
 }
 
 /// Closes `descriptor`, and gives 0 or an error number.
@@ -31,27 +30,6 @@ int writeAndClose(int descriptor, std::string_view bytes) {
 
 } // namespace
 
-Result<std::string> readFile(const std::string &path) {
-  int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0)
-    return failure("read", path, errno);
-  std::string bytes;
-  char chunk[1 << 14];
-  int code = 0;
-  while (ssize_t count = ::read(descriptor, chunk, sizeof chunk)) {
-    if (count > 0) {
-      bytes.append(chunk, count);
-    } else if (errno != EINTR) {
-      code = errno;
-      break;
-    }
-  }
-  ::close(descriptor);
-  if (code != 0)
-    return failure("read", path, code);
-  return bytes;
-}
-
 Status replaceFile(const std::string &path, std::string_view bytes) {
   struct stat old{};
   bool exists = ::stat(path.c_str(), &old) == 0;
@@ -59,7 +37,7 @@ Status replaceFile(const std::string &path, std::string_view bytes) {
     // Renaming would replace a pipe or a device, such as /dev/stdout.
     int descriptor = ::open(path.c_str(), O_WRONLY | O_CLOEXEC);
     int code = descriptor < 0 ? errno : writeAndClose(descriptor, bytes);
-    return code == 0 ? Status() : failure("write", path, code);
+    return code == 0 ? Status() : failure(path, code);
   }
   std::string destination = path;
   if (char *resolved = exists ? ::realpath(path.c_str(), nullptr) : nullptr) {
@@ -75,7 +53,7 @@ Status replaceFile(const std::string &path, std::string_view bytes) {
     descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor < 0 && errno == EEXIST);
   if (descriptor < 0)
-    return failure("write", path, errno);
+    return failure(path, errno);
   if (exists)
     ::fchmod(descriptor, old.st_mode);
   int code = writeAndClose(descriptor, bytes);
@@ -84,7 +62,7 @@ Status replaceFile(const std::string &path, std::string_view bytes) {
   if (code == 0)
     return {};
   ::unlink(temporary.c_str());
-  return failure("write", path, code);
+  return failure(path, code);
 }
 
 } // namespace nereid::jit

@@ -13,7 +13,19 @@ namespace nereid {
 namespace {
 
 frontend::SourceOptions sourceOptions(const ModuleOptions &options) {
-  return {options.includeDirs, options.defines};
+  frontend::SourceOptions source{options.includeDirs, options.defines};
+  for (const auto &[module, file, text] : options.imports)
+    source.texts.push_back({module, file, text});
+  return source;
+}
+
+/// Runs `use` on the kernel as it is in the present environment.
+template <class F>
+std::invoke_result_t<F, jit::Dispatcher &> withCurrent(jit::Dispatcher &kernel, const F &use) {
+  Result<jit::Dispatcher *> current = kernel.unit.follow(kernel);
+  if (!current)
+    return current.error();
+  return use(**current);
 }
 
 } // namespace
@@ -105,19 +117,22 @@ std::vector<Parameter> Kernel::parameters() const {
 }
 
 Result<std::vector<Configuration>> Kernel::configurations(Device device, const Call &call) const {
-  return state->configurations(device, call);
+  return withCurrent(*state,
+                     [&](jit::Dispatcher &kernel) { return kernel.configurations(device, call); });
 }
 
 Status Kernel::dispatch(const Stream &stream, GridFunction grid, const Call &call) const {
-  return state->launch(stream, grid, call);
+  return withCurrent(*state,
+                     [&](jit::Dispatcher &kernel) { return kernel.launch(stream, grid, call); });
 }
 
 Status Kernel::prepare(Device device, std::string_view signature, const Options &options) const {
-  return state->prepare(device, signature, options);
+  return withCurrent(
+      *state, [&](jit::Dispatcher &kernel) { return kernel.prepare(device, signature, options); });
 }
 
 Status Kernel::prepare(Device device, const Call &call) const {
-  return state->prepare(device, call);
+  return withCurrent(*state, [&](jit::Dispatcher &kernel) { return kernel.prepare(device, call); });
 }
 
 std::future<Status> Kernel::prepareInBackground(Device device, std::string signature,
@@ -129,6 +144,11 @@ std::future<Status> Kernel::prepareInBackground(Device device, std::string signa
 
 Result<CompiledKernel> Kernel::compile(std::string_view signature, std::string_view target,
                                        const Options &options) const {
+  Result<jit::Dispatcher *> current = state->unit.follow(*state);
+  if (!current)
+    return current.error();
+  if (*current != state.get())
+    return Kernel({state, *current}).compile(signature, target, options);
   Result<jit::Completions> ways = jit::completeSignature(*state, signature, target, options);
   if (!ways)
     return ways.error();
@@ -142,6 +162,11 @@ Result<CompiledKernel> Kernel::compile(std::string_view signature, std::string_v
 
 Result<CompiledKernel> Kernel::inspect(std::string_view signature, std::string_view target,
                                        const Options &options) const {
+  Result<jit::Dispatcher *> current = state->unit.follow(*state);
+  if (!current)
+    return current.error();
+  if (*current != state.get())
+    return Kernel({state, *current}).inspect(signature, target, options);
   Result<jit::Completions> ways = jit::completeSignature(*state, signature, target, options);
   if (!ways)
     return ways.error();

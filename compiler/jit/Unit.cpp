@@ -41,6 +41,22 @@ Result<Dispatcher *> Unit::kernel(std::string_view name) {
   return kernels.emplace(name, std::move(dispatcher)).first->second.get();
 }
 
+Result<Dispatcher *> Unit::follow(Dispatcher &kernel) {
+  std::string_view variable = source->findChangedVariable();
+  if (variable.empty())
+    return &kernel;
+  {
+    std::scoped_lock lock(mutex);
+    if (!successor && isFrozen())
+      return Error("the module is frozen, but the environment variable " + std::string(variable) +
+                   " has changed since its kernels read it");
+    if (!successor)
+      successor = std::make_unique<Unit>(source->restart(), options);
+  }
+  Result<Dispatcher *> next = successor->kernel(kernel.function.name);
+  return next ? successor->follow(**next) : next;
+}
+
 std::shared_ptr<Unit::Slot> Unit::slotFor(const Request &request) {
   std::scoped_lock lock(mutex);
   std::erase_if(slots, [](const auto &entry) {
@@ -117,8 +133,10 @@ Result<std::shared_ptr<const Code>> Unit::compile(const Request &request, const 
 
 Status Unit::freeze() {
   std::vector<Dispatcher *> all;
+  Unit *next = nullptr;
   {
     std::scoped_lock lock(mutex);
+    next = successor.get();
     for (const auto &[name, dispatcher] : kernels)
       all.push_back(dispatcher.get());
   }
@@ -126,7 +144,7 @@ Status Unit::freeze() {
   for (Dispatcher *dispatcher : all)
     if (Status status = dispatcher->variants.prepareFallbacks(); !status)
       return status;
-  return {};
+  return next ? next->freeze() : Status();
 }
 
 std::vector<SourceRemark> Unit::render(std::span<const Remark> remarks) const {

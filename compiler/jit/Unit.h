@@ -42,6 +42,10 @@ public:
   /// Lives as long as this unit.
   Result<Dispatcher *> kernel(std::string_view name);
 
+  /// The kernel as it is in the present environment. Once a variable that its code has read
+  /// changes, that is the kernel of the same name in another unit, which this one owns.
+  Result<Dispatcher *> follow(Dispatcher &kernel);
+
   /// Takes the code from memory, from the disk cache or from the compiler. Threads that ask for the
   /// same code share one compile, and others do not wait for it. The unit keeps no code alive.
   Result<std::shared_ptr<const Code>> compile(const Request &request, const Motive &motive);
@@ -71,6 +75,7 @@ private:
   Mutex mutex;
   std::map<std::string, std::unique_ptr<Dispatcher>, std::less<>> kernels;
   std::map<std::string, std::shared_ptr<Slot>> slots;
+  std::unique_ptr<Unit> successor;
   std::atomic<bool> frozen = false;
 };
 

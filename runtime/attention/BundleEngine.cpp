@@ -1,6 +1,7 @@
 // Attention from kernels that were compiled ahead of time. The bundle is an ordinary one, and its
 // constants tell which hooks the variant has and how the scores were cut up.
 #include "runtime/Compatibility.h"
+#include "runtime/ReadFile.h"
 #include "runtime/attention/Engine.h"
 #include "runtime/bundle/BundleFormat.h"
 
@@ -99,7 +100,7 @@ Result<Attention> Attention::parse(std::string_view bytes) {
 }
 
 Result<Attention> Attention::load(const std::string &path) {
-  Result<std::string> bytes = readBundleFile(path);
+  Result<std::string> bytes = readFile(path);
   if (!bytes)
     return bytes.error();
   Result<Attention> attention = parse(*bytes);

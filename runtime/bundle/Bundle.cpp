@@ -3,6 +3,7 @@
 #include "runtime/LaunchPlan.h"
 #include "runtime/LoadedKernel.h"
 #include "runtime/Locks.h"
+#include "runtime/ReadFile.h"
 #include "runtime/Text.h"
 #include "runtime/bundle/Selection.h"
 
@@ -158,22 +159,8 @@ Status Bundle::Kernel::launch(const Stream &stream, const GridChoice &grid,
   return outcome ? Status() : outcome.error();
 }
 
-Result<std::string> readBundleFile(const std::string &path) {
-  std::string bytes;
-  std::FILE *file = std::fopen(path.c_str(), "rbe");
-  char block[16384];
-  while (size_t count = file ? std::fread(block, 1, sizeof block, file) : 0)
-    bytes.append(block, count);
-  int failure = !file || std::ferror(file) ? errno : 0;
-  if (file)
-    std::fclose(file);
-  if (failure != 0)
-    return Error("cannot read " + path + ": " + std::generic_category().message(failure));
-  return bytes;
-}
-
 Result<Bundle> Bundle::load(const std::string &path) {
-  Result<std::string> bytes = readBundleFile(path);
+  Result<std::string> bytes = readFile(path);
   if (!bytes)
     return bytes.error();
   Result<Bundle> bundle = parse(*bytes);

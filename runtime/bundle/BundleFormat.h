@@ -79,8 +79,6 @@ constexpr uint32_t kBundleVersion = 1;
 /// Equal contents give equal bytes. Fails on contents that `readBundle` would refuse.
 Result<std::string> writeBundle(const BundleContents &contents);
 
-Result<std::string> readBundleFile(const std::string &path);
-
 /// Takes any bytes at all. Every image of the result has passed `verify`.
 Result<BundleContents> readBundle(std::string_view bytes);
 

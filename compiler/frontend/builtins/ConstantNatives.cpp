@@ -15,11 +15,33 @@ using Kind = Object::Kind;
 Object length(Call &call) {
   if (call[0].isSequence())
     return Object::ofInt(call[0].items().size());
-  return Object::ofInt(call.evaluator.iterate(call[0]).value_or(Objects()).size());
+  return Object::ofInt(
+      call.evaluator.iterate(call[0], /*inAnyOrder=*/true).value_or(Objects()).size());
+}
+
+Object collect(Call &call, Kind kind, Object::Order order) {
+  Object items = Object::ofItems(
+      kind, call.evaluator.iterate(call[0], /*inAnyOrder=*/true).value_or(Objects()));
+  items.setOrder(order);
+  return items;
 }
 
 Object collect(Call &call, Kind kind) {
-  return Object::ofItems(kind, call.evaluator.iterate(call[0]).value_or(Objects()));
+  return collect(call, kind, std::min(call[0].order(), Object::Order::Open));
+}
+
+Object toText(Call &call, bool quoted) {
+  if (!call.evaluator.tensors() && (quoted || !call[0].is(Kind::String) || call[0].memberOf()) &&
+      !isFormatExact(call[0]))
+    return call.evaluator.failHostOnly("cannot format " + describe(call[0]) + " as Python would");
+  return Object::ofString(format(call[0], quoted));
+}
+
+Object changeCase(Call &call, bool toUpper) {
+  StringRef text = call.string(0);
+  if (!llvm::isASCII(text))
+    return call.evaluator.failHostOnly("cannot change the case of " + format(call[0]));
+  return Object::ofString(toUpper ? text.upper() : text.lower());
 }
 
 Object mutableList(Call &call) {
@@ -43,7 +65,12 @@ Object refill(Call &call) {
 Object parseText(Call &call) {
   StringRef text = call.string(0).trim();
   bool isNegative = text.consume_front("-");
-  text.consume_front("+");
+  if (!isNegative)
+    text.consume_front("+");
+  if (!llvm::isASCII(text) || (text.size() > 1 && text[0] == '0' && text.contains('_')))
+    return call.evaluator.failHostOnly("cannot read the number " + format(call[0]));
+  if (text.empty() || text.find_first_of("xXoObB") != StringRef::npos)
+    return call.evaluator.fail(format(call[0]) + " is not a number", "ValueError");
   Number number =
       parseNumber(text.size() > 1 && llvm::all_of(text, llvm::isDigit)
                       ? text.drop_front(std::min(text.find_first_not_of('0'), text.size() - 1))
@@ -52,6 +79,8 @@ Object parseText(Call &call) {
     number = {Number::Kind::Float, 0, INFINITY};
   if (text.equals_insensitive("nan"))
     number = {Number::Kind::Float, 0, NAN};
+  if (number.kind == Number::Kind::TooLarge)
+    return call.evaluator.failHostOnly("cannot read the number " + format(call[0]));
   if (number.kind == Number::Kind::Int)
     return Object::ofInt(isNegative ? -number.integer : number.integer);
   if (number.kind == Number::Kind::Float)
@@ -71,7 +100,10 @@ Object toInt(Call &call) {
     return call.expected(0, "a compile-time number", call[0]);
   if (number.isInteger())
     return Object::ofInt(number.integer());
-  if (call[0].is(Kind::String) || !(std::abs(number.real()) < 0x1p127))
+  if (!call[0].is(Kind::String) && std::abs(number.real()) >= 0x1p127)
+    return call.evaluator.fail(format(call[0]) + " is too large for an integer",
+                               std::isinf(number.real()) ? "OverflowError" : "");
+  if (call[0].is(Kind::String) || std::isnan(number.real()))
     return call.evaluator.fail(format(call[0]) + " is not an integer", "ValueError");
   return Object::ofInt(static_cast<WideInt>(number.real()));
 }
@@ -90,7 +122,7 @@ Object hostMath(Call &call) {
   double result = row->second(call[1].real());
   if (!std::isfinite(result) && std::isfinite(call[1].real()))
     return call.evaluator.fail(row->first + " of " + format(call[1]) + " is not finite",
-                               "ValueError");
+                               row->first == "exp" ? "OverflowError" : "ValueError");
   return Object::ofFloat(result);
 }
 
@@ -112,22 +144,6 @@ Object makeRange(Call &call) {
                       : Object::ofInt(std::clamp<int64_t>(call.integer(3), 1, kMostStages)));
   items.push_back(call[4]);
   return Object::ofItems(Kind::Range, std::move(items));
-}
-
-Object findAttribute(Call &call) {
-  Object value = call.evaluator.findAttribute(call[0], call.string(1));
-  return Object::ofTuple(value ? Objects{value} : Objects());
-}
-
-Object findDefine(Call &call) {
-  const std::string *value = call.evaluator.currentProgram().findDefine(nullptr, call.string(0));
-  return value ? Object::ofString(*value) : Object::none();
-}
-
-Object importModule(Call &call) {
-  if (call.string(0).starts_with("."))
-    return call.evaluator.failHostOnly("cannot evaluate a relative import by name");
-  return call.evaluator.importModule(call.evaluator.currentProgram().main(), call.string(0));
 }
 
 Object markConstexpr(Call &call) {
@@ -207,28 +223,25 @@ Object warn(Call &call) {
 
 constexpr NamedNative kNatives[] = {
     {"len", length},
-    {"repr", [](Call &call) { return Object::ofString(format(call[0])); }},
-    {"to_str", [](Call &call) { return Object::ofString(format(call[0], false)); }},
+    {"repr", [](Call &call) { return toText(call, /*quoted=*/true); }},
+    {"to_str", [](Call &call) { return toText(call, /*quoted=*/false); }},
     {"to_int", toInt},
     {"to_float", toFloat},
     {"to_list", [](Call &call) { return collect(call, Kind::List); }},
     {"to_tuple", [](Call &call) { return collect(call, Kind::Tuple); }},
-    {"to_lower", [](Call &call) { return Object::ofString(call.string(0).lower()); }},
-    {"to_upper", [](Call &call) { return Object::ofString(call.string(0).upper()); }},
+    {"as_set", [](Call &call) { return collect(call, Kind::List, Object::Order::Set); }},
+    {"in_any_order", [](Call &call) { return collect(call, Kind::List, Object::Order::Known); }},
+    {"to_lower", [](Call &call) { return changeCase(call, /*toUpper=*/false); }},
+    {"to_upper", [](Call &call) { return changeCase(call, /*toUpper=*/true); }},
     {"append_item", append},
     {"refill", refill},
     {"make_range", makeRange},
     {"host_math", hostMath},
     {"type_name", [](Call &call) { return Object::ofString(typeNameOf(call[0]).str()); }},
     {"is_tensor", [](Call &call) { return Object::ofBool(call[0].isTensor()); }},
-    {"is_instance", [](Call &call) { return Object::ofBool(call[0].instanceOf() != nullptr); }},
-    {"find_attribute", findAttribute},
-    {"find_define", findDefine},
-    {"import_module", importModule},
-    {"host_only",
+    {"is_named_tuple",
      [](Call &call) {
-       return call.evaluator.failHostOnly("cannot evaluate '" + call.string(0) +
-                                          "' without running Python");
+       return Object::ofBool(call[0].instanceOf() && call[0].instanceOf()->isTuple);
      }},
     {"mark_constexpr", markConstexpr},
     {"decorate", decorate},

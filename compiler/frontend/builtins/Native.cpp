@@ -10,7 +10,7 @@ namespace nereid::frontend {
 using Kind = Object::Kind;
 
 Native findNative(StringRef name) {
-  for (llvm::ArrayRef<NamedNative> table : {constantNatives(), tensorNatives()})
+  for (llvm::ArrayRef<NamedNative> table : {constantNatives(), hostNatives(), tensorNatives()})
     for (const NamedNative &native : table)
       if (native.name == name)
         return native.run;
@@ -19,8 +19,8 @@ Native findNative(StringRef name) {
 
 Object Call::run() {
   for (const Object &argument : arguments)
-    if (argument.is(Kind::Unknown))
-      return evaluator.failUnknown(argument);
+    if (!evaluator.checkKnown(argument))
+      return {};
   if (!evaluator.tensors() &&
       llvm::is_contained(llvm::map_range(tensorNatives(), std::mem_fn(&NamedNative::run)),
                          function.native))

@@ -56,6 +56,8 @@ struct NamedNative {
 
 /// Those that work on constants, anywhere.
 llvm::ArrayRef<NamedNative> constantNatives();
+/// Those that stand for Python's libraries.
+llvm::ArrayRef<NamedNative> hostNatives();
 /// Those that build ops, and so need a kernel.
 llvm::ArrayRef<NamedNative> tensorNatives();
 

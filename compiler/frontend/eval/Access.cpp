@@ -16,6 +16,20 @@ bool hasMethods(const Object &object) {
   return object.kind() >= Kind::Bool && object.kind() <= Kind::Dict;
 }
 
+/// What Python's own types have, whether or not the prelude does.
+bool isPythonAttribute(StringRef name) {
+  constexpr StringRef kNames =
+      " add as_integer_ratio bit_count capitalize casefold center clear conjugate count "
+      "denominator "
+      "difference difference_update discard encode expandtabs find format format_map from_bytes "
+      "fromhex fromkeys hex imag index intersection intersection_update is_integer isalnum isalpha "
+      "isascii isdecimal isdisjoint isidentifier islower isnumeric isprintable isspace issubset "
+      "issuperset istitle isupper ljust lstrip maketrans numerator partition pop popitem real "
+      "removeprefix removesuffix replace rfind rindex rjust rpartition rsplit rstrip splitlines "
+      "start step stop swapcase symmetric_difference title to_bytes translate union zfill ";
+  return name.starts_with("_") || kNames.contains(" " + name.str() + " ");
+}
+
 WideInt countSteps(WideInt start, WideInt stop, WideInt step) {
   WideInt distance = step > 0 ? stop - start : start - stop;
   return distance <= 0 ? 0 : (distance - 1) / (step > 0 ? step : -step) + 1;
@@ -24,16 +38,34 @@ WideInt countSteps(WideInt start, WideInt stop, WideInt step) {
 } // namespace
 
 Object Evaluator::findMethod(const Object &object, const Class &type, StringRef name) {
-  Object member = force(type.attributes.lookup(name), name);
-  if (!member.is(Kind::Function))
-    return frame->mode == Mode::Host ? member : freeze(member);
-  if (llvm::is_contained(type.properties, name))
+  auto [found, owner] = type.find(name);
+  Object member = force(found, name);
+  if (!member.is(Kind::Function) || llvm::is_contained(owner->staticMethods, name))
+    return handOver(member);
+  if (llvm::is_contained(owner->properties, name))
     return call(member, {{object}});
+  if (llvm::is_contained(owner->classMethods, name))
+    return Object::ofItems(Kind::Method, {member, Object::ofClass(object.classOf())});
   return Object::ofItems(Kind::Method, {member, object});
 }
 
+Object Evaluator::findClassAttribute(const Object &object, StringRef name) {
+  std::shared_ptr<const Class> type = object.asClass();
+  if (auto field = llvm::find(type->fields, name); type->isEnum && field != type->fields.end())
+    return findMember(object, type->values[field - type->fields.begin()]);
+  if (name == "__instancecheck__")
+    return type->module->isPrelude() ? type->attributes.lookup(name) : Object();
+  auto [found, owner] = type->find(name);
+  Object value = force(found, name);
+  if (llvm::is_contained(owner->classMethods, name))
+    return Object::ofItems(Kind::Method, {value, object});
+  if (!found && (name.starts_with("_") || (type->module->isPrelude() && isPythonAttribute(name))))
+    return failHostOnly("cannot evaluate '" + type->name + "." + name + "' without running Python");
+  return value;
+}
+
 Object Evaluator::findAttribute(const Object &object, StringRef name) {
-  if (failure)
+  if (!checkKnown(object))
     return {};
   if (object.isTensor() && name == "dtype")
     return Object::ofDType(object.dtype());
@@ -41,27 +73,69 @@ Object Evaluator::findAttribute(const Object &object, StringRef name) {
     return Object::ofString(format(object));
   if (object.is(Kind::Module) || object.is(Kind::Class)) {
     HostLock lock = lockHost();
-    Object value = object.is(Kind::Module) ? findModuleAttribute(object.module(), name)
-                                           : force(object.asClass()->attributes.lookup(name), name);
-    if (object.is(Kind::Class) && llvm::is_contained(object.asClass()->classMethods, name))
-      return Object::ofItems(Kind::Method, {value, object});
-    return frame->mode == Mode::Host ? value : freeze(value);
+    return handOver(object.is(Kind::Module) ? findModuleAttribute(object.module(), name)
+                                            : findClassAttribute(object, name));
   }
   if (const Class *type = object.instanceOf()) {
     if (auto field = llvm::find(type->fields, name); field != type->fields.end())
       return object[field - type->fields.begin()];
     if (Object member = findMethod(object, *type, name); member || failure)
       return member;
+    if (type->attributes.contains("__getattr__"))
+      return call(getAttribute(object, "__getattr__"), {{Object::ofString(name.str())}});
   }
   // A `tl.constexpr` is the very value that it wraps.
-  if (name == "value" && !object.isTensor())
-    return object;
+  if (name == "value" && !object.isTensor() && (object.isConstexpr || !object.memberOf())) {
+    Object value = object;
+    value.isConstexpr = object.isConstexpr && !object.memberOf();
+    return value;
+  }
+  if (const Class *type = object.memberOf()) {
+    if (name == "name" && object.memberName().string().empty())
+      return failHostOnly("the name of a combination of flags depends on the version of Python");
+    if (name == "name" || name == "value")
+      return handOver(name == "name" ? object.memberName() : object.memberValue());
+    if (llvm::is_contained(type->fields, name))
+      return findClassAttribute(Object::ofClass(object.classOf()), name);
+    if (Object member = findMethod(object, *type, name); member || failure)
+      return member;
+  }
   if (object.is(Kind::Function) && name == "fn")
     return object;
-  if (!hasMethods(object) || object.instanceOf())
-    return {};
-  Object type = prelude(homeOfMethods(object), typeNameOf(object));
-  return type ? findMethod(object, *type.asClass(), name) : Object();
+  if (hasMethods(object) && !object.instanceOf()) {
+    Object type =
+        prelude(homeOfMethods(object), object.is(Kind::Bool) ? "int" : typeNameOf(object));
+    if (Object member = type ? findMethod(object, *type.asClass(), name) : type; member || failure)
+      return member;
+  }
+  // Python's own objects have more attributes than the prelude gives them.
+  const Class *type = object.memberOf() ? object.memberOf() : object.instanceOf();
+  bool isOpen = object.is(Kind::Function) || (type && type->module->isPrelude()) ||
+                (type && type->isDescribed) || isPythonAttribute(name);
+  if (isOpen && !builder && homeOfMethods(object) == "builtins" && !object.isNone())
+    return failHostOnly("cannot evaluate the attribute '" + name + "' of " + describe(object));
+  return {};
+}
+
+bool Evaluator::setAttribute(const Object &object, StringRef name, Object value) {
+  if (failure)
+    return false;
+  const Class *type = object.instanceOf();
+  if (builder) {
+    failHostOnly("cannot assign to an attribute");
+  } else if (object.is(Kind::Module)) {
+    setGlobal(object.module(), name, std::move(value));
+  } else if (object.is(Kind::Class) && !object.asClass()->module->isPrelude() &&
+             !object.asClass()->isEnum && !object.asClass()->isRecord) {
+    object.asClass()->attributes[worldOf(*object.asClass()->module).names.save(name)] = value;
+  } else if (type && type->attributes.contains("__setattr__")) {
+    call(getAttribute(object, "__setattr__"), {{Object::ofString(name.str()), value}});
+  } else if (value && type && object.isMutable() && llvm::is_contained(type->fields, name)) {
+    object.mutableItems()[llvm::find(type->fields, name) - type->fields.begin()] = std::move(value);
+  } else {
+    failHostOnly("cannot assign to the attribute '" + name + "' of " + describe(object));
+  }
+  return !failure;
 }
 
 Object Evaluator::getAttribute(const Object &object, StringRef name) {
@@ -77,13 +151,10 @@ Object Evaluator::getAttribute(const Object &object, StringRef name) {
     llvm::append_range(known, llvm::make_first_range(type->attributes));
   }
   if (object.is(Kind::Module))
-    llvm::append_range(known, object.module().writers.keys());
+    known = namesOf(object.module());
   std::string message =
       describe(object) + " has no attribute '" + name.str() + "'" + suggest(name, known);
-  // Python's own types have more methods than the prelude gives them.
-  bool isModelled = object.is(Kind::Module) || object.is(Kind::Class) || object.isNone() ||
-                    homeOfMethods(object) != "builtins";
-  return isModelled ? fail(message, "AttributeError") : failHostOnly(message);
+  return fail(message, "AttributeError");
 }
 
 std::optional<size_t> Evaluator::find(const Object &container, const Object &key) {
@@ -146,15 +217,20 @@ Object Evaluator::getItem(const Object &object, const Object &index) {
   if (const Class *type = object.instanceOf(); type && type->attributes.contains("__getitem__"))
     return call(getAttribute(object, "__getitem__"), {{index}});
   if (object.is(Kind::Class) && object.asClass()->isEnum && index.is(Kind::String)) {
-    Object member = findAttribute(object, index.string());
-    return member ? member : fail(format(object) + " has no member " + format(index), "KeyError");
+    if (llvm::is_contained(object.asClass()->fields, index.string()))
+      return findClassAttribute(object, index.string());
+    return fail(format(object) + " has no member " + format(index), "KeyError");
   }
+  if (object.is(Kind::Class) || object.is(Kind::Function))
+    return failHostOnly("cannot evaluate a subscript of " + describe(object));
   if (object.is(Kind::Dict)) {
     std::optional<size_t> at = find(object, index);
     return at ? object[*at + 1] : fail("the dict has no key " + format(index), "KeyError");
   }
   if (!object.isSequence() && !object.is(Kind::String) && !object.is(Kind::Range))
     return fail(describe(object) + " cannot be indexed", "TypeError");
+  if (!checkOrder(object))
+    return {};
   if (index.is(Kind::Slice))
     return slice(object, index);
   if (!index.isInteger())
@@ -171,7 +247,9 @@ Object Evaluator::getItem(const Object &object, const Object &index) {
 bool Evaluator::setItem(const Object &object, const Object &index, Object value) {
   if (failure)
     return false;
-  if (object.is(Kind::List) && index.isInteger() && getItem(object, index)) {
+  if (const Class *type = object.instanceOf(); type && type->attributes.contains("__setitem__")) {
+    call(getAttribute(object, "__setitem__"), {{index, value}});
+  } else if (object.is(Kind::List) && index.isInteger() && getItem(object, index)) {
     auto length = static_cast<WideInt>(object.items().size());
     object.mutableItems()[static_cast<size_t>((index.integer() + length) % length)] =
         std::move(value);
@@ -187,12 +265,29 @@ bool Evaluator::setItem(const Object &object, const Object &index, Object value)
   return !failure;
 }
 
-std::optional<Objects> Evaluator::iterate(const Object &object) {
+bool Evaluator::checkOrder(const Object &object) {
+  // The order of a kernel's configurations, which are read outside any code, decides nothing.
+  if (object.order() != Object::Order::Known && frame != &root &&
+      object.items().size() > (object.is(Kind::Dict) ? 2 : 1))
+    failHostOnly("this depends on the order of a set; use 'sorted'");
+  return !failure;
+}
+
+std::optional<Objects> Evaluator::iterate(const Object &object, bool inAnyOrder) {
   Objects items;
-  if (failure)
+  if (!checkKnown(object) || !(inAnyOrder || checkOrder(object)))
     return std::nullopt;
+  if (const Class *type = object.instanceOf(); type && type->attributes.contains("__iter__"))
+    return iterate(call(getAttribute(object, "__iter__"), {}), inAnyOrder);
   if (object.isSequence() && checkLength(object.items().size())) {
     items = object.items();
+  } else if (object.is(Kind::Class) && object.asClass()->isEnum) {
+    std::shared_ptr<const Class> type = object.asClass();
+    if (type->derivesFrom("Flag"))
+      failHostOnly("which flags an enum lists depends on the version of Python");
+    for (auto [name, value] : llvm::zip(type->fields, type->values))
+      if (Object member = findMember(object, value); member && member.memberName().string() == name)
+        items.push_back(member);
   } else if (object.is(Kind::Dict) && charge(object.items().size())) {
     for (size_t index = 0; index < object.items().size(); index += 2)
       items.push_back(object[index]);

@@ -25,16 +25,16 @@ Object Evaluator::evalCall(const Expr &expr) {
 bool Evaluator::evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnknownKeywords) {
   for (const Expr *expr : exprs) {
     if (expr->kind == Expr::Kind::Keyword) {
-      arguments.keywords.emplace_back(expr->text, absorb(eval((*expr)[0])));
+      arguments.keywords.emplace_back(expr->text, evalOrSkip((*expr)[0]));
     } else if (expr->kind == Expr::Kind::Starred) {
       llvm::append_range(arguments.positional, iterate(eval((*expr)[0])).value_or(Objects()));
     } else if (expr->kind != Expr::Kind::DoubleStarred) {
-      arguments.positional.push_back(absorb(eval(*expr)));
+      arguments.positional.push_back(evalOrSkip(*expr));
     } else if (Object dict = eval((*expr)[0]); dict.is(Kind::Dict)) {
       for (size_t index = 0; index < dict.items().size(); index += 2)
         arguments.keywords.emplace_back(format(dict[index], false), dict[index + 1]);
     } else if (skipsUnknownKeywords && failure && failure->kind != Failure::Kind::Limit) {
-      takeFailure();
+      skip((*expr)[0]);
     } else {
       fail("'**' needs a dict, but this is " + describe(dict), "TypeError");
     }
@@ -65,7 +65,10 @@ Object Evaluator::call(const Object &callee, Arguments arguments) {
 std::optional<Objects> Evaluator::bind(const Function &function, Arguments arguments) {
   llvm::ArrayRef<Parameter> parameters = function.definition->parameters;
   auto refuse = [&](const Twine &problem) {
-    fail("'" + function.definition->name + "' " + problem, "TypeError");
+    // The prelude's models of Python's functions lack some of their parameters.
+    bool isModel = function.module && function.module->isPrelude() && !builder;
+    raise(isModel ? Failure::Kind::HostOnly : Failure::Kind::Error,
+          "'" + function.definition->name + "' " + problem, isModel ? "" : "TypeError");
     return std::nullopt;
   };
   Objects bound(parameters.size());
@@ -101,7 +104,7 @@ std::optional<Objects> Evaluator::bind(const Function &function, Arguments argum
     if (!value && !fallback)
       return refuse("needs an argument for '" + parameter.name + "'");
     if (!value)
-      value = function.mode == Mode::Host ? fallback : freeze(fallback);
+      value = function.mode == Mode::Host ? fallback : handOver(fallback);
   }
   return failure ? std::nullopt : std::optional(std::move(bound));
 }
@@ -129,36 +132,28 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
                .function = &function,
                .caller = frame,
                .position = definition.position,
-               .arguments = arguments};
+               .arguments = arguments,
+               .tryDepth = builder ? 0 : frame->tryDepth};
   callee.locals.reserve(arguments.size());
-  for (auto [parameter, value] : llvm::zip(definition.parameters, arguments))
-    callee.locals[parameter.name] = value;
-  {
+  for (auto [parameter, value] : llvm::zip(definition.parameters, arguments)) {
+    Object &local = callee.locals[parameter.name] = value;
+    // Triton wraps a kernel's constants in `tl.constexpr`, and unwraps them for host code.
+    if (builder && value.memberOf())
+      local.isConstexpr = function.mode == Mode::Kernel;
+  }
+  Object key = function.memo ? Object::ofTuple(arguments) : Object();
+  if (std::optional<size_t> known = key ? find(function.memo, key) : std::nullopt) {
+    callee.result = function.memo[*known + 1];
+  } else {
     llvm::SaveAndRestore inFrame(frame, &callee);
     llvm::SaveAndRestore tensors(builder, function.mode == Mode::Host ? nullptr : builder);
     execSuite(definition.body, /*endsFunction=*/true);
+    if (key)
+      setItem(function.memo, key, callee.result);
   }
   if (failure)
     return {};
   return function.mode == Mode::Host && builder ? freeze(callee.result) : callee.result;
-}
-
-Object Evaluator::instantiate(const Object &object, Arguments arguments) {
-  std::shared_ptr<const Class> type = object.asClass();
-  if (Object make = type->attributes.lookup("__new__"); make && type->module->isPrelude())
-    return call(make, std::move(arguments));
-  if (!type->isRecord)
-    return failHostOnly("cannot create an instance of '" + type->name + "'");
-  std::vector<Parameter> fields;
-  Function constructor;
-  for (StringRef name : type->fields) {
-    fields.push_back({.name = name});
-    constructor.defaults.push_back(type->attributes.lookup(name));
-  }
-  FunctionDef definition{.name = type->name, .parameters = fields};
-  constructor.definition = &definition;
-  std::optional<Objects> values = bind(constructor, std::move(arguments));
-  return values ? Object::ofItems(Kind::Tuple, std::move(*values), type) : Object();
 }
 
 } // namespace nereid::frontend

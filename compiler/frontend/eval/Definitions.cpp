@@ -1,7 +1,5 @@
-// Functions, decorators and classes.
+// Functions and decorators.
 #include "compiler/frontend/builtins/Native.h"
-
-#include <llvm/Support/SaveAndRestore.h>
 
 using llvm::StringRef;
 
@@ -10,82 +8,131 @@ namespace {
 
 using Kind = Object::Kind;
 
-/// The last name in `a.b.name` or `a.b.name(...)`.
-StringRef lastNameOf(const Expr &expr) {
-  return (expr.kind == Expr::Kind::Call ? expr[0] : expr).text;
-}
-
-bool mentions(Exprs exprs, std::initializer_list<StringRef> names) {
-  return llvm::any_of(
-      exprs, [&](const Expr *expr) { return llvm::is_contained(names, lastNameOf(*expr)); });
-}
-
 bool isBuiltIn(const Object &value) {
   return value.is(Kind::Function) && value.function().module->isPrelude();
 }
 
+bool isJit(const Object &value) {
+  return value.is(Kind::Function) && value.function().mode == Mode::Kernel;
+}
+
+/// The built-in decorator that a project's own stands for, by its name and arguments; or empty.
+StringRef modelOf(const Expr &decorator) {
+  StringRef name = lastNameOf(decorator);
+  if (decorator.kind != Expr::Kind::Call)
+    return "";
+  bool takesConfigs = llvm::any_of(decorator.operands, [](const Expr *argument) {
+    return argument->kind == Expr::Kind::Keyword && argument->text == "configs";
+  });
+  if (name == "autotune" || (takesConfigs && name.contains_insensitive("tune")))
+    return "autotune";
+  return name == "heuristics" ? name : "";
+}
+
 } // namespace
+
+/// Host code shares its variables with the functions that it defines. Other code gives them copies.
+std::shared_ptr<const Variables> Evaluator::capture(Suite body) {
+  if (!frame->function && frame->comprehended.empty())
+    return nullptr;
+  auto captured = std::make_shared<Variables>();
+  auto share = [&](StringRef name) {
+    Object &slot = frame->locals[name];
+    if (frame->mode == Mode::Host && !slot.is(Kind::Cell))
+      slot = Object::ofCell(slot);
+    if (slot)
+      (*captured)[name] = slot;
+  };
+  llvm::for_each(frame->comprehended, share);
+  if (frame->function && !frame->isClassBody && frame->mode != Mode::Host) {
+    captured->insert_range(frame->locals);
+  } else if (frame->function && !frame->isClassBody) {
+    llvm::DenseSet<StringRef> own;
+    for (const Parameter &parameter : frame->function->definition->parameters)
+      own.insert(parameter.name);
+    forEachWrittenName(frame->function->definition->body,
+                       [&](StringRef name) { own.insert(name); });
+    charge(own.size());
+    forEachExpression(body, [&](const Expr &expr) {
+      if (expr.kind == Expr::Kind::Name && own.contains(expr.text) &&
+          !llvm::is_contained(frame->declaredGlobal, expr.text))
+        share(expr.text);
+    });
+  }
+  if (frame->function && frame->function->captured)
+    captured->insert_range(*frame->function->captured);
+  charge(captured->size());
+  return captured;
+}
 
 Object Evaluator::makeFunction(const FunctionDef &definition) {
   Function function{&definition, frame->module};
   function.mode = frame->module->isPrelude() ? Mode::Library : frame->mode;
   for (const Parameter &parameter : definition.parameters) {
     Object value = parameter.defaultValue ? eval(*parameter.defaultValue) : Object();
-    if (failure && failure->kind != Failure::Kind::Limit && frame->mode == Mode::Host)
-      value = Object::unknown(takeFailure());
+    if (failure && failure->kind != Failure::Kind::Limit && frame->mode == Mode::Host &&
+        parameter.defaultValue)
+      value = skip(*parameter.defaultValue);
     function.defaults.push_back(value);
     // Triton hands its builder only to builtins, which a library may define for itself.
     if (parameter.name == "_builder" || parameter.name == "_semantic")
       function.mode = Mode::Library;
   }
-  if (frame->function) {
-    auto captured = std::make_shared<Variables>(frame->locals);
-    if (frame->function->captured)
-      captured->insert_range(*frame->function->captured);
-    charge(captured->size());
-    function.captured = std::move(captured);
-  } else if (definition.name == "<lambda>" && !frame->locals.empty()) {
-    function.captured = std::make_shared<Variables>(frame->locals);
-    charge(frame->locals.size());
-  }
+  function.captured = capture(definition.body);
   return failure ? Object() : Object::ofFunction(std::move(function));
 }
 
-/// A project's own wrapper around a jit function is launch machinery, and is passed over unless it
-/// takes `configs` as `triton.autotune` does. So is any decorator that only Python could run.
+/// A decorator is run like any other function. If it cannot be, or if it hides a jit function
+/// behind host code, the result is unknown.
 Object Evaluator::decorate(const Object &function, const Expr &decorator) {
-  bool isCall = decorator.kind == Expr::Kind::Call;
-  bool isJit = function.function().mode == Mode::Kernel;
-  Exprs given = isCall ? decorator.operands.drop_front() : Exprs();
-  Object wrapper = eval(isCall ? decorator[0] : decorator);
-  if (isJit && !isBuiltIn(wrapper)) {
-    if (failure && failure->kind != Failure::Kind::Limit)
-      takeFailure();
-    auto isConfigs = [](const Expr *e) {
-      return e->kind == Expr::Kind::Keyword && e->text == "configs";
-    };
-    StringRef name = lastNameOf(decorator);
-    if (llvm::none_of(given, isConfigs) && name != "autotune" && name != "heuristics")
-      return function;
-    wrapper = prelude("triton", name == "heuristics" ? name : "autotune");
-  }
-  bool isTuning = isJit && isBuiltIn(wrapper) && isCall;
-  StringRef name = isTuning ? wrapper.function().definition->name : "";
+  // Inductor's decorators only choose what its caller passes: the block sizes and the grid.
+  if (Object root =
+          frame->globals ? frame->globals->globals.lookup(rootOf(decorator).text) : Object();
+      isJit(function) && root.is(Kind::Import) && root.import().path.starts_with("torch._inductor"))
+    return function;
 
-  if (Arguments arguments; isCall && wrapper && evalArguments(given, arguments, isJit))
-    wrapper = call(wrapper, std::move(arguments));
-  Object result = call(wrapper, {{function}});
-  if (!failure && result.is(Kind::Function))
+  bool isCall = decorator.kind == Expr::Kind::Call;
+  StringRef applied;
+  auto apply = [&](Object wrapper) {
+    applied = isBuiltIn(wrapper) ? wrapper.function().definition->name : "";
+    if (Arguments arguments; isCall && wrapper &&
+                             evalArguments(decorator.operands.drop_front(), arguments,
+                                           isJit(function) && isBuiltIn(wrapper)))
+      wrapper = call(wrapper, std::move(arguments));
+    frame->position = decorator.position;
+    return call(wrapper, {{function}});
+  };
+  auto isFatal = [&] { return failure && failure->kind == Failure::Kind::Limit; };
+  auto works = [&](const Object &result) { return result && (!isJit(function) || isJit(result)); };
+
+  Object result = apply(eval(isCall ? decorator[0] : decorator));
+  if (StringRef model = modelOf(decorator);
+      !works(result) && !isFatal() && isJit(function) && applied.empty() && !model.empty()) {
+    takeFailure();
+    result = apply(prelude("triton", model));
+  }
+  if (works(result) || isFatal())
     return result;
-  if (failure && failure->kind == Failure::Kind::Limit)
-    return {};
   // A kernel can still be compiled with explicit values when its tuning cannot be evaluated.
-  Function kept = function.function();
-  if (Failure cause = takeFailure(); isTuning)
-    kept.decorations.emplace_back(name, Object::unknown(std::move(cause)));
-  else if (lastNameOf(decorator) == "jit")
-    return Object::unknown(std::move(cause));
-  return Object::ofFunction(std::move(kept));
+  if (isJit(function) && (applied == "autotune" || applied == "heuristics")) {
+    Function kept = function.function();
+    kept.decorations.emplace_back(applied, skip(decorator));
+    return Object::ofFunction(std::move(kept));
+  }
+  std::vector<Diagnostic> reasons = takeFailure().diagnostics;
+  std::string name = lastNameOf(decorator).str();
+  std::string advice = rootOf(decorator).text != name || !isJit(function)
+                           ? ""
+                           : "; if the kernel can do without it, pass -D '" + name + "=" +
+                                 (isCall ? "lambda *_, **__: " : "") + "lambda f: f'";
+  // A define can stand in for a host function, but not for a kernel.
+  raise(isJit(function) ? Failure::Kind::Error : Failure::Kind::HostOnly,
+        "only running Python could tell what the decorator '" + name + "' does to '" +
+            format(function) + "'" + advice);
+  llvm::append_range(failure->diagnostics, reasons);
+  Failure cause = skip(decorator).failure();
+  cause.candidates.push_back(function);
+  return Object::unknown(std::move(cause));
 }
 
 Evaluator::Flow Evaluator::execDef(const Stmt &stmt) {
@@ -93,10 +140,11 @@ Evaluator::Flow Evaluator::execDef(const Stmt &stmt) {
     return reject("a kernel cannot define a function; move it out and mark it '@triton.jit'");
   Object function = makeFunction(*stmt.function);
   for (const Expr *decorator : llvm::reverse(stmt.decorators)) {
-    if (!function.is(Kind::Function) ||
-        mentions(decorator, {"property", "staticmethod", "classmethod"}))
+    StringRef name = lastNameOf(*decorator);
+    if (!function || function.is(Kind::Unknown) ||
+        llvm::is_contained({"property", "staticmethod", "classmethod"}, name))
       continue;
-    if (!frame->module->isPrelude() || lastNameOf(*decorator) != "native") {
+    if (!frame->module->isPrelude() || name != "native") {
       function = decorate(function, *decorator);
       continue;
     }
@@ -105,40 +153,9 @@ Evaluator::Flow Evaluator::execDef(const Stmt &stmt) {
     function = native.native ? Object::ofFunction(std::move(native))
                              : fail("the builtin '" + stmt.name + "' has no implementation");
   }
-  setVariable(stmt.name, function);
+  if (!failure)
+    setVariable(stmt.name, function);
   return flowOf();
-}
-
-/// A class is a namespace. Only a record, whose instances are tuples, can be called.
-Evaluator::Flow Evaluator::execClass(const Stmt &stmt) {
-  if (inKernel())
-    return reject("a kernel cannot define a class");
-  Frame body{.module = frame->module, .function = frame->function, .caller = frame->caller};
-  if (frame->function)
-    body.locals = frame->locals;
-  {
-    llvm::SaveAndRestore inFrame(frame, &body);
-    if (execSuite(stmt.body) == Flow::Failed)
-      return Flow::Failed;
-  }
-  Class type{stmt.name, frame->module};
-  forEachWrittenName(
-      stmt.body, [&](StringRef name, bool) { type.attributes[name] = body.locals.lookup(name); });
-  type.isRecord = (mentions(stmt.extras, {"NamedTuple"}) ||
-                   (stmt.extras.empty() && mentions(stmt.decorators, {"dataclass"}))) &&
-                  !type.attributes.contains("__post_init__") &&
-                  !type.attributes.contains("__init__");
-  type.isEnum = mentions(stmt.extras, {"Enum", "IntEnum", "StrEnum"});
-  for (const Stmt *member : stmt.body) {
-    if (type.isRecord && member->kind == Stmt::Kind::Declare)
-      type.fields.push_back(member->targets[0]->text);
-    if (mentions(member->decorators, {"property"}))
-      type.properties.push_back(member->name);
-    if (mentions(member->decorators, {"classmethod"}))
-      type.classMethods.push_back(member->name);
-  }
-  setVariable(stmt.name, Object::ofClass(std::move(type)));
-  return Flow::Next;
 }
 
 } // namespace nereid::frontend

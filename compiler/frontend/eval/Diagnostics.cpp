@@ -142,10 +142,11 @@ Evaluator::Flow Evaluator::rejectAsHostOnly(const Twine &message) {
   return Flow::Failed;
 }
 
-Object Evaluator::failUnknown(const Object &value, StringRef name) {
+Object Evaluator::failUnknown(const Object &value, StringRef name, bool isGlobal) {
   if (failure)
     return {};
   Failure cause = value.failure();
+  cause.candidates.clear();
   std::vector<Diagnostic> &notes = cause.diagnostics;
   if (cause.kind == Failure::Kind::Undefined) {
     fail("'" + name + "' has no value here");
@@ -155,9 +156,9 @@ Object Evaluator::failUnknown(const Object &value, StringRef name) {
   // A long chain keeps its two ends: the name that the user can give, and the root of the trouble.
   if (!name.empty() && notes.size() >= kMaxNotes)
     notes.erase(notes.begin() + kMaxNotes / 2);
+  std::string advice = isGlobal ? "; pass it with -D " + name.str() + "=VALUE" : "";
   if (!name.empty() && cause.kind == Failure::Kind::HostOnly)
-    notes.insert(notes.begin(), here("only running Python could give '" + name +
-                                     "'; pass it with -D " + name + "=VALUE"));
+    notes.insert(notes.begin(), here("only running Python could give '" + name + "'" + advice));
   else if (!name.empty())
     notes.push_back(here("'" + name + "' is needed here"));
   cause.exception = "";
@@ -165,6 +166,12 @@ Object Evaluator::failUnknown(const Object &value, StringRef name) {
   if (inKernel())
     addCallNotes();
   return {};
+}
+
+bool Evaluator::checkKnown(const Object &value) {
+  if (Object doubt = value.doubt())
+    failUnknown(doubt, value.is(Object::Kind::Unknown) ? "" : typeNameOf(value));
+  return !failure;
 }
 
 void Evaluator::addNote(Position position, const Twine &message) {
@@ -175,12 +182,6 @@ void Evaluator::addNote(Position position, const Twine &message) {
 
 Failure Evaluator::takeFailure() {
   return std::exchange(failure, std::nullopt).value_or(Failure());
-}
-
-Object Evaluator::absorb(Object value) {
-  if (failure && failure->kind == Failure::Kind::HostOnly && frame->mode == Mode::Host)
-    return Object::unknown(takeFailure());
-  return value;
 }
 
 Object Evaluator::undefined(Position position, const Twine &reason) {

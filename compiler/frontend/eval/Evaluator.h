@@ -9,7 +9,7 @@
 
 namespace nereid::frontend {
 
-/// One running function, class body or top-level statement.
+/// One running function, class body or module.
 struct Frame {
   Mode mode = Mode::Host;
   Module *module = nullptr;
@@ -18,9 +18,12 @@ struct Frame {
   Position position;
   Variables locals{0};
   llvm::ArrayRef<Object> arguments;
-  /// For a top-level statement, its index: it sees only the globals written before.
-  std::optional<unsigned> statement;
-  unsigned tryDepth = 0;
+  /// At the top of a module, where assignments go. `locals` are then those of comprehensions.
+  Namespace *globals = nullptr;
+  bool isClassBody = false;
+  llvm::SmallVector<llvm::StringRef, 0> comprehended; ///< The variables of comprehensions.
+  llvm::SmallVector<llvm::StringRef, 0> declaredGlobal;
+  unsigned tryDepth = 0; ///< The `try`s that could catch an exception, its callers' included.
 
   Object result;
   /// A run-time bool, while the function may already have returned `result`.
@@ -56,10 +59,7 @@ public:
   void setBuilder(TensorBuilder *tensors) { builder = tensors; }
   TensorBuilder *tensors() const { return builder; }
   /// Null if there is none. What is being evaluated now depends on it.
-  const Target *askTarget() {
-    dependsOnTarget = true;
-    return target;
-  }
+  const Target *askTarget();
   /// The program of the innermost user code.
   Program &currentProgram();
   /// Places what follows, outside any function, at a position in `module`.
@@ -75,8 +75,11 @@ public:
   Object fail(const llvm::Twine &message, llvm::StringRef exception = "");
   Object failHostOnly(const llvm::Twine &message);
   Object failLimit(const llvm::Twine &message);
-  /// Fails as reading `name` does while it holds the unknown `value`.
-  Object failUnknown(const Object &value, llvm::StringRef name = "");
+  /// Fails as reading `name` does while it holds the unknown `value`. Only a global has the advice
+  /// to define it.
+  Object failUnknown(const Object &value, llvm::StringRef name = "", bool isGlobal = false);
+  /// Fails if the value is unknown or forgotten.
+  bool checkKnown(const Object &value);
   void remark(Remark::Kind kind, const llvm::Twine &message);
   /// Clears the failure, if there is one.
   Failure takeFailure();
@@ -87,12 +90,19 @@ public:
   // Globals.cpp
   /// Null, with no failure, if the module has no such name.
   Object findGlobal(Module &module, llvm::StringRef name);
-  Object findModuleAttribute(Module &module, llvm::StringRef name);
-  Object importModule(Module &importer, llvm::StringRef path);
+  /// The environment variable as a string, or None.
+  Object findVariable(llvm::StringRef name);
+  void setEnvironmentVariable(llvm::StringRef name, Object value);
   /// An attribute of a built-in module that is known to exist.
   Object prelude(llvm::StringRef module, llvm::StringRef name);
   /// Evaluates host code as if it stood at the end of `module`.
   Object evaluateIn(Module &module, const Expr &expr);
+  /// Evaluates an expression that may name the built-in modules, such as `tl` and `enum`.
+  Object evaluateText(const std::string &text);
+
+  // Imports.cpp
+  Object findModuleAttribute(Module &module, llvm::StringRef name);
+  Object importModule(Module &importer, llvm::StringRef path);
   /// Runs an import statement of a function in `module`, and gives what it binds.
   Objects evaluateImport(Module &module, const Stmt &stmt);
 
@@ -102,7 +112,9 @@ public:
   Object getAttribute(const Object &object, llvm::StringRef name);
   Object getItem(const Object &object, const Object &index);
   bool setItem(const Object &object, const Object &index, Object value);
-  std::optional<Objects> iterate(const Object &object);
+  bool setAttribute(const Object &object, llvm::StringRef name, Object value);
+  /// Unless `inAnyOrder`, it fails on a set, whose order only running Python could give.
+  std::optional<Objects> iterate(const Object &object, bool inAnyOrder = false);
   /// The index of `key` among a list's items or a dict's keys.
   std::optional<size_t> find(const Object &container, const Object &key);
 
@@ -117,6 +129,10 @@ public:
   Object call(const Object &callee, Arguments arguments);
   /// Runs a function on one value for each of its parameters.
   Object invoke(const Function &function, const Objects &arguments);
+
+  // Classes.cpp
+  /// Adds a member to an enum. `value` may be `enum.auto()`. Gives the value that it gets.
+  Object addMember(Class &type, llvm::StringRef name, Object value);
 
   // Structures.cpp
   using LeafMap = llvm::function_ref<Object(const Object &)>;
@@ -159,21 +175,47 @@ private:
   Object raise(Failure::Kind kind, const llvm::Twine &message, llvm::StringRef exception = "");
   void addNote(Position position, const llvm::Twine &message);
   void addCallNotes();
-  /// Turns a failure from which host code can go on into an unknown value.
-  Object absorb(Object value);
   Object undefined(Position position, const llvm::Twine &reason);
 
   // Globals.cpp
   Object readName(llvm::StringRef name);
   Object readGlobal(llvm::StringRef name);
-  Object force(Object value, llvm::StringRef name);
-  Object resolve(Module &module, llvm::StringRef name, unsigned before);
-  Object resolveStarImport(const Object &imports, llvm::StringRef name);
+  Object force(Object value, llvm::StringRef name, bool isGlobal = false);
+  World &worldOf(const Module &module);
+  /// The module's globals. It is run if this is the first that is asked of it.
+  Namespace &enter(Module &module);
+  void run(Module &module, Namespace &space);
+  /// Null if there is none. It does not force the value, and knows nothing of defines.
+  Object lookUp(Module &module, llvm::StringRef name);
+  Object lookUpIn(const World &world, const Namespace &space, llvm::StringRef name) const;
+  /// Assigns a variable from outside its module. A null value deletes it.
+  void change(World &world, Namespace &space, llvm::StringRef name, Object value);
+  void setGlobal(Module &module, llvm::StringRef name, Object value);
+  std::vector<llvm::StringRef> namesOf(Module &module);
   Object evaluateDefine(Module &module, const std::string &text);
-  const Outcome *runTopLevel(Module &module, unsigned index);
-  Variables execTopLevel(Module &module, unsigned index);
+  /// For a value that kernel code takes from host code.
+  Object handOver(const Object &value) { return builder ? freeze(value) : value; }
+
+  // Imports.cpp
   Object forceImport(Import &import);
   Flow execImport(const Stmt &stmt);
+  void tryImport(Import &import);
+  void importAll(Import import);
+  void runForEffects(Import &import, const Alias &alias, bool isFrom);
+
+  // Effects.cpp
+  class Effects;
+  /// Goes on without `stmt`, or the rest of it: whatever it could change is unknown, for the reason
+  /// that the current failure gives.
+  void skip(const Stmt &stmt);
+  /// The same for an expression, whose value is unknown.
+  Object skip(const Expr &expr);
+  /// In host code, what only running Python could give is unknown, and no failure.
+  Object evalOrSkip(const Expr &expr);
+  /// Hands a value to code that is not followed.
+  void release(const Object &value, Failure cause);
+  /// Any global of the module may have been assigned.
+  void forgetGlobals(Module &module, const Object &unknown);
 
   // Expressions.cpp
   Object eval(const Expr &expr);
@@ -186,11 +228,15 @@ private:
   Object evalAccess(const Expr &expr);
   Object evalDisplay(const Expr &expr);
   bool addElement(const Object &container, const Expr &element);
-  bool comprehend(const Object &container, const Expr &element, Exprs clauses);
+  /// `iterable` is that of the first clause, if it has been evaluated.
+  bool comprehend(const Object &container, const Expr &element, Exprs clauses,
+                  Object iterable = {});
 
   // Access.cpp
   Object findMethod(const Object &object, const Class &type, llvm::StringRef name);
   Object indexTensor(Tensor tensor, const Object &index);
+  bool checkOrder(const Object &object);
+  Object findClassAttribute(const Object &type, llvm::StringRef name);
   Object slice(const Object &object, const Object &range);
 
   // Operators.cpp
@@ -204,13 +250,19 @@ private:
   Object evalCall(const Expr &expr);
   bool evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnknownKeywords = false);
   std::optional<Objects> bind(const Function &function, Arguments arguments);
-  Object instantiate(const Object &type, Arguments arguments);
 
   // Definitions.cpp
   Object makeFunction(const FunctionDef &definition);
   Object decorate(const Object &function, const Expr &decorator);
   Flow execDef(const Stmt &stmt);
+  std::shared_ptr<const Variables> capture(Suite body);
+
+  // Classes.cpp
   Flow execClass(const Stmt &stmt);
+  bool collectMembers(Class &type, const Stmt &stmt);
+  Object instantiate(const Object &type, Arguments arguments);
+  Object findMember(const Object &type, const Object &value);
+  Object combineFlags(Operator op, const Object &lhs, const Object &rhs);
 
   // Statements.cpp
   Flow execSuite(Suite suite, bool endsFunction = false);
@@ -222,14 +274,22 @@ private:
   Flow execUpdate(const Stmt &stmt);
   Flow execReturn(Object value);
   Flow execJump(const Stmt &stmt);
-  Flow execRaise(const Stmt &stmt);
   Flow execIf(const Stmt &stmt);
   Flow execFor(const Stmt &stmt);
   Flow execWhile(const Stmt &stmt);
-  Flow execTry(const Stmt &stmt);
+  Flow execScope(const Stmt &stmt);
+  void erase(const Expr &target);
   bool assign(const Expr &target, const Object &value);
   bool unpack(const Expr &target, const Object &value);
   void setVariable(llvm::StringRef name, Object value);
+
+  // Exceptions.cpp
+  Flow execRaise(const Stmt &stmt);
+  Flow execTry(const Stmt &stmt);
+  Flow execWith(const Stmt &stmt);
+  /// Whether a handler for `types` takes the current failure. If only running Python could tell,
+  /// the failure stops being an exception.
+  bool catches(const Expr *types);
 
   // Structures.cpp
   using LeafMerge = llvm::function_ref<Object(const Object &, const Object &)>;
@@ -259,6 +319,13 @@ private:
   const Target *target;
   TensorBuilder *builder = nullptr;
   std::optional<Failure> failure;
+  /// The module whose statements are running, if any.
+  Module *running = nullptr;
+  /// An import that was put off does not see the `World::changes` that were made meanwhile.
+  struct {
+    size_t begin = 0;
+    size_t end = 0;
+  } unseen;
   unsigned depth = 0;
   unsigned callDepth = 0;
   uint64_t steps = 0;

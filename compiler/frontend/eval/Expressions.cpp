@@ -9,9 +9,7 @@ Object Evaluator::eval(const Expr &expr) {
   Deeper deeper(*this);
   Object value = deeper ? dispatch(expr) : Object();
   frame->position = expr.position;
-  if (value.is(Kind::Unknown))
-    return failUnknown(value);
-  return failure ? Object() : value;
+  return checkKnown(value) ? value : Object();
 }
 
 Object Evaluator::dispatch(const Expr &expr) {
@@ -155,7 +153,15 @@ Object Evaluator::evalJoined(const Expr &expr) {
     Object value = eval(expr[0]);
     if (expr.operands[1] && frame->mode == Mode::Host)
       return failHostOnly("cannot evaluate a format specifier");
-    return Object::ofString(format(value, expr.text == "r"));
+    bool isQuoted = expr.text == "r" || expr.text == "a";
+    // How a member of `class E(str, Enum)` is formatted depends on the version of Python.
+    bool isExact = value.memberOf()
+                       ? isFormatExact(value) && (isQuoted || value.is(Kind::Member) ||
+                                                  value.memberOf()->derivesFrom("ReprEnum"))
+                       : (value.is(Kind::String) && !isQuoted) || isFormatExact(value);
+    if (frame->mode == Mode::Host && !isExact)
+      return failHostOnly("cannot format " + describe(value) + " as Python would");
+    return Object::ofString(format(value, isQuoted));
   }
   std::string text;
   for (const Expr *operand : expr.operands) {
@@ -173,17 +179,21 @@ Object Evaluator::evalDisplay(const Expr &expr) {
   Object container = Object::ofItems(isDict ? Kind::Dict : Kind::List, {});
   if (expr.kind >= ListComprehension) {
     // The comprehension's variables do not outlive it.
-    llvm::SmallVector<std::pair<llvm::StringRef, Object>> outer;
+    llvm::SmallVector<Object> outer;
+    size_t first = frame->comprehended.size();
+    Object iterable = eval(expr[1][1]);
     for (const Expr *clause : expr.operands) {
       Stmt binder{.kind = Stmt::Kind::Assign, .targets = clause->operands.take_front()};
       if (clause->kind == ForClause)
-        forEachWrittenName(&binder, [&](llvm::StringRef name, bool) {
-          outer.emplace_back(name, frame->locals.lookup(name));
+        forEachWrittenName(&binder, [&](llvm::StringRef name) {
+          frame->comprehended.push_back(name);
+          Object &slot = frame->locals[name];
+          outer.push_back(slot.is(Kind::Cell) ? std::exchange(slot, {}) : slot);
         });
     }
-    comprehend(container, expr[0], expr.operands.drop_front());
-    for (const auto &[name, value] : outer)
-      setVariable(name, value);
+    comprehend(container, expr[0], expr.operands.drop_front(), iterable);
+    while (frame->comprehended.size() > first)
+      frame->locals[frame->comprehended.pop_back_val()] = outer.pop_back_val();
   } else {
     for (const Expr *element : expr.operands)
       addElement(container, *element);
@@ -192,8 +202,11 @@ Object Evaluator::evalDisplay(const Expr &expr) {
     return container;
   if (expr.kind == Set || expr.kind == SetComprehension)
     container = call(prelude("builtins", "set"), {{container}});
-  if (container && (expr.kind == Tuple || inKernel()))
-    return Object::ofTuple(std::move(container.mutableItems()));
+  if (container && (expr.kind == Tuple || inKernel())) {
+    Object tuple = Object::ofTuple(std::move(container.mutableItems()));
+    tuple.setOrder(std::min(container.order(), Object::Order::Open));
+    return tuple;
+  }
   return container;
 }
 
@@ -205,6 +218,7 @@ bool Evaluator::addElement(const Object &container, const Expr &element) {
   if (element.kind == Expr::Kind::DoubleStarred) {
     Object merged = binary(Operator::Or, container, eval(element[0]));
     container.mutableItems() = merged.items();
+    container.setOrder(merged.order());
   } else if (element.kind == Expr::Kind::Starred) {
     llvm::append_range(container.mutableItems(), iterate(eval(element[0])).value_or(Objects()));
   } else {
@@ -214,7 +228,8 @@ bool Evaluator::addElement(const Object &container, const Expr &element) {
   return !failure;
 }
 
-bool Evaluator::comprehend(const Object &container, const Expr &element, Exprs clauses) {
+bool Evaluator::comprehend(const Object &container, const Expr &element, Exprs clauses,
+                           Object iterable) {
   Deeper deeper(*this);
   if (!deeper)
     return false;
@@ -223,7 +238,11 @@ bool Evaluator::comprehend(const Object &container, const Expr &element, Exprs c
   const Expr &clause = *clauses.front();
   if (clause.kind != Expr::Kind::ForClause)
     return truth(eval(clause)) ? comprehend(container, element, clauses.drop_front()) : !failure;
-  std::optional<Objects> items = iterate(eval(clause[1]));
+  if (!iterable)
+    iterable = eval(clause[1]);
+  if (iterable.order() != Object::Order::Known)
+    container.setOrder(Object::Order::Open);
+  std::optional<Objects> items = iterate(iterable, /*inAnyOrder=*/true);
   return items && llvm::all_of(*items, [&](const Object &item) {
            return assign(clause[0], item) && comprehend(container, element, clauses.drop_front());
          });

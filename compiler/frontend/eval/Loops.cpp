@@ -58,11 +58,14 @@ class Evaluator::Loop {
 public:
   Loop(Evaluator &evaluator, const Stmt &stmt)
       : evaluator(evaluator), frame(*evaluator.frame), stmt(stmt) {
-    forEachWrittenName(&stmt, [&](StringRef name, bool) {
-      evaluator.charge(1);
-      if (Object value = frame.locals.lookup(name); value && !value.is(Kind::Unknown))
-        variables.try_emplace(name, value);
-    });
+    forEachWrittenName(
+        &stmt,
+        [&](StringRef name) {
+          evaluator.charge(1);
+          if (Object value = frame.locals.lookup(name); value && !value.is(Kind::Unknown))
+            variables.try_emplace(name, value);
+        },
+        /*withItems=*/true);
     if (stmt.kind == Stmt::Kind::For)
       variables.erase(stmt.targets[0]->text);
     if (!stmt.orElse.empty())

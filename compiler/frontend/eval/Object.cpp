@@ -9,6 +9,8 @@ namespace nereid::frontend {
 struct Sequence {
   Objects items;
   std::shared_ptr<const Class> type;
+  Object::Order order = Object::Order::Known;
+  Object doubt;
 };
 
 namespace {
@@ -42,6 +44,13 @@ std::shared_ptr<void> share(T value) {
   return std::shared_ptr<T>(new T(std::move(value)), destroyInTurn<T>);
 }
 
+bool inherits(const Class &type, const Class &ancestor) {
+  return llvm::any_of(type.bases, [&](const Object &base) {
+    return base.is(Kind::Class) &&
+           (base.asClass().get() == &ancestor || inherits(*base.asClass(), ancestor));
+  });
+}
+
 constexpr size_t kLongestText = 400;
 
 void append(const Object &object, std::string &out);
@@ -55,12 +64,21 @@ void appendItems(const Object &object, llvm::StringRef brackets, std::string &ou
       out += "...";
       break;
     }
+    if (const Class *type = object.instanceOf())
+      out += type->fields[index].str() + "=";
     append(item, out);
   }
-  out += object.is(Kind::Tuple) && object.items().size() == 1 ? ",)" : brackets.drop_front();
+  bool isSingle = object.is(Kind::Tuple) && !object.instanceOf() && object.items().size() == 1;
+  out += isSingle ? ",)" : brackets.drop_front();
 }
 
 void append(const Object &object, std::string &out) {
+  if (const Class *type = object.memberOf()) {
+    out += "<" + type->name.str() + "." + object.memberName().string() + ": ";
+    append(object.memberValue(), out);
+    out += ">";
+    return;
+  }
   switch (object.kind()) {
   case Kind::None:
     out += "None";
@@ -85,7 +103,7 @@ void append(const Object &object, std::string &out) {
     out += object.instanceOf() ? object.instanceOf()->name : "";
     return appendItems(object, "()", out);
   case Kind::List:
-    return appendItems(object, "[]", out);
+    return appendItems(object, object.order() == Object::Order::Set ? "{}" : "[]", out);
   case Kind::Dict:
     return appendItems(object, "{}", out);
   case Kind::Function:
@@ -151,19 +169,34 @@ Object Object::ofFunction(Function function) {
 
 Object Object::ofClass(Class type) { return Object(Kind::Class, share(std::move(type))); }
 
+Object Object::ofClass(std::shared_ptr<const Class> type) {
+  return Object(Kind::Class, std::const_pointer_cast<Class>(std::move(type)));
+}
+
 Object Object::ofModule(Module &module) {
   Object object(Kind::Module);
   object.address = &module;
   return object;
 }
 
+Object Object::ofMember(std::shared_ptr<const Class> type, std::optional<size_t> index,
+                        const Object &value) {
+  bool isMixed = type->derivesFrom("int") || type->derivesFrom("str") || type->derivesFrom("float");
+  Object object = isMixed ? value : Object(Kind::Member);
+  object.member = true;
+  object.isConstexpr = false;
+  object.payload =
+      share(Sequence{{ofString(index ? type->fields[*index].str() : ""), value}, std::move(type)});
+  return object;
+}
+
+Object Object::ofCell(Object value) { return Object(Kind::Cell, share(std::move(value))); }
+
 Object Object::ofImport(Import import) {
   return Object(Kind::Import, std::make_shared<Import>(import));
 }
 
-Object Object::unknown(Failure failure) {
-  return Object(Kind::Unknown, std::make_shared<Failure>(std::move(failure)));
-}
+Object Object::unknown(Failure failure) { return Object(Kind::Unknown, share(std::move(failure))); }
 
 Literal Object::literal() const {
   if (is(Kind::Float))
@@ -187,8 +220,35 @@ const Class *Object::instanceOf() const {
   return is(Kind::Tuple) ? as<Sequence>().type.get() : nullptr;
 }
 
+const Class *Object::memberOf() const { return member ? as<Sequence>().type.get() : nullptr; }
+std::shared_ptr<const Class> Object::classOf() const { return as<Sequence>().type; }
+const Object &Object::memberName() const { return as<Sequence>().items[0]; }
+const Object &Object::memberValue() const { return as<Sequence>().items[1]; }
+
+Object::Order Object::order() const { return hasItems() ? as<Sequence>().order : Order::Known; }
+void Object::setOrder(Order order) const { as<Sequence>().order = order; }
+
+bool Object::isMutable() const {
+  return is(Kind::List) || is(Kind::Dict) || (instanceOf() && !instanceOf()->isTuple);
+}
+
+Object Object::doubt() const {
+  return is(Kind::Unknown) ? *this : hasItems() ? as<Sequence>().doubt : Object();
+}
+
+void Object::forget(const Object &unknown) const {
+  // What it held can still be reached through it, and changed.
+  Failure cause = unknown.failure();
+  cause.candidates = items();
+  auto &sequence = as<Sequence>();
+  sequence.doubt = Object::unknown(std::move(cause));
+  sequence.items.assign(instanceOf() ? sequence.items.size() : 2, sequence.doubt);
+}
+
 Object Object::withItems(Objects items) const {
   Object object = ofItems(tag, std::move(items), as<Sequence>().type);
+  if (object)
+    object.setOrder(order());
   object.isConstexpr = isConstexpr;
   return object;
 }
@@ -198,8 +258,12 @@ std::shared_ptr<const Class> Object::asClass() const {
 }
 
 bool Object::isIdentical(const Object &other) const {
-  if (tag != other.tag || type != other.type)
+  if (tag != other.tag || type != other.type || member != other.member)
     return false;
+  if (member)
+    return memberOf()->isSameAs(*other.memberOf()) &&
+           memberName().isIdentical(other.memberName()) &&
+           (!memberName().string().empty() || memberValue().isIdentical(other.memberValue()));
   switch (tag) {
   case Kind::Bool:
   case Kind::Int:
@@ -214,16 +278,51 @@ bool Object::isIdentical(const Object &other) const {
   case Kind::Tensor:
   case Kind::Module:
     return address == other.address;
+  case Kind::Class:
+    return asClass()->isSameAs(*other.asClass());
   default:
     return payload == other.payload;
   }
 }
 
 Object Object::lookup(llvm::StringRef key) const {
+  if (is(Kind::Dict) && doubt())
+    return doubt();
   for (size_t index = 0; is(Kind::Dict) && index < items().size(); index += 2)
     if (items()[index].is(Kind::String) && items()[index].string() == key)
       return items()[index + 1];
   return {};
+}
+
+bool Class::derivesFrom(llvm::StringRef builtIn) const {
+  return (module->isPrelude() && name == builtIn) || llvm::any_of(bases, [&](const Object &base) {
+           return base.is(Kind::Class) && base.asClass()->derivesFrom(builtIn);
+         });
+}
+
+bool Class::isSameAs(const Class &other) const {
+  if (this == &other)
+    return true;
+  auto isSame = [](const Object &a, const Object &b) { return format(a) == format(b); };
+  return (isDescribed || other.isDescribed) && name == other.name && fields == other.fields &&
+         isEnum == other.isEnum && isTuple == other.isTuple &&
+         llvm::equal(values, other.values, isSame) &&
+         (origin.empty() || other.origin.empty() || origin == other.origin);
+}
+
+std::pair<Object, const Class *> Class::find(llvm::StringRef attribute) const {
+  if (Object own = attributes.lookup(attribute))
+    return {own, this};
+  std::pair<Object, const Class *> best{{}, this};
+  for (const Object &base : bases) {
+    if (!base.is(Kind::Class))
+      return best.first ? best : std::pair(base, this);
+    // A class comes before its own bases, whichever branch reaches them first.
+    auto found = base.asClass()->find(attribute);
+    if (found.first && (!best.first || inherits(*found.second, *best.second)))
+      best = found;
+  }
+  return best;
 }
 
 Error Failure::render() const {
@@ -239,6 +338,9 @@ Error Failure::render() const {
 }
 
 std::string format(const Object &object, bool quoted) {
+  if (const Class *type = object.memberOf(); type && !quoted)
+    return type->derivesFrom("ReprEnum") ? format(object.memberValue(), false)
+                                         : type->name.str() + "." + object.memberName().string();
   if (!quoted && object.is(Kind::String))
     return object.string();
   std::string text;
@@ -246,11 +348,25 @@ std::string format(const Object &object, bool quoted) {
   return text;
 }
 
+bool isFormatExact(const Object &object) {
+  if (format(object).size() > kLongestText || object.order() != Object::Order::Known)
+    return false;
+  const Class *type = object.memberOf() ? object.memberOf() : object.instanceOf();
+  if (type && (type->module->isPrelude() || type->find("__str__").first ||
+               type->find("__repr__").first || type->find("__format__").first))
+    return false;
+  if (object.memberOf())
+    return !object.memberName().string().empty();
+  return object.kind() <= Kind::Dict && llvm::all_of(object.items(), isFormatExact);
+}
+
 std::string describe(const Object &object) {
   if (object.isTensor())
     return "a run-time " + format(object);
   if (object.isNone())
     return "None";
+  if (object.memberOf())
+    return "the enum member " + format(object);
   if (object.instanceOf())
     return "a " + typeNameOf(object).str();
   return "the " + (object.isNumber() ? "constant" : typeNameOf(object).str()) + " " +
@@ -259,11 +375,13 @@ std::string describe(const Object &object) {
 
 llvm::StringRef typeNameOf(const Object &object) {
   constexpr llvm::StringLiteral kNames[] = {
-      "null",   "NoneType", "ellipsis", "bool",   "int",    "float",  "str",
-      "dtype",  "tensor",   "tuple",    "list",   "dict",   "slice",  "range",
-      "method", "function", "type",     "module", "import", "unknown"};
+      "null",   "NoneType", "ellipsis", "bool", "int",    "float",  "str",    "dtype",
+      "tensor", "tuple",    "list",     "dict", "slice",  "range",  "method", "function",
+      "type",   "module",   "Enum",     "cell", "import", "unknown"};
   if (const Class *type = object.instanceOf())
     return type->name;
+  if (object.order() == Object::Order::Set)
+    return "set";
   return kNames[static_cast<size_t>(object.kind())];
 }
 

@@ -31,7 +31,7 @@ public:
     DType, ///< With a shape as its items, it is the `type` of a tile.
     Tensor,
     Tuple,  ///< With a class, it is an instance whose items are its fields.
-    List,   ///< Also a set.
+    List,   ///< Also a set: see `Order`.
     Dict,   ///< The items are keys and values in turn.
     Slice,  ///< start, stop, step
     Range,  ///< start, stop, step, stages, whether a kernel unrolls it
@@ -39,10 +39,15 @@ public:
     Function,
     Class,
     Module,
-    // Only a variable or a field holds one of these. Reading it does the import, or fails.
+    Member, ///< Of an enum that mixes in no type. Those of an `IntEnum` are `Int`s, and so on.
+    // Only a variable or a field holds one of these. Reading it looks inside, imports, or fails.
+    Cell, ///< A variable that a host function shares with the functions that it defines.
     Import,
     Unknown,
   };
+
+  /// Python leaves the order of a set open, and so that of a list made from one.
+  enum class Order : uint8_t { Known, Open, Set };
 
   Object() = default;
   Object(Tensor tensor)
@@ -61,7 +66,12 @@ public:
   static Object ofShape(ShapeRef shape);
   static Object ofFunction(Function function);
   static Object ofClass(Class type);
+  static Object ofClass(std::shared_ptr<const Class> type);
   static Object ofModule(Module &module);
+  /// A combination of flags has no `index`, and no name.
+  static Object ofMember(std::shared_ptr<const Class> type, std::optional<size_t> index,
+                         const Object &value);
+  static Object ofCell(Object value);
   static Object ofImport(Import import);
   static Object unknown(Failure failure);
 
@@ -79,7 +89,7 @@ public:
   double real() const { return is(Kind::Float) ? fraction : static_cast<double>(whole); }
   Literal literal() const;
   Operand operand() const { return isTensor() ? Operand(tensor()) : Operand(literal()); }
-  const std::string &string() const { return as<std::string>(); }
+  const std::string &string() const { return (member ? memberValue() : *this).as<std::string>(); }
   DType dtype() const { return type; }
   Tensor tensor() const;
   llvm::ArrayRef<Object> items() const;
@@ -87,11 +97,28 @@ public:
   const Object &operator[](size_t index) const { return items()[index]; }
   /// Null unless this is an instance.
   const Class *instanceOf() const;
+  /// Null unless this is a member of an enum.
+  const Class *memberOf() const;
+  /// Of an instance or a member.
+  std::shared_ptr<const Class> classOf() const;
+  const Object &memberName() const;
+  const Object &memberValue() const;
+  Order order() const;
+  void setOrder(Order order) const;
+  /// A list, a dict, or an instance that is not a tuple.
+  bool isMutable() const;
+  /// Null unless this is unknown, or has been forgotten. Then it is an unknown value.
+  Object doubt() const;
+  /// Makes the contents of a mutable value `unknown`, for all who refer to it.
+  void forget(const Object &unknown) const;
+  /// The same for all handles of one container, function, class or module.
+  const void *identity() const { return is(Kind::Module) ? address : payload.get(); }
   /// A value of the same kind and class with other items.
   Object withItems(Objects items) const;
   const Function &function() const { return as<Function>(); }
   std::shared_ptr<const Class> asClass() const;
   Module &module() const { return *static_cast<Module *>(address); }
+  Object &cell() const { return as<Object>(); }
   Import &import() const { return as<Import>(); }
   const Failure &failure() const { return as<Failure>(); }
 
@@ -112,6 +139,7 @@ private:
   }
 
   Kind tag = Kind::Null;
+  bool member = false;
   DType type;
   union {
     WideInt whole = 0;
@@ -138,22 +166,40 @@ struct Function {
   Mode mode = Mode::Host;
   Native native = nullptr; ///< Runs in place of the body.
   Objects defaults;        ///< One for each parameter; null where it has none.
-  /// A nested function's copy of the variables around it.
+  /// The variables around a nested function: cells in host code, and elsewhere copies.
   std::shared_ptr<const Variables> captured;
   /// What `jit`, `autotune` and `heuristics` were given, as (name, dict), innermost first.
   std::vector<std::pair<std::string, Object>> decorations;
+  Object memo; ///< Under `functools.cache`, a dict of its results.
 };
 
 struct Class {
+  /// Whether it is, or derives from, the prelude's class of that name.
+  bool derivesFrom(llvm::StringRef builtIn) const;
+  /// A class that was described by a running program is the same as any that fits the description.
+  bool isSameAs(const Class &other) const;
+  /// Its own attribute, or else an inherited one, with the class that has it. If a base is unknown,
+  /// so is what might come from it.
+  std::pair<Object, const Class *> find(llvm::StringRef attribute) const;
+
   llvm::StringRef name;
   Module *module = nullptr;
-  Variables attributes{0};
+  Objects bases;
+  /// Host code may assign to them.
+  mutable Variables attributes{0};
   /// Only a record, such as a `NamedTuple`, can have instances.
   bool isRecord = false;
-  std::vector<llvm::StringRef> fields;
+  bool isTuple = false;
+  std::vector<llvm::StringRef> fields; ///< Of a record, or the names of an enum's members.
+  Objects values;                      ///< Of an enum's members.
   std::vector<llvm::StringRef> properties;
   std::vector<llvm::StringRef> classMethods;
-  bool isEnum = false; ///< Its members are their plain values.
+  std::vector<llvm::StringRef> staticMethods;
+  bool isEnum = false;
+  /// It was made by a call, such as `namedtuple(...)`, which may name the module that it is from.
+  bool isDescribed = false;
+  std::string origin;
+  Objects texts; ///< Keeps the names of such a class alive.
 };
 
 /// `from path import attribute`, or `import path` if there is no attribute.
@@ -161,6 +207,7 @@ struct Import {
   Module *importer;
   llvm::StringRef path;
   llvm::StringRef attribute;
+  size_t moment = SIZE_MAX; ///< When the statement ran, in the importer's `World::changes`.
   Module *found = nullptr;
   bool isActive = false;
 };
@@ -181,12 +228,15 @@ struct Failure {
   Kind kind = Kind::Error;
   llvm::StringRef exception;
   std::vector<Diagnostic> diagnostics; ///< The error, then its notes.
+  Objects candidates;                  ///< What the value that is unknown might be or hold.
 
   Error render() const;
 };
 
 /// `repr`, or `str` if not `quoted`. A tensor appears as its type. Long values are cut short.
 std::string format(const Object &object, bool quoted = true);
+/// Whether `format` gives just what Python would.
+bool isFormatExact(const Object &object);
 /// For "expected ..., got ...": `the constant 3` or `a run-time int32[64]`.
 std::string describe(const Object &object);
 /// The name of the class that holds the object's methods, such as `int` or `tensor`.

@@ -1,6 +1,8 @@
 // Operators. On constants they follow Python; on tensors the builder has the rules.
 #include "compiler/frontend/eval/Evaluator.h"
 
+#include <llvm/ADT/APFloat.h>
+
 #include <cmath>
 
 using llvm::Twine;
@@ -18,6 +20,37 @@ bool holds(Operator op, const T &lhs, const T &rhs) {
          : op == Operator::Le ? lhs <= rhs
          : op == Operator::Gt ? lhs > rhs
                               : lhs >= rhs;
+}
+
+bool isSet(const Object &object) { return object.order() == Object::Order::Set; }
+
+bool isFlag(const Object &object) {
+  return object.memberOf() && object.memberOf()->derivesFrom("Flag");
+}
+
+/// Exact, even for an integer that no float equals.
+std::partial_ordering orderOf(const Object &lhs, const Object &rhs) {
+  if (lhs.isInteger() && rhs.isInteger())
+    return lhs.integer() <=> rhs.integer();
+  std::partial_ordering rounded = lhs.real() <=> rhs.real();
+  if (rounded != 0 || lhs.isInteger() == rhs.isInteger() || std::abs(lhs.real()) >= 0x1p127)
+    return rounded;
+  auto whole = static_cast<WideInt>(lhs.real());
+  return lhs.isInteger() ? lhs.integer() <=> whole : whole <=> rhs.integer();
+}
+
+/// The quotient rounded once, which that of the nearest floats is not.
+double divide(WideInt a, WideInt b) {
+  auto widen = [](WideInt value) {
+    llvm::APFloat wide(llvm::APFloat::IEEEquad());
+    wide.convertFromAPInt(llvm::APInt(kWideBits, std::bit_cast<std::array<uint64_t, 2>>(value)),
+                          /*IsSigned=*/true, llvm::APFloat::rmNearestTiesToEven);
+    return wide;
+  };
+  llvm::APFloat quotient = widen(a) / widen(b);
+  bool isInexact = false;
+  quotient.convert(llvm::APFloat::IEEEdouble(), llvm::APFloat::rmNearestTiesToEven, &isInexact);
+  return quotient.convertToDouble();
 }
 
 std::optional<WideInt> power(WideInt base, WideInt exponent) {
@@ -70,8 +103,12 @@ std::optional<WideInt> compute(Operator op, WideInt a, WideInt b) {
 bool Evaluator::truth(const Object &object) {
   if (object.isTensor())
     fail("expected a compile-time condition, got " + describe(object));
-  if (failure || object.isNone())
+  if (!checkKnown(object) || object.isNone())
     return false;
+  if (object.is(Kind::Member))
+    return !object.memberOf()->derivesFrom("Flag") || truth(object.memberValue());
+  if (object.instanceOf() && !object.instanceOf()->isTuple)
+    return true;
   if (object.isNumber())
     return object.real() != 0;
   if (object.is(Kind::String))
@@ -83,23 +120,34 @@ bool Evaluator::truth(const Object &object) {
 
 bool Evaluator::equals(const Object &lhs, const Object &rhs) {
   Deeper deeper(*this);
-  if (lhs.is(Kind::Unknown) || rhs.is(Kind::Unknown))
-    failUnknown(lhs.is(Kind::Unknown) ? lhs : rhs);
+  if (!checkKnown(lhs) || !checkKnown(rhs))
+    return false;
   if ((lhs.isTensor() || rhs.isTensor()) && !lhs.isNone() && !rhs.isNone() && !lhs.isIdentical(rhs))
     fail("this compares " + describe(lhs.isTensor() ? lhs : rhs) + " at compile time");
   if (!deeper)
     return false;
   if (lhs.isNumber() && rhs.isNumber())
-    return lhs.isInteger() && rhs.isInteger() ? lhs.integer() == rhs.integer()
-                                              : lhs.real() == rhs.real();
-  if (lhs.is(Kind::String))
-    charge(lhs.string().size() / sizeof(Object));
+    return orderOf(lhs, rhs) == 0;
+  if (lhs.is(Kind::String) && rhs.is(Kind::String))
+    return charge(lhs.string().size() / sizeof(Object)) && lhs.string() == rhs.string();
+  for (auto [self, other] : {std::pair(&lhs, &rhs), {&rhs, &lhs}})
+    if (const Class *type = self->instanceOf(); type && type->attributes.contains("__eq__"))
+      return truth(call(getAttribute(*self, "__eq__"), {{*other}}));
   if (!lhs.hasItems() || !rhs.hasItems())
     return lhs.isIdentical(rhs);
   // Kernels write lists where they mean tuples.
-  bool isSameKind = lhs.kind() == rhs.kind() ||
-                    (lhs.isSequence() && rhs.isSequence() && frame->mode != Mode::Host);
+  bool isSameKind = lhs.kind() == rhs.kind() || (lhs.isSequence() && rhs.isSequence() && builder);
   if (!isSameKind || lhs.items().size() != rhs.items().size())
+    return false;
+  const Class *type = lhs.instanceOf(), *otherType = rhs.instanceOf();
+  if (((type && !type->isTuple) || (otherType && !otherType->isTuple)) &&
+      !(type && otherType && type->isSameAs(*otherType)))
+    return false;
+  if (isSet(lhs) || isSet(rhs))
+    return isSet(lhs) && isSet(rhs) && llvm::all_of(lhs.items(), [&](const Object &item) {
+             return find(rhs, item).has_value();
+           });
+  if (!lhs.is(Kind::Dict) && (!checkOrder(lhs) || !checkOrder(rhs)))
     return false;
   if (!lhs.is(Kind::Dict))
     return llvm::equal(lhs.items(), rhs.items(),
@@ -118,6 +166,8 @@ Object Evaluator::unary(Operator op, const Object &operand) {
   Object result;
   if (op == Operator::Not)
     result = Object::ofBool(!truth(operand));
+  else if (op == Operator::Invert && isFlag(operand))
+    result = combineFlags(op, operand, operand);
   else if (operand.is(Kind::Float) && op != Operator::Invert)
     result = Object::ofFloat(op == Operator::Negate ? -operand.real() : operand.real());
   else if (!operand.isInteger())
@@ -147,8 +197,14 @@ Object Evaluator::binary(Operator op, const Object &lhs, const Object &rhs) {
     result = Object::ofBool(equals(lhs, rhs) == (op == Operator::Eq));
   } else if (op == Operator::In || op == Operator::NotIn) {
     result = Object::ofBool(truth(contains(rhs, lhs)) == (op == Operator::In));
+  } else if (isSet(lhs) && isSet(rhs)) {
+    result = call(prelude("builtins", "_on_sets"),
+                  {{Object::ofString(std::string(spellingOf(op))), lhs, rhs}});
   } else if (isComparison(op)) {
     result = compare(op, lhs, rhs);
+  } else if ((isFlag(lhs) || isFlag(rhs)) &&
+             (op == Operator::And || op == Operator::Or || op == Operator::Xor)) {
+    result = combineFlags(op, lhs, rhs);
   } else if (lhs.isInteger() && rhs.isInteger() && op != Operator::MatMul) {
     result = binaryOnIntegers(op, lhs, rhs);
   } else if (lhs.isNumber() && rhs.isNumber() && op <= Operator::Pow) {
@@ -166,7 +222,9 @@ Object Evaluator::binary(Operator op, const Object &lhs, const Object &rhs) {
 
 Object Evaluator::binaryOnIntegers(Operator op, const Object &lhs, const Object &rhs) {
   WideInt b = rhs.integer();
-  if (op == Operator::Div || (op == Operator::Pow && b < 0) || (isDivision(op) && b == 0))
+  if (op == Operator::Div && b != 0)
+    return Object::ofFloat(divide(lhs.integer(), b));
+  if ((op == Operator::Pow && b < 0) || (isDivision(op) && b == 0))
     return binaryOnFloats(op, lhs.real(), rhs.real());
   if ((op == Operator::Shl || op == Operator::Shr) && b < 0)
     return fail("cannot shift by the negative count " + format(rhs), "ValueError");
@@ -194,12 +252,15 @@ Object Evaluator::binaryOnFloats(Operator op, double a, double b) {
   case Operator::Div:
     return Object::ofFloat(a / b);
   case Operator::FloorDiv:
-    return Object::ofFloat(std::round((a - remainder) / b));
+    return Object::ofFloat(a == remainder ? std::copysign(0.0, a / b)
+                                          : std::round((a - remainder) / b));
   case Operator::Mod:
     return Object::ofFloat(remainder == 0 ? std::copysign(0.0, b) : remainder);
   default:
     if (a < 0 && std::isfinite(a) && std::isfinite(b) && b != std::floor(b))
       return fail("the result is a complex number");
+    if (std::isinf(std::pow(a, b)) && std::isfinite(a) && std::isfinite(b))
+      return fail("the result is too large for a float", "OverflowError");
     return Object::ofFloat(std::pow(a, b));
   }
 }
@@ -215,6 +276,8 @@ Object Evaluator::binaryOnCollections(Operator op, const Object &lhs, const Obje
     Object merged = charge(length) ? lhs.withItems(lhs.items()) : Object();
     for (size_t index = 0; index < rhs.items().size(); index += 2)
       setItem(merged, rhs[index], rhs[index + 1]);
+    if (merged)
+      merged.setOrder(std::max(lhs.order(), rhs.order()));
     return merged;
   }
   if (!isText && !lhs.isSequence())
@@ -237,18 +300,28 @@ Object Evaluator::binaryOnCollections(Operator op, const Object &lhs, const Obje
     text += isText ? part->string() : "";
     llvm::append_range(items, part->items());
   }
-  return isText ? Object::ofString(std::move(text)) : Object::ofItems(lhs.kind(), std::move(items));
+  if (isText)
+    return Object::ofString(std::move(text));
+  Object joined = Object::ofItems(lhs.kind(), std::move(items));
+  joined.setOrder(std::min(std::max(lhs.order(), rhs.order()), Object::Order::Open));
+  return joined;
 }
 
 Object Evaluator::compare(Operator op, const Object &lhs, const Object &rhs) {
-  if (lhs.isInteger() && rhs.isInteger())
-    return Object::ofBool(holds(op, lhs.integer(), rhs.integer()));
-  if (lhs.isNumber() && rhs.isNumber())
-    return Object::ofBool(holds(op, lhs.real(), rhs.real()));
+  if (lhs.isNumber() && rhs.isNumber()) {
+    std::partial_ordering order = orderOf(lhs, rhs);
+    return Object::ofBool(order != std::partial_ordering::unordered && holds(op,
+                                                                             order < 0   ? -1
+                                                                             : order > 0 ? 1
+                                                                                         : 0,
+                                                                             0));
+  }
   if (lhs.is(Kind::String) && rhs.is(Kind::String) && charge(lhs.string().size() / sizeof(Object)))
     return Object::ofBool(holds(op, lhs.string(), rhs.string()));
   Deeper deeper(*this);
   if (!deeper || !lhs.isSequence() || !rhs.isSequence())
+    return {};
+  if (!checkOrder(lhs) || !checkOrder(rhs))
     return {};
   for (auto [a, b] : llvm::zip(lhs.items(), rhs.items()))
     if (!equals(a, b))
@@ -262,7 +335,13 @@ Object Evaluator::contains(const Object &container, const Object &item) {
                           llvm::StringRef(container.string()).contains(item.string()));
   if (const Class *type = container.instanceOf(); type && type->attributes.contains("__contains__"))
     return call(getAttribute(container, "__contains__"), {{item}});
-  std::optional<Objects> items = iterate(container);
+  if (isFlag(container) && isFlag(item))
+    return Object::ofBool((item.memberValue().integer() & ~container.memberValue().integer()) == 0);
+  if (container.is(Kind::Class) && !item.memberOf())
+    return failHostOnly("whether an enum holds a value depends on the version of Python");
+  if (container.is(Kind::String))
+    return fail("only a string can be in a string, but this is " + describe(item), "TypeError");
+  std::optional<Objects> items = iterate(container, /*inAnyOrder=*/true);
   return items ? Object::ofBool(find(Object::ofTuple(*items), item).has_value()) : Object();
 }
 

@@ -23,7 +23,7 @@ Module *findPreludeModule(llvm::StringRef name) {
       continue;
     if (!module)
       if (auto tree = parse(SourceFile::decode("<" + name.str() + ">", std::string(file.text))))
-        module = new Module(nullptr, name.str(), "", /*isPackage=*/true, std::move(*tree));
+        module = new Module{.name = name.str(), .isPackage = true, .tree = std::move(*tree)};
     return module;
   }
   return nullptr;

@@ -2,6 +2,9 @@
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
+#include <llvm/Support/Process.h>
+
+#include <unistd.h>
 
 namespace nereid::frontend {
 namespace {
@@ -33,24 +36,13 @@ HostLock lockHost() {
   return HostLock(*mutex);
 }
 
-Module::Module(Program *program, std::string name, std::string folder, bool isPackage,
-               std::unique_ptr<SyntaxTree> syntax)
-    : program(program), name(std::move(name)), folder(std::move(folder)), isPackage(isPackage),
-      tree(std::move(syntax)) {
-  if (!tree)
-    return;
-  outcomes.resize(tree->body.size());
-  for (unsigned index = 0; index < tree->body.size(); ++index) {
-    forEachWrittenName(tree->body[index], [&](llvm::StringRef written, bool) {
-      auto &list = writers[written];
-      if (list.empty() || list.back() != index)
-        list.push_back(index);
-    });
-  }
+World::~World() {
+  for (const Object &cycle : cycles)
+    cycle.cell() = {};
 }
 
-Program::Program(std::unique_ptr<SyntaxTree> tree, bool isOnDisk, SourceOptions options)
-    : settings(std::move(options)), hasFile(isOnDisk) {
+Program::Program(std::shared_ptr<const SyntaxTree> tree, bool isOnDisk, SourceOptions options)
+    : settings(std::move(options)) {
   std::string file = absolute(tree->file.name());
   std::string folder = isOnDisk ? path::parent_path(file).str() : "";
   bool isPackage = isOnDisk && path::filename(file) == "__init__.py";
@@ -59,27 +51,106 @@ Program::Program(std::unique_ptr<SyntaxTree> tree, bool isOnDisk, SourceOptions 
     roots = {packageRootOf(folder), folder};
   for (const std::string &include : settings.includeDirs)
     roots.push_back(absolute(include));
-  modules.push_back(std::make_unique<Module>(this, name, folder, isPackage, std::move(tree)));
+  modules.push_back(
+      std::make_unique<Module>(Module{this, name, folder, isPackage, std::move(tree), isOnDisk}));
   first = modules.front().get();
   if (isOnDisk)
-    byPath[isPackage ? folder : file] = &main();
+    byPath[isPackage ? folder : file] = first;
+  for (char **entry = environ; entry && *entry; ++entry) {
+    auto [variable, value] = llvm::StringRef(*entry).split('=');
+    environment.try_emplace(variable, value);
+  }
+}
+
+std::unique_ptr<Program> Program::restart() const {
+  auto copy = std::make_unique<Program>(first->tree, first->isOnDisk, settings);
+  copy->roots = roots;
+  copy->first->folder = first->folder;
+  copy->trees = trees;
+  copy->environment = environment;
+  return copy;
 }
 
 Result<Module *> Program::load(const std::string &path, std::string name, bool isPackage) {
   if (Module *known = byPath.lookup(path))
     return known;
   std::string file = isPackage ? initFileOf(path) : path;
-  std::unique_ptr<SyntaxTree> tree;
-  if (fs::is_regular_file(file)) {
+  std::shared_ptr<const SyntaxTree> tree = trees.lookup(file);
+  if (!tree && fs::is_regular_file(file)) {
     auto parsed = parse(SourceFile::read(file));
     if (!parsed)
       return parsed.error();
-    tree = std::move(*parsed);
+    trees[file] = tree = std::move(*parsed);
   }
   std::string folder = isPackage ? path : path::parent_path(path).str();
-  modules.push_back(
-      std::make_unique<Module>(this, std::move(name), folder, isPackage, std::move(tree)));
+  modules.push_back(std::make_unique<Module>(
+      Module{this, std::move(name), folder, isPackage, tree, tree != nullptr}));
   return byPath[path] = modules.back().get();
+}
+
+Result<Module *> Program::loadText(const SourceText &given) {
+  if (Module *known = byQuery.lookup(given.module))
+    return known;
+  auto parsed = parse(SourceFile::decode(given.file, given.text));
+  if (!parsed)
+    return parsed.error();
+  modules.push_back(
+      std::make_unique<Module>(Module{this, given.module, "", false, std::move(*parsed)}));
+  return byQuery[given.module] = modules.back().get();
+}
+
+llvm::SmallVector<Module *> Program::packagesOf(const Module &module) {
+  llvm::SmallVector<Module *> packages;
+  llvm::StringRef folder = module.isPackage ? path::parent_path(module.folder) : module.folder;
+  for (; path::has_parent_path(folder) && fs::is_regular_file(initFileOf(folder.str()));
+       folder = path::parent_path(folder))
+    if (Result<Module *> package = load(folder.str(), path::filename(folder).str(), true))
+      packages.insert(packages.begin(), *package);
+  return packages;
+}
+
+bool Program::canFind(llvm::StringRef name) const {
+  return findPreludeModule(name) || llvm::any_of(roots, [&](const std::string &root) {
+           return fs::is_directory(root + "/" + name) || fs::exists(root + "/" + name + ".py");
+         });
+}
+
+bool Program::isNear(const Module &importer, llvm::StringRef dotted) const {
+  llvm::StringRef top = dotted.split('.').first;
+  if (importer.folder.empty() || findPreludeModule(top))
+    return false;
+  std::string stem = importer.folder + "/" + top.str();
+  if (top.empty() || fs::is_regular_file(stem + ".py"))
+    return true;
+  std::string root = packageRootOf(importer.folder);
+  if (root == importer.folder)
+    return fs::is_directory(stem);
+  return llvm::StringRef(importer.folder + "/").starts_with(root + "/" + top.str() + "/");
+}
+
+std::optional<std::string> Program::variableAtLoad(llvm::StringRef name) const {
+  auto found = environment.find(name);
+  return found == environment.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<std::string> Program::variableNow(llvm::StringRef name) {
+  for (const Reading *reading = readings.get(); reading; reading = reading->next.get())
+    if (reading->name == name)
+      return reading->value;
+  readings = std::make_unique<Reading>(
+      Reading{name.str(), llvm::sys::Process::GetEnv(name), std::move(readings)});
+  newestReading.store(readings.get(), std::memory_order_release);
+  return readings->value;
+}
+
+std::string_view Program::findChangedVariable() const {
+  for (const Reading *reading = newestReading.load(std::memory_order_acquire); reading;
+       reading = reading->next.get()) {
+    const char *now = std::getenv(reading->name.c_str());
+    if (now ? reading->value != now : reading->value.has_value())
+      return reading->name;
+  }
+  return {};
 }
 
 Result<Module *> Program::findIn(llvm::ArrayRef<std::string> folders, llvm::StringRef parent,
@@ -131,6 +202,9 @@ Result<Module *> Program::findModule(Module &importer, llvm::StringRef dotted) {
       folder = path::parent_path(folder);
     if (!folder.empty())
       module = load(folder.str(), path::filename(folder).str(), /*isPackage=*/true);
+  } else if (auto given = std::ranges::find(settings.texts, dotted, &SourceText::module);
+             given != settings.texts.end()) {
+    return loadText(*given);
   } else {
     std::tie(name, rest) = rest.split('.');
     Module *builtIn = findPreludeModule(name);
@@ -148,13 +222,13 @@ const std::string *Program::findDefine(const Module *module, llvm::StringRef nam
     llvm::StringRef qualifier = key;
     if (!qualifier.consume_back(name))
       continue;
-    if (qualifier.empty())
+    if (qualifier.empty() && !(module && module->isPrelude()))
       return &value;
     if (!module || !qualifier.consume_back("."))
       continue;
-    std::string dotted = module->folder;
+    std::string dotted = module->isPrelude() ? "/" + module->name : module->folder;
     if (!module->isPackage)
-      dotted += "/" + path::stem(module->file()->name()).str();
+      dotted += "/" + (module->isOnDisk ? path::stem(module->file()->name()).str() : module->name);
     llvm::replace(dotted, '/', '.');
     if (dotted.ends_with("." + qualifier.str()))
       return &value;

@@ -13,25 +13,19 @@ namespace {
 using Kind = Object::Kind;
 
 bool mayLeave(const Stmt &stmt) {
-  bool leaves = false;
+  bool returns = false;
+  unsigned jumps = 0;
+  auto isJump = [](const Stmt &inner) {
+    return inner.kind == Stmt::Kind::Break || inner.kind == Stmt::Kind::Continue;
+  };
+  llvm::SmallPtrSet<const Stmt *, 4> kept;
   forEachStatement(&stmt, [&](const Stmt &inner) {
-    leaves |= inner.kind == Stmt::Kind::Return || inner.kind == Stmt::Kind::Break ||
-              inner.kind == Stmt::Kind::Continue;
+    returns |= inner.kind == Stmt::Kind::Return;
+    jumps += isJump(inner) && !kept.contains(&inner) ? 1 : 0;
+    if (inner.kind == Stmt::Kind::For || inner.kind == Stmt::Kind::While)
+      forEachStatement(inner.body, [&](const Stmt &inLoop) { kept.insert(&inLoop); });
   });
-  return leaves;
-}
-
-/// A handler that only raises again chooses nothing, so its `try` is taken to succeed.
-bool goesOn(const Stmt *handler) { return handler->body.back()->kind != Stmt::Kind::Raise; }
-
-bool catches(const Expr *types, StringRef exception) {
-  if (types && types->kind == Expr::Kind::Tuple)
-    return llvm::any_of(types->operands,
-                        [&](const Expr *type) { return catches(type, exception); });
-  return !types || types->text == exception || types->text == "Exception" ||
-         types->text == "BaseException" ||
-         (types->text == "ModuleNotFoundError" && exception == "ImportError") ||
-         (types->text == "LookupError" && (exception == "KeyError" || exception == "IndexError"));
+  return returns || jumps > 0;
 }
 
 } // namespace
@@ -55,23 +49,17 @@ Evaluator::Flow Evaluator::exec(const Stmt &stmt) {
   return failure ? recover(stmt) : flow;
 }
 
-/// Host code goes on past a statement that only Python could run, with what it writes unknown. At
-/// the top of a module any error is put off in this way, until a kernel needs the value.
+/// Host code goes on past a statement that only Python could run, unless it might have left the
+/// block, by a jump or by an exception that is caught. At the top of a module any error is put off
+/// in this way, until a kernel needs the value.
 Evaluator::Flow Evaluator::recover(const Stmt &stmt) {
-  bool isCatchable = frame->tryDepth > 0 && !failure->exception.empty();
-  if (frame->mode != Mode::Host || failure->kind == Failure::Kind::Limit || isCatchable)
+  if (frame->mode != Mode::Host || failure->kind == Failure::Kind::Limit || frame->tryDepth > 0 ||
+      mayLeave(stmt) || (frame->function && failure->kind != Failure::Kind::HostOnly))
     return Flow::Failed;
-  if (frame->function && (failure->kind != Failure::Kind::HostOnly || mayLeave(stmt)))
-    return Flow::Failed;
-  Object unknown = Object::unknown(takeFailure());
-  forEachWrittenName(&stmt, [&](StringRef name, bool inPlace) {
-    // `os.environ[...] = ...` and `logger.level = ...` leave the name itself as it was.
-    Object before = inPlace && stmt.kind != Stmt::Kind::Update ? readName(name) : Object();
-    takeFailure();
-    if (!before.is(Kind::Module) && !before.is(Kind::Function))
-      setVariable(name, unknown);
-  });
-  return Flow::Next;
+  if (frame->globals && stmt.kind == Stmt::Kind::Raise && !frame->globals->raised)
+    frame->globals->raised = failure;
+  skip(stmt);
+  return flowOf();
 }
 
 Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
@@ -108,7 +96,14 @@ Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
     return execClass(stmt);
   case Stmt::Kind::With:
   case Stmt::Kind::Try:
-    return execTry(stmt);
+    if (inKernel())
+      return reject("a kernel cannot contain 'try' or 'with'");
+    return stmt.kind == Stmt::Kind::Try ? execTry(stmt) : execWith(stmt);
+  case Stmt::Kind::Global:
+  case Stmt::Kind::Nonlocal:
+  case Stmt::Kind::Delete:
+    return inKernel() ? rejectAsHostOnly("a kernel cannot contain this statement")
+                      : execScope(stmt);
   default:
     return rejectAsHostOnly(inKernel() ? "a kernel cannot contain this statement"
                                        : "cannot evaluate this statement");
@@ -116,7 +111,19 @@ Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
 }
 
 void Evaluator::setVariable(StringRef name, Object value) {
+  if (frame->globals && !llvm::is_contained(frame->comprehended, name)) {
+    frame->globals->globals[name] = std::move(value);
+    return;
+  }
+  if (llvm::is_contained(frame->declaredGlobal, name))
+    return release(value, {Failure::Kind::HostOnly, "", {here("a function makes it a global")}});
   Object &slot = frame->locals[name];
+  if (slot.is(Kind::Cell)) {
+    if (value.is(Kind::Function))
+      worldOf(*frame->module).cycles.push_back(slot);
+    slot.cell() = std::move(value);
+    return;
+  }
   if (frame->regionDepth > 0)
     frame->journal.emplace_back(name, slot);
   if (inKernel() && (!slot || slot.is(Kind::Unknown)))
@@ -134,10 +141,8 @@ bool Evaluator::assign(const Expr &target, const Object &value) {
   }
   if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List)
     return unpack(target, value);
-  if (target.kind != Expr::Kind::Subscript) {
-    failHostOnly("cannot assign to an attribute");
-    return false;
-  }
+  if (target.kind != Expr::Kind::Subscript)
+    return setAttribute(eval(target[0]), target.text, value);
   Object container = eval(target[0]);
   Object index = eval(target[1]);
   frame->position = target.position;
@@ -195,21 +200,63 @@ Evaluator::Flow Evaluator::execAssign(const Stmt &stmt) {
   Object value = eval(*stmt.value);
   if (inKernel() && !stmt.isConstexpr)
     value = materialize(value);
+  else if (inKernel() && value.memberOf())
+    value.isConstexpr = true;
   for (const Expr *target : stmt.targets)
     assign(*target, value);
   return flowOf();
 }
 
 Evaluator::Flow Evaluator::execUpdate(const Stmt &stmt) {
-  Object before = eval(*stmt.targets[0]);
-  Object operand = eval(*stmt.value);
+  const Expr &target = *stmt.targets[0];
+  // Host code evaluates the parts of the target once.
+  bool isItem = !inKernel() && target.kind == Expr::Kind::Subscript;
+  bool isField = !inKernel() && target.kind == Expr::Kind::Attribute;
+  Object owner = isItem || isField ? eval(target[0]) : Object();
+  Object index = isItem ? eval(target[1]) : Object();
+  Object before = failure   ? Object()
+                  : isItem  ? getItem(owner, index)
+                  : isField ? getAttribute(owner, target.text)
+                            : eval(target);
+  Object operand = checkKnown(before) ? eval(*stmt.value) : Object();
   frame->position = stmt.position;
   Object after = binary(stmt.op, before, operand);
   if (after && !inKernel() && (before.is(Kind::List) || before.is(Kind::Dict))) {
     before.mutableItems() = after.items();
+    before.setOrder(after.order());
     after = before;
   }
-  return flowOf(assign(*stmt.targets[0], inKernel() ? materialize(after) : after));
+  if (isItem || isField)
+    return flowOf(isItem ? setItem(owner, index, after) : setAttribute(owner, target.text, after));
+  return flowOf(assign(target, inKernel() ? materialize(after) : after));
+}
+
+Evaluator::Flow Evaluator::execScope(const Stmt &stmt) {
+  for (const Expr *target : stmt.targets) {
+    if (stmt.kind == Stmt::Kind::Delete)
+      erase(*target);
+    else if (stmt.kind == Stmt::Kind::Global && frame->function)
+      frame->declaredGlobal.push_back(target->text);
+    else if (frame->function && frame->function->captured)
+      frame->locals[target->text] = frame->function->captured->lookup(target->text);
+    else if (!frame->globals)
+      failHostOnly("cannot evaluate this statement");
+  }
+  return flowOf();
+}
+
+void Evaluator::erase(const Expr &target) {
+  if (target.kind == Expr::Kind::Name) {
+    setVariable(target.text, {});
+  } else if (target.kind == Expr::Kind::Attribute) {
+    setAttribute(eval(target[0]), target.text, {});
+  } else if (target.kind == Expr::Kind::Subscript) {
+    Object container = eval(target[0]);
+    call(getAttribute(container, "__delitem__"), {{eval(target[1])}});
+  } else {
+    for (const Expr *part : target.operands)
+      erase(*part);
+  }
 }
 
 Evaluator::Flow Evaluator::execReturn(Object value) {
@@ -226,32 +273,6 @@ Evaluator::Flow Evaluator::execJump(const Stmt &stmt) {
   return reject(Twine(isBreak ? "'break'" : "'continue'") +
                 " needs an unrolled loop and a compile-time condition; use a 'while' loop "
                 "or an 'if'");
-}
-
-Evaluator::Flow Evaluator::execRaise(const Stmt &stmt) {
-  StringRef exception = "AssertionError";
-  Exprs details = stmt.extras;
-  if (stmt.kind == Stmt::Kind::Assert) {
-    Object condition = eval(*stmt.value);
-    if (condition.isTensor()) {
-      Object message = details.empty() ? Object::ofString("") : eval(*details[0]);
-      frame->position = stmt.position;
-      call(prelude("triton.language", "device_assert"), {{condition, message}});
-      return flowOf();
-    }
-    if (truth(condition) || failure)
-      return flowOf();
-  } else if (stmt.value && stmt.value->kind == Expr::Kind::Call) {
-    exception = (*stmt.value)[0].text;
-    details = stmt.value->operands.drop_front();
-  } else {
-    exception = stmt.value ? stmt.value->text : "Exception";
-  }
-  std::string detail = details.empty() ? "" : format(absorb(eval(*details[0])), false);
-  frame->position = stmt.position;
-  if (frame->module->isPrelude() && !detail.empty())
-    return reject(detail, exception);
-  return reject(exception + (detail.empty() ? " is raised" : ": " + detail), exception);
 }
 
 Evaluator::Flow Evaluator::execIf(const Stmt &stmt) {
@@ -279,14 +300,18 @@ Evaluator::Flow Evaluator::execFor(const Stmt &stmt) {
     return Flow::Failed;
   {
     llvm::SaveAndRestore inLoop(frame->loopDepth, std::optional(frame->regionDepth));
-    for (const Object &item : *items) {
+    // The body may change a list, and the loop sees that.
+    auto current = [&] {
+      return iterable.is(Kind::List) ? iterable.items() : llvm::ArrayRef(*items);
+    };
+    for (size_t index = 0; checkKnown(iterable) && index < current().size(); ++index) {
+      Object item = current()[index];
       Flow flow = assign(*stmt.targets[0], item) ? execSuite(stmt.body) : Flow::Failed;
-
       if (flow != Flow::Next && flow != Flow::Continue)
         return flow == Flow::Break ? Flow::Next : flow;
     }
   }
-  return execSuite(stmt.orElse);
+  return failure ? Flow::Failed : execSuite(stmt.orElse);
 }
 
 Evaluator::Flow Evaluator::execWhile(const Stmt &stmt) {
@@ -297,43 +322,6 @@ Evaluator::Flow Evaluator::execWhile(const Stmt &stmt) {
         return flow == Flow::Break ? Flow::Next : flow;
   }
   return failure ? Flow::Failed : execSuite(stmt.orElse);
-}
-
-/// Also runs `with`, of whose managers only `contextlib.suppress` has any effect.
-Evaluator::Flow Evaluator::execTry(const Stmt &stmt) {
-  if (inKernel())
-    return reject("a kernel cannot contain 'try' or 'with'");
-  Exprs suppressed;
-  for (const Expr *manager : stmt.extras)
-    if (manager->kind == Expr::Kind::Call && (*manager)[0].text == "suppress")
-      suppressed = manager->operands.drop_front();
-  if (!stmt.targets.empty())
-    return rejectAsHostOnly("cannot evaluate a context manager");
-
-  Flow flow = Flow::Next;
-  {
-    bool mayCatch = llvm::any_of(stmt.handlers, goesOn) || !suppressed.empty();
-    llvm::SaveAndRestore inTry(frame->tryDepth, frame->tryDepth + (mayCatch ? 1 : 0));
-    flow = execSuite(stmt.body);
-  }
-  StringRef exception = failure ? failure->exception : "";
-  const auto *handler = llvm::find_if(
-      stmt.handlers, [&](const Stmt *candidate) { return catches(candidate->value, exception); });
-  if (flow == Flow::Next) {
-    flow = execSuite(stmt.orElse);
-  } else if (!exception.empty() && handler != stmt.handlers.end()) {
-    Failure cause = takeFailure();
-    cause.kind = Failure::Kind::HostOnly;
-    for (const Expr *target : (*handler)->targets)
-      assign(*target, Object::unknown(cause));
-    flow = execSuite((*handler)->body);
-  } else if (!exception.empty() &&
-             llvm::any_of(suppressed, [&](const Expr *type) { return catches(type, exception); })) {
-    takeFailure();
-    flow = Flow::Next;
-  }
-  Flow last = failure ? Flow::Failed : execSuite(stmt.finally);
-  return last == Flow::Next ? flow : last;
 }
 
 } // namespace nereid::frontend

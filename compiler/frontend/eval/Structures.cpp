@@ -6,6 +6,8 @@ namespace nereid::frontend {
 using Kind = Object::Kind;
 
 Object Evaluator::mapLeaves(const Object &object, LeafMap map) {
+  if (object.isSequence() && object.doubt())
+    return object.doubt();
   if (!object.isSequence())
     return failure ? Object() : map(object);
   Deeper deeper(*this);
@@ -14,16 +16,21 @@ Object Evaluator::mapLeaves(const Object &object, LeafMap map) {
   Objects items;
   for (const Object &item : object.items())
     items.push_back(mapLeaves(item, map));
-  return object.is(Kind::List) ? Object::ofTuple(std::move(items))
-                               : object.withItems(std::move(items));
+  if (!object.is(Kind::List))
+    return object.withItems(std::move(items));
+  Object tuple = Object::ofTuple(std::move(items));
+  if (tuple)
+    tuple.setOrder(std::min(object.order(), Object::Order::Open));
+  return tuple;
 }
 
 Object Evaluator::zipLeaves(const Object &lhs, const Object &rhs, LeafMerge merge) {
   if (!lhs.isSequence() || !rhs.isSequence())
     return failure ? Object() : merge(lhs, rhs);
   Deeper deeper(*this);
+  const Class *type = lhs.instanceOf(), *other = rhs.instanceOf();
   if (!deeper || !charge(lhs.items().size()) || lhs.items().size() != rhs.items().size() ||
-      lhs.instanceOf() != rhs.instanceOf())
+      !(type && other ? type->isSameAs(*other) : type == other))
     return {};
   Objects items;
   for (auto [left, right] : llvm::zip(lhs.items(), rhs.items()))
@@ -51,6 +58,8 @@ Object Evaluator::freeze(const Object &object) {
     return object;
   HostLock lock = lockHost();
   return mapLeaves(object, [&](const Object &leaf) {
+    if (leaf.doubt())
+      return leaf.doubt();
     return leaf.is(Kind::Dict) ? leaf.withItems(freeze(Object::ofTuple(leaf.items())).items())
                                : leaf;
   });

@@ -7,24 +7,16 @@
 namespace nereid::frontend {
 namespace {
 
-using NameVisitor = llvm::function_ref<void(llvm::StringRef, bool)>;
+using NameVisitor = llvm::function_ref<void(llvm::StringRef)>;
 
-void visitTarget(const Expr *target, bool inPlace, NameVisitor visit) {
-  for (; target->kind == Expr::Kind::Attribute || target->kind == Expr::Kind::Subscript;
-       target = target->operands[0])
-    inPlace = true;
-  if (target->kind == Expr::Kind::Name)
-    visit(target->text, inPlace);
-  else if (!inPlace)
-    for (const Expr *part : target->operands)
-      visitTarget(part, false, visit);
-}
-
-bool isMutatingCall(const Expr &expr) {
-  return expr.kind == Expr::Kind::Call && expr[0].kind == Expr::Kind::Attribute &&
-         llvm::is_contained({"append", "extend", "insert", "remove", "pop", "clear", "sort",
-                             "reverse", "update", "setdefault", "add", "discard"},
-                            expr[0].text);
+void visitTarget(const Expr &target, NameVisitor visit, bool withItems) {
+  if (target.kind == Expr::Kind::Name)
+    visit(target.text);
+  else if (target.kind == Expr::Kind::Subscript && withItems)
+    visitTarget(target[0], visit, withItems);
+  else if (target.kind != Expr::Kind::Attribute && target.kind != Expr::Kind::Subscript)
+    for (const Expr *part : target.operands)
+      visitTarget(*part, visit, withItems);
 }
 
 } // namespace
@@ -77,21 +69,31 @@ void forEachExpression(Suite suite, llvm::function_ref<void(const Expr &)> visit
   }
 }
 
-void forEachWrittenName(Suite suite, NameVisitor visit) {
+void forEachWrittenName(Suite suite, NameVisitor visit, bool withItems) {
   forEachStatement(suite, [&](const Stmt &stmt) {
     if (stmt.kind == Stmt::Kind::Def || stmt.kind == Stmt::Kind::Class)
-      visit(stmt.name, false);
-    if (stmt.value && isMutatingCall(*stmt.value))
-      visitTarget(stmt.value->operands[0], true, visit);
+      visit(stmt.name);
     for (const Alias &alias : stmt.aliases)
-      visit(alias.name, false);
-    if (stmt.kind != Stmt::Kind::Global)
-      for (const Expr *target : stmt.targets)
-        visitTarget(target, stmt.kind == Stmt::Kind::Update && target->kind == Expr::Kind::Name,
-                    visit);
+      visit(alias.name);
+    bool isDeclaration = stmt.kind == Stmt::Kind::Global || stmt.kind == Stmt::Kind::Nonlocal ||
+                         (stmt.kind == Stmt::Kind::Declare && !stmt.value);
+    for (const Expr *target : isDeclaration ? Exprs() : stmt.targets)
+      visitTarget(*target, visit, withItems);
     for (const Expr *name : stmt.walruses)
-      visit(name->text, false);
+      visit(name->text);
   });
+}
+
+llvm::StringRef lastNameOf(const Expr &expr) {
+  return (expr.kind == Expr::Kind::Call ? expr[0] : expr).text;
+}
+
+const Expr &rootOf(const Expr &expr) {
+  const Expr *root = &expr;
+  while (root->kind == Expr::Kind::Attribute || root->kind == Expr::Kind::Subscript ||
+         root->kind == Expr::Kind::Call)
+    root = root->operands[0];
+  return *root;
 }
 
 } // namespace nereid::frontend

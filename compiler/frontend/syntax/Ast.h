@@ -102,7 +102,7 @@ struct Stmt {
     Expression, ///< `value`
     Assign,     ///< `targets`, `value`
     Update,     ///< `targets[0] op= value`
-    Declare,    ///< `targets[0]: annotation = [value]`; `isConstexpr`
+    Declare,    ///< `targets[0]: extras[0] = [value]`; `isConstexpr`
     Delete,     ///< `targets`
     Return,     ///< [`value`]
     Raise,      ///< [`value`]
@@ -110,7 +110,8 @@ struct Stmt {
     Pass,
     Break,
     Continue,
-    Global,     ///< `targets`. Also `nonlocal`.
+    Global,     ///< `targets`
+    Nonlocal,   ///< `targets`
     Import,     ///< `aliases`
     ImportFrom, ///< `name` with its leading dots, `aliases`
     If,         ///< `value`, `body`, `orElse`
@@ -119,7 +120,7 @@ struct Stmt {
     With,       ///< The managers in `extras`, `targets`, `body`
     Try,        ///< `body`, `handlers`, `orElse`, `finally`
     Handler,    ///< [`value`], `body`
-    Match,      ///< `value`; `body` holds the statements of all cases.
+    Match,      ///< `value`; `targets` and `body` hold the names and statements of all cases.
     Def,        ///< `name`, `function`, `decorators`
     Class,      ///< `name`, the bases in `extras`, `decorators`, `body`
   };
@@ -158,8 +159,13 @@ Result<std::unique_ptr<SyntaxTree>> parse(Result<SourceFile> file);
 void forEachStatement(Suite suite, llvm::function_ref<void(const Stmt &)> visit);
 /// Visits every expression in `suite`, parents first, and those of nested functions too.
 void forEachExpression(Suite suite, llvm::function_ref<void(const Expr &)> visit);
-/// Visits the names that `suite` may assign, and those whose object it may change in place by
-/// `x[i] = v`, `x.a = v`, `x += v` or `x.append(v)`. A star import assigns `*`.
-void forEachWrittenName(Suite suite, llvm::function_ref<void(llvm::StringRef, bool inPlace)> visit);
+/// Visits the names that `suite` may bind or delete. A star import binds `*`. `withItems` adds the
+/// `x` of `x[i] = v`.
+void forEachWrittenName(Suite suite, llvm::function_ref<void(llvm::StringRef)> visit,
+                        bool withItems = false);
+/// The last name in `a.b.name` or `a.b.name(...)`.
+llvm::StringRef lastNameOf(const Expr &expr);
+/// The `a` of `a.b[i].c(...)`.
+const Expr &rootOf(const Expr &expr);
 
 } // namespace nereid::frontend

@@ -67,8 +67,8 @@ Stmt *Parser::parseSimple() {
     stmt.kind = Kind::Delete;
     stmt.targets = saveOne(parseCommaList(&Parser::parseTarget));
   } else if (peek().is("global") || peek().is("nonlocal")) {
-    stmt.kind = Kind::Global;
     bool isGlobal = take().is("global");
+    stmt.kind = isGlobal ? Kind::Global : Kind::Nonlocal;
     ExprList names;
     do {
       Position position = peek().position;
@@ -92,7 +92,7 @@ Stmt *Parser::parseAssignment() {
     stmt->kind = Kind::Declare;
     targets.push_back(checkTarget(stmt->value));
     size_t first = next;
-    parseExpression();
+    stmt->extras = saveOne(parseExpression());
     stmt->isConstexpr = mentionsConstexpr(first);
     stmt->value = accept("=") ? parseExpressions() : nullptr;
   } else if (peek().is("=")) {
@@ -280,7 +280,7 @@ bool Parser::startsMatch() const {
 }
 
 // 'match' expressions ':' NEWLINE INDENT ('case' pattern ['if' element] suite)+ DEDENT
-// Patterns are skipped, since a `match` is never evaluated.
+// Of a pattern only the names that it binds are kept, since a `match` is never evaluated.
 Stmt *Parser::parseMatch() {
   Stmt *stmt = makeStmt(Kind::Match, take().position);
   stmt->value = parseExpressions();
@@ -289,15 +289,24 @@ Stmt *Parser::parseMatch() {
   if (!accept(Token::Kind::Newline) || !accept(Token::Kind::Indent))
     failExpecting("an indented block");
   StmtList body;
+  ExprList captures;
   while (!at(Token::Kind::End) && !accept(Token::Kind::Dedent)) {
     if (!at(Token::Kind::Name) || peek().text != "case")
       failExpecting("'case'");
+    size_t first = next + 1;
     while (peek().kind < Token::Kind::Newline && !peek().is(":") && !peek().is("if"))
       skipBalanced();
+    for (size_t at = first; at < next; ++at) {
+      auto isFollowedBy = [&](const char *text) { return tokens[at + 1].is(text); };
+      if (tokens[at].kind == Token::Kind::Name && !tokens[at - 1].is(".") &&
+          llvm::none_of(std::array{".", "(", "="}, isFollowedBy))
+        captures.push_back(makeExpr(Expr::Kind::Name, tokens[at].position, {}, tokens[at].text));
+    }
     if (accept("if"))
       parseElement();
     llvm::append_range(body, parseSuite());
   }
+  stmt->targets = save(captures);
   stmt->body = save(body);
   return stmt;
 }

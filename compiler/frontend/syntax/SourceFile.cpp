@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
+#include <fstream>
 #include <iconv.h>
 #include <system_error>
 
@@ -31,11 +31,7 @@ std::string declaredEncoding(llvm::StringRef text) {
             .take_while([](char c) { return llvm::isAlnum(c) || c == '-' || c == '_' || c == '.'; })
             .lower();
     std::replace(name.begin(), name.end(), '_', '-');
-    if (name.starts_with("utf-8") || name == "utf8")
-      break;
-    bool isLatin1 = name == "latin" || name == "latin-1" || name.starts_with("latin-1-") ||
-                    name.starts_with("iso-latin-1");
-    return isLatin1 ? "iso-8859-1" : name;
+    return name.starts_with("latin-") ? name.erase(std::size("latin") - 1, 1) : name;
   }
   return "";
 }
@@ -122,26 +118,12 @@ Result<SourceFile> SourceFile::decode(std::string name, std::string bytes) {
 }
 
 Result<SourceFile> SourceFile::read(const std::string &path) {
-  auto refuse = [&](int code) {
-    return Error(path + ": error: cannot read the file: " + std::generic_category().message(code));
-  };
-  std::FILE *stream = std::fopen(path.c_str(), "rbe");
-  if (!stream)
-    return refuse(errno);
-  // Reading in pieces stops at the limit even on a pipe or a device, which have no size.
-  constexpr size_t kPiece = size_t{64} << 10;
-  std::string bytes;
-  for (size_t got = kPiece; got == kPiece && bytes.size() <= kMaxFileBytes;) {
-    size_t length = bytes.size();
-    bytes.resize(length + kPiece);
-    got = std::fread(bytes.data() + length, 1, kPiece, stream);
-    bytes.resize(length + got);
-  }
-  int code = std::ferror(stream) ? errno : 0;
-  std::fclose(stream);
-  if (code != 0)
-    return refuse(code);
-  return decode(path, std::move(bytes));
+  // The limit holds even for a pipe or a device, which have no size.
+  auto bytes = std::make_unique_for_overwrite<char[]>(kMaxFileBytes + 1);
+  std::ifstream file(path, std::ios::binary);
+  if (!file || file.read(bytes.get(), kMaxFileBytes + 1).bad())
+    return Error(path + ": error: cannot read the file: " + std::generic_category().message(errno));
+  return decode(path, std::string(bytes.get(), file.gcount()));
 }
 
 Error SourceFile::errorAt(size_t offset, std::string_view message) const {

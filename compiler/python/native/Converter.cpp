@@ -1,12 +1,14 @@
 #include "compiler/python/native/Converter.h"
 
+#include "compiler/frontend/Signature.h"
+
 namespace nereid::python {
 namespace {
 
 constexpr unsigned kMaxNesting = 32;
 
 /// The first element of what `nereid._values.convert` returns.
-enum Tag : uint8_t { kValue, kPointer, kType, kFunction, kDescriptor };
+enum Tag : uint8_t { kValue, kPointer, kType, kFunction, kDescriptor, kInstance };
 /// The fields of `nereid._values.Pointer`.
 enum Field : uint8_t {
   kTag,
@@ -106,13 +108,13 @@ std::optional<Argument> Converter::convert(size_t parameter, PyObject *value, un
     return Argument(value == Py_True);
   if (value == Py_None)
     return Argument();
-  if (PyUnicode_Check(value)) {
+  if (PyUnicode_CheckExact(value)) {
     std::optional<std::string_view> text = toText(value);
     return text ? std::optional(Argument(*text)) : std::nullopt;
   }
   if (depth > kMaxNesting)
     return refuse(parameter, "is nested too deeply");
-  if (!PyTuple_Check(value))
+  if (!PyTuple_CheckExact(value))
     return convertOther(parameter, value, depth + 1);
   std::vector<Argument> &elements = tuples.emplace_front();
   for (Py_ssize_t i = 0; i < PyTuple_Size(value); ++i) {
@@ -188,6 +190,18 @@ std::optional<Argument> Converter::convertOther(size_t parameter, PyObject *valu
     if (!base || !shape || !strides || !block)
       return std::nullopt;
     return Argument(descriptors.emplace_front(*base, *shape, *strides, *block));
+  }
+  case kInstance: {
+    PyObject *plain = PyTuple_GetItem(record, 2);
+    if (plain != Py_None && (parameter >= isConstexpr.size() || !isConstexpr[parameter]))
+      return convert(parameter, plain, depth);
+    std::optional<Argument> parts = convert(parameter, payload, depth);
+    if (!parts)
+      return std::nullopt;
+    std::vector<Argument> &elements =
+        tuples.emplace_front(1, Argument::function(frontend::kInstanceMark));
+    elements.insert(elements.end(), parts->elements().begin(), parts->elements().end());
+    return Argument::tuple(elements);
   }
   default:
     return convert(parameter, payload, depth);

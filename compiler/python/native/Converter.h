@@ -38,6 +38,8 @@ public:
   // As in a `Call`.
   std::vector<std::span<std::byte>> reachable;
   std::vector<const void *> readOnly;
+  /// For each parameter. Only a constexpr tells a member of an `IntEnum` from its value.
+  std::span<const uint8_t> isConstexpr;
 
 private:
   /// As `nereid._values.Place`.

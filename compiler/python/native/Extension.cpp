@@ -94,13 +94,19 @@ bool readSearchOptions(PyObject *includeDirs, PyObject *defines, ModuleOptions &
 PyObject *load(PyObject *, PyObject *arguments) {
   const char *name = nullptr, *source = nullptr, *tuningFile = nullptr;
   Py_ssize_t sourceSize = 0;
-  PyObject *includeDirs, *defines, *cacheDir, *onCompile, *onTuning, *onPrint;
+  PyObject *includeDirs, *defines, *cacheDir, *onCompile, *onTuning, *onPrint, *imports;
   ModuleOptions options;
-  if (!PyArg_ParseTuple(arguments, "yz#O!O!OyOOO", &name, &source, &sourceSize, &PyList_Type,
+  if (!PyArg_ParseTuple(arguments, "yz#O!O!OyOOOO!", &name, &source, &sourceSize, &PyList_Type,
                         &includeDirs, &PyList_Type, &defines, &cacheDir, &tuningFile, &onCompile,
-                        &onTuning, &onPrint) ||
+                        &onTuning, &onPrint, &PyList_Type, &imports) ||
       !readSearchOptions(includeDirs, defines, options))
     return nullptr;
+  for (Py_ssize_t i = 0; i < PyList_Size(imports); ++i) {
+    const char *module = nullptr, *file = nullptr, *text = nullptr;
+    if (!PyArg_ParseTuple(PyList_GetItem(imports, i), "sys", &module, &file, &text))
+      return nullptr;
+    options.imports.push_back({module, file, text});
+  }
   if (PyBytes_Check(cacheDir))
     options.cacheDir = PyBytes_AsString(cacheDir);
   options.tuningFile = tuningFile;

@@ -108,8 +108,9 @@ bool OptionReader::read(Role role, PyObject *keyword, PyObject *value) {
 bool OptionReader::finish(const KernelHandle &handle) const {
   if (isDebug && sanitizesOverflow)
     return refuse("sanitize_overflow cannot be honoured: integer arithmetic is never checked");
-  if (isDebug && !handle.hasAssertions)
-    return refuse("debug cannot be honoured: the module was loaded with TRITON_DEBUG=0");
+  const char *setting = isDebug ? std::getenv("TRITON_DEBUG") : nullptr;
+  if (isDebug && (!handle.hasAssertions || (setting && std::string_view(setting) == "0")))
+    return refuse("debug cannot be honoured with TRITON_DEBUG=0");
   return true;
 }
 
@@ -128,6 +129,7 @@ std::optional<KernelHandle> makeHandle(Kernel kernel) {
     handle.names.emplace_back(PyUnicode_InternFromString(parameter.name.c_str()));
     if (!define(handle.names.back(), roleOf(parameter.name), handle.names.size()))
       return std::nullopt;
+    handle.isConstexpr.push_back(parameter.isConstexpr);
     handle.parameters.push_back(std::move(parameter.name));
   }
   return handle;

@@ -49,7 +49,9 @@ PyObject *toPython(const Argument &value) {
 struct Invocation {
   explicit Invocation(const KernelHandle &handle)
       : handle(handle), converter(handle.kernel.name(), handle.parameters),
-        given(handle.names.size()) {}
+        given(handle.names.size()) {
+    converter.isConstexpr = handle.isConstexpr;
+  }
 
   bool readPositional(std::span<PyObject *const> values);
   bool readKeywords(PyObject *keywords, PyObject *const *values);

@@ -114,6 +114,7 @@ struct KernelHandle {
   std::vector<Object> names; ///< The same, as Python strings.
   Object keywords;           ///< From each accepted keyword to its meaning.
   bool hasAssertions = true; ///< False if its module was loaded with `TRITON_DEBUG=0`.
+  std::vector<uint8_t> isConstexpr;
 };
 
 template <>

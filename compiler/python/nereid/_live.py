@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
-from ._module import Grid, Kernel, Module, ModuleOptions
+from ._module import CompiledKernel, Grid, Kernel, Module, ModuleOptions
 from ._records import Error
 from ._transcript import Transcript
 from ._triton import Wrapper, is_a, layers_of
@@ -24,13 +24,16 @@ class JitOptions(ModuleOptions, total=False):
 
 
 class LiveKernel(Kernel, Wrapper):
-    """Reads its function on first use, when the globals that follow it have been defined.
+    """Reads its function on first use, and again whenever something that it uses has changed.
 
     The heuristics that come before any tuning run as the Python functions that they are.
     """
 
     def __init__(self, function: Any, options: JitOptions) -> None:
-        self.fn = function
+        self.fn, self.name = function, layers_of(function)[-1].__name__
+        self._reading: tuple[Transcript, Kernel] | None = None
+        self._kernels: dict[object, Kernel] = {}  # by their text, so that a value may change back
+        self._is_frozen = False
         self._options: Any = dict(options)
         self.do_not_specialize = self._options.pop("do_not_specialize", ())
         self.do_not_specialize_on_alignment = self._options.pop(
@@ -45,19 +48,47 @@ class LiveKernel(Kernel, Wrapper):
         code = layers_of(function)[-1].__code__
         self.arg_names = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("_module", "_handle", "name"):
-            raise AttributeError(name)
-        file, options = Transcript(self), self._options.copy()
-        options["include_dirs"] = [*options.get("include_dirs", ()), *(p or "." for p in sys.path)]
-        options["defines"] = {**file.defines, **options.get("defines", {})}
-        module = Module(file.home.__code__.co_filename, file.text(), options)
-        super().__init__(module._handle, file.home.__name__)
-        return vars(self)[name]
+    @property
+    def _module(self) -> object:  # type: ignore[override]
+        return self._current()._module
+
+    @property
+    def _handle(self) -> object:  # type: ignore[override]
+        return self._current()._handle
+
+    def _current(self, with_rules: bool = False) -> Kernel:
+        if reading := self._reading:
+            transcript, kernel = reading
+            changed = transcript.watch.find_change()
+            if not changed and not (with_rules and transcript.rules_watch.find_change()):
+                return kernel
+        transcript = Transcript(self)
+        if (modules := transcript.modules()) not in self._kernels:
+            if self._is_frozen:
+                raise Error(f"'{self.name}' is frozen, but '{changed}' has changed since")
+            options, ((_, file, text), *imports) = self._options.copy(), modules
+            folders = (folder or "." for folder in sys.path)
+            options["include_dirs"] = [*options.get("include_dirs", ()), *folders]
+            module = Module(file, text, options, imports)
+            self._kernels.setdefault(modules, module[transcript.name])
+        self._reading = transcript, self._kernels[modules]
+        return self._kernels[modules]
+
+    def compile(
+        self, signature: str, target: str | None = None, **options: object
+    ) -> CompiledKernel:
+        return self._current(with_rules=not self._is_frozen).compile(signature, target, **options)
 
     def __getitem__(self, grid: Grid) -> Callable[..., None]:
-        launch = super().__getitem__(grid)
-        return partial(self._apply_heuristics, launch) if self._heuristics else launch
+        if grid is None:
+            return super().__getitem__(grid)
+        return partial(self._launch, grid)
+
+    def _launch(self, grid: Grid, /, *arguments: object, **keywords: object) -> None:
+        if self._heuristics:
+            self._apply_heuristics(super().__getitem__(grid), *arguments, **keywords)
+        else:
+            _native.launch(self._current()._handle, grid, *arguments, **keywords)
 
     def prepare_for(self, /, *arguments: object, **keywords: object) -> None:
         self._apply_heuristics(super().prepare_for, *arguments, **keywords)
@@ -68,7 +99,10 @@ class LiveKernel(Kernel, Wrapper):
 
     def freeze(self) -> None:
         """As `Module.freeze`."""
-        _native.freeze(self._module)
+        self._current()
+        self._is_frozen = True
+        for kernel in self._kernels.values():
+            _native.freeze(kernel._module)
 
     def _apply_heuristics(
         self, launch: Callable[..., None], /, *arguments: object, **keywords: object

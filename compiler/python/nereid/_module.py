@@ -104,7 +104,14 @@ class Module:
     _serials = itertools.count()
     _alive: "weakref.WeakValueDictionary[int, Module]" = weakref.WeakValueDictionary()
 
-    def __init__(self, name: Path, source: str | None, options: ModuleOptions) -> None:
+    def __init__(
+        self,
+        name: Path,
+        source: str | None,
+        options: ModuleOptions,
+        imports: Iterable[tuple[str, str, str]] = (),
+    ) -> None:
+        """Each of `imports` is a module in no file: its name, a file for messages, its text."""
         if unknown := options.keys() - ModuleOptions.__annotations__.keys():
             raise Error(f"there is no option {min(unknown)!r}")
         cache_dir = options.get("cache_dir")
@@ -122,6 +129,7 @@ class Module:
             partial(_report_compile, options.get("on_compile") or _warn),
             partial(_report_tuning, options.get("on_tuning") or _show_progress),
             options.get("on_print") or _print,
+            [(module, os.fsencode(file), text) for module, file, text in imports],
         )
 
     def __getitem__(self, name: str) -> Kernel:

@@ -20,6 +20,7 @@ def load(
     on_compile: Callable[..., object],
     on_tuning: Callable[..., object],
     on_print: Callable[[str], object],
+    imports: list[tuple[str, bytes, str]],
     /,
 ) -> object: ...
 def describe_module(module: object, /) -> tuple[list[str], list[str]]: ...

@@ -1,185 +1,231 @@
-"""Writes the file that stands for a live function and all that it uses.
+"""Writes the modules that stand for a live function and all that it uses.
 
-The function's text is set at its own line in an otherwise empty file, so that messages and line
-tables point at the original. Its globals, defaults and decorators are written from their live
-values. Jit functions of other modules are imported, and so are read from their files; the live
-values of their constants become defines.
+Only the text of functions comes from files. Globals, closures, defaults, attributes and decorators
+are written from their live values, and a `Watch` remembers each. A value that cannot be written
+becomes an error at the place where a kernel needs it.
 """
 
 import ast
+import builtins
+import dataclasses
+import enum
+import functools
 import inspect
 import itertools
+import re
 import sys
-import textwrap
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ._records import Error
-from ._triton import is_a, is_constexpr, is_jit_function, layers_of, spell
+from ._source import Edit, Sheet, edited, read_definition, read_lambda
+from ._spelling import fields_of, is_named_tuple, spell, spell_class
+from ._triton import check_layers, is_a, is_constexpr, is_jit_function, layers_of
+from ._watch import MISSING, Watch
 
 Function = types.FunctionType
-Edit = tuple[ast.expr, str]
+
+# The front end has its own models of these, and of the modules below the first two.
+_MODELLED = ("triton", "torch", "builtins", "collections", "dataclasses", "enum", "functools",
+             "importlib", "itertools", "math", "operator", "os", "packaging", "typing")  # fmt: skip
+_HIDDEN = {"_operator": "operator", "_functools": "functools"}
 
 
-def _scope(function: Function) -> dict[str, Any]:
-    """The variables that a function can read from outside itself."""
-    code, scope = function.__code__, dict(function.__globals__)
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        try:
-            scope[name] = cell.cell_contents
-        except ValueError:  # the enclosing function has not bound it yet
-            pass
-    return scope
+def _is_modelled(module: object) -> bool:
+    name = _HIDDEN.get(str(module), str(module))
+    return name.partition(".")[0] in _MODELLED and not name.startswith("torch._inductor")
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    """The globals and the attributes that some code mentions."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+def _is_foreign(function: Function) -> bool:
+    """Whether it is a library's host code, of which little could be evaluated."""
+    top = str(function.__module__).partition(".")[0]
+    is_standard = top in sys.stdlib_module_names and function.__code__.co_filename.startswith(
+        (sys.base_prefix, "<frozen")
+    )
+    return is_standard or top in ("numpy", "torch", "nereid")
 
 
-def _is_tritons(module: str) -> bool:
-    return module.partition(".")[0] == "triton"
+def _chain(node: ast.AST) -> list[tuple[ast.expr, str]]:
+    """For `a.b.c` each of `a`, `a.b` and `a.b.c`, with its last name. Otherwise empty."""
+    if isinstance(node, ast.Name):
+        return [(node, node.id)]
+    match node:
+        case (
+            ast.Attribute(value=owner, attr=key, ctx=ast.Load())
+            | ast.Call(func=ast.Name(id="getattr"), args=[owner, ast.Constant(value=str(key))])
+        ):
+            links = _chain(owner)
+            return [*links, (node, key)] if links and node.lineno == node.end_lineno else []
+    return []
 
 
-def _unreadable(function: Function, reason: object) -> Error:
-    return Error(f"cannot read the source of '{function.__name__}': {reason}")
+def _chains(tree: ast.AST) -> Iterator[list[tuple[ast.expr, str]]]:
+    pending = [tree]
+    while pending:
+        if links := _chain(node := pending.pop()):
+            yield links
+        else:
+            pending += reversed(list(ast.iter_child_nodes(node)))
 
 
-def _edited(source: str, edits: list[Edit]) -> list[str]:
-    """The lines of `source` with some expressions replaced. Every line keeps its number."""
-    text = source.encode()
-    starts = [0, *itertools.accumulate(map(len, text.splitlines(keepends=True)))]
-    for node, new in sorted(edits, key=lambda edit: (-edit[0].lineno, -edit[0].col_offset)):
-        begin = starts[node.lineno - 1] + node.col_offset
-        end = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
-        text = text[:begin] + new.encode() + b"\n" * text.count(b"\n", begin, end) + text[end:]
-    return [line.decode() for line in text.splitlines()]
+def _locals(tree: ast.AST) -> set[str]:
+    own, declared = set(), set[str]()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            own.add(node.id)
+        elif isinstance(node, ast.arg):
+            own.add(node.arg)
+        elif isinstance(node, ast.alias):
+            own.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef) and node is not tree:
+            own.add(node.name)
+        elif isinstance(node, ast.Global):
+            declared.update(node.names)
+    return own - declared
 
 
-def _find_lambda(function: Function) -> ast.Lambda:
-    """Of the lambdas on the function's line, the smallest whose body holds all of its code."""
-    try:
-        tree = ast.parse("".join(inspect.findsource(function)[0]))
-    except (OSError, SyntaxError) as reason:
-        raise _unreadable(function, reason) from None
-    code = function.__code__
-    found = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
-    ]
-    spans = [span for span in getattr(code, "co_positions", tuple)() if span[3]]
-    if len(found) > 1 and spans:
-        start = min((line, column) for line, _, column, _ in spans)
-        found = [node for node in found if (node.lineno, node.col_offset) <= start]
-        found = [
-            node for node in found if start < (node.end_lineno or 0, node.end_col_offset or 0)
-        ][-1:]
-    if len(found) != 1:
-        raise _unreadable(function, "give the lambda a line of its own")
-    return found[0]
+def _unknown(what: str) -> str:
+    return f"_unknown({what!a})"
 
 
 class Transcript:
     def __init__(self, root: Any) -> None:
-        self.home: Function = layers_of(root)[-1]
-        self.defines: dict[str, object] = {}
-        self._lines: dict[int, str] = {}
-        self._head = ["import triton as _triton", "import triton.language as _tl"]
-        self._tail: list[str] = []
-        self._bound: dict[str, Any] = {self.home.__name__: self.home}
-        self._captured: set[object] = set()
-        self._define(root, self.home.__name__)
+        self.function: Function = layers_of(root)[-1]
+        self.watch = self._watch = Watch()
+        # A launch calls the heuristics and pruners themselves, so what they read is watched apart.
+        self.rules_watch = Watch()
+        self._sheets: list[Sheet] = []
+        self._homes: dict[int, Sheet] = {}
+        self._kept: list[object] = []  # so that no id is used twice
+        self._later: list[Callable[[], object]] = []
+        main = self._main = self._new_sheet(self.function)
+        self.name = self.function.__name__ if self.function.__name__.isidentifier() else "kernel"
+        main.bound[self.name] = (self.function, False)
+        self._define(main, root, self.name)
+        self._watch = self.rules_watch
+        for finish in self._later:
+            finish()
 
-    def text(self) -> str:
-        lines = [self._lines.get(number, "") for number in range(1, max(self._lines) + 1)]
-        head = "; ".join(self._head)
-        lines[0] = f"{head}\n{lines[0]}" if lines[0] else head
-        return "\n".join([*lines, *self._tail, ""])
+    def modules(self) -> tuple[tuple[str, str, str], ...]:
+        """The name, file and text of each. The first holds the function."""
+        return tuple((sheet.name, sheet.file, sheet.text()) for sheet in self._sheets)
 
-    def _define(self, value: Any, name: str) -> None:
+    def _new_sheet(self, owner: Any) -> Sheet:
+        """Its name ends as the real module's does, so that a define for that one applies."""
+        module = owner.__name__ if isinstance(owner, types.ModuleType) else owner.__module__
+        name = f"_live{len(self._sheets)}." + re.sub(r"[^\w.]|\b\d", "_", str(module))
+        file = owner.__code__.co_filename if isinstance(owner, Function) else f"<{module}>"
+        self._sheets.append(sheet := Sheet(name, file))
+        sheet.head.append("from _native import host_only as _unknown")
+        return sheet
+
+    def _home(self, owner: Any, make: Callable[[], Sheet]) -> tuple[Sheet, bool]:
+        """The one sheet for an object, and whether it is new."""
+        if is_new := id(owner) not in self._homes:
+            self._kept.append(owner)
+            self._homes[id(owner)] = make()
+        return self._homes[id(owner)], is_new
+
+    def _define(self, sheet: Sheet, value: Any, name: str) -> None:
         layers = layers_of(value)
-        function = layers[-1]
-        if function.__name__ == "<lambda>":
-            text = ast.unparse(_find_lambda(function))
-            edits = self._bind_names(function, [ast.parse(text)])
-            self._tail.append(f"{name} = {_edited(text, edits)[0]}")
-            return
-        try:
-            source, first = inspect.getsourcelines(function)
-            text = textwrap.dedent("".join(source))
-            definition = ast.parse(text).body[0]
-        except (OSError, SyntaxError) as reason:
-            raise _unreadable(function, reason) from None
-        if not isinstance(definition, ast.FunctionDef):
-            raise Error(f"'{function.__name__}' is not defined by a def statement")
-        # Closures of one definition cannot all stand on its lines.
-        is_in_place = function.__code__.co_filename == self.home.__code__.co_filename and not any(
-            number in self._lines for number in range(first, first + len(source))
+        function, holder = layers[-1], layers[-2] if len(layers) > 1 else None
+        is_kernel = function is self.function or holder is not None
+        if is_kernel:
+            check_layers(layers)
+        self._watch.attribute(
+            *((holder, "_src") if is_a(holder, "JITCallable") else (function, "__code__")), name
         )
-        if is_in_place:
-            self._lines.update(enumerate(source, first))
-
-        lines = _edited(text, self._bind_definition(function, definition))
+        if function.__name__ == "<lambda>":
+            text = read_lambda(function)
+            tree = ast.parse(text, mode="eval").body
+            assert isinstance(tree, ast.Lambda)
+            edits = self._bind_function(sheet, function, tree, [tree.body])
+            sheet.tail.append(f"{name} = {edited(text, edits)[0]}")
+            return
+        source, first, text, definition = read_definition(function, holder)
+        is_in_place = sheet.reserve(function.__code__.co_filename, first, source)
+        lines = edited(text, self._bind_function(sheet, function, definition, [*definition.body]))
         room = definition.lineno - 1
-        lines[room] = lines[room].replace(f" {definition.name}", f" {name}", 1)
-        decorators = self._decorators(layers) if function is self.home or len(layers) > 1 else []
-        # Decorators that have no lines of their own go before the first, if there is room.
+        lines[room] = re.sub(r"def\s+\w+", f"def {name}", lines[room], count=1)
+        decorators = self._decorators(sheet, layers) if is_kernel else []
         spare = max(len(decorators) - room, 0)
         lines[:room] = [""] * (room - len(decorators)) + decorators
         if indent := source[0][: len(source[0]) - len(source[0].lstrip())]:
             lines, spare = ["if True:", *(indent + line for line in lines)], spare + 1
-        if not is_in_place:
-            self._tail += lines
-        elif first > spare + 1 and all(first - 1 - up not in self._lines for up in range(spare)):
-            self._lines.update(enumerate(lines, first - spare))
+        if is_in_place:
+            sheet.place(first, lines, spare)
         else:
-            self._lines.update(
-                enumerate(["\n".join(lines[: spare + 1]), *lines[spare + 1 :]], first)
-            )
+            sheet.tail += lines
 
-    def _bind_definition(self, function: Function, definition: ast.FunctionDef) -> list[Edit]:
-        """A default keeps the value that it had when the function was defined."""
-        given = definition.args
-        parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs]
-        outer: list[ast.AST] = [each.annotation for each in parameters if each.annotation]
-        edits: list[Edit] = []
-        for node, value in zip(given.defaults, function.__defaults__ or ()):
-            if (spelt := spell(value)) is None:
-                outer.append(node)
-            else:
-                edits.append((node, spelt))
-        outer += [node for node in given.kw_defaults if node]
-        edits += self._bind_names(function, outer, ())
-        return edits + self._bind_names(function, [*definition.body])
-
-    def _bind_names(
-        self, function: Function, trees: list[ast.AST], own: tuple[str, ...] | None = None
+    def _bind_function(
+        self,
+        sheet: Sheet,
+        function: Function,
+        tree: ast.FunctionDef | ast.Lambda,
+        body: list[ast.AST],
     ) -> list[Edit]:
-        code, scope = function.__code__, _scope(function)
-        own = code.co_varnames + code.co_cellvars if own is None else own
-        edits: list[Edit] = []
-        for node in itertools.chain.from_iterable(map(ast.walk, trees)):
-            if isinstance(node, ast.Name) and node.id in scope and node.id not in own:
-                if (name := self._bind(node.id, scope[node.id])) != node.id:
-                    edits.append((node, name))
-                if isinstance(scope[node.id], types.ModuleType):
-                    self._capture_attributes(scope[node.id], code)
+        """A default keeps the value that it had when the function was defined."""
+        given, keywords = tree.args, function.__kwdefaults__ or {}
+        defaults = [*zip(given.defaults, function.__defaults__ or ())]
+        defaults += [
+            (node, keywords[each.arg])
+            for each, node in zip(given.kwonlyargs, given.kw_defaults)
+            if node and each.arg in keywords
+        ]
+        edits = [(node, self._express(sheet, value, "default")) for node, value in defaults]
+        for each in (*given.posonlyargs, *given.args, *given.kwonlyargs):
+            if each.annotation and "constexpr" not in ast.unparse(each.annotation):
+                meant = function.__annotations__.get(each.arg)
+                is_constant = getattr(meant, "__name__", None) == "constexpr"
+                edits.append(
+                    (each.annotation, "_tl.constexpr" if is_constant else spell(meant) or "None")
+                )
+        own = _locals(tree)
+        for links in itertools.chain.from_iterable(map(_chains, body)):
+            if links[0][1] not in own:
+                edits += self._bind_chain(sheet, function, links, own)
         return edits
 
-    def _decorators(self, layers: list[Any]) -> list[str]:
+    def _bind_chain(
+        self, sheet: Sheet, function: Function, links: list[tuple[ast.expr, str]], own: set[str]
+    ) -> list[Edit]:
+        """Python itself follows the attributes, as far as they lead through the program's objects."""
+        node, path = links[0]
+        if path in (free := function.__code__.co_freevars):
+            cell = (function.__closure__ or ())[free.index(path)]
+            value = self._watch.attribute(cell, "cell_contents", path)
+        elif path in function.__globals__ or not hasattr(builtins, path):
+            value = self._watch.item(function.__globals__, path, path)
+        else:
+            value = getattr(builtins, path)
+        if value is MISSING:
+            return []
+        for outer, key in links[1:]:
+            owner = value.value if is_constexpr(value) and key != "value" else value
+            origin = owner.__name__ if isinstance(owner, types.ModuleType) else None
+            origin = origin or (owner if isinstance(owner, type) else type(owner)).__module__
+            if is_jit_function(owner) or (_is_modelled(origin) and not is_constexpr(owner)):
+                break
+            found = self._watch.attribute(owner, key, f"{path}.{key}")
+            if found is MISSING or isinstance(found, types.BuiltinMethodType) and spell(owner):
+                break
+            node, path, value = outer, f"{path}.{key}", found
+        is_attribute = node is not links[0][0]
+        name = self._bind(sheet, re.sub(r"\W", "_", path), value, own, is_attribute)
+        return [] if name == path else [(node, name)]
+
+    def _decorators(self, sheet: Sheet, layers: list[Any]) -> list[str]:
         found = []
         for layer in layers:
             if is_a(layer, "Autotuner"):
-                found.append(self._spell_tuner(layer))
+                found.append(self._spell_tuner(sheet, layer))
             elif is_a(layer, "Heuristics") and any(
                 is_a(x, "Autotuner") for x in layers[: layers.index(layer)]
             ):
-                rules = (f"{key!r}: {self._refer(rule)}" for key, rule in layer.values.items())
+                rules = (
+                    f"{key!r}: {self._refer(sheet, rule)}" for key, rule in layer.values.items()
+                )
                 found.append(f"@_triton.heuristics({{{', '.join(rules)}}})")
         inner = layers[-2] if len(layers) > 1 else None
         if is_a(inner, "ConstexprFunction"):
@@ -188,11 +234,11 @@ class Transcript:
         options = (f"{flag}={list(getattr(inner, flag, None) or ())!r}" for flag in flags)
         return [*found, f"@_triton.jit({', '.join(options)})"]
 
-    def _spell_tuner(self, tuner: Any) -> str:
+    def _spell_tuner(self, sheet: Sheet, tuner: Any) -> str:
         configs = []
         for config in tuner.configs:
             values = (
-                f"{key!r}: {spell(value) or self._bind(key, value)}"
+                f"{key!r}: {self._express(sheet, value, key)}"
                 for key, value in config.kwargs.items()
             )
             configs.append(
@@ -205,67 +251,199 @@ class Transcript:
             f"@_triton.autotune([{', '.join(configs)}], key={list(tuner.keys)!r}"
             f", reset_to_zero={list(tuner.reset_to_zero)!r}"
             f", restore_value={list(tuner.restore_value)!r}"
-            f", prune_configs_by={{'early_config_prune': {prune and self._refer(prune)}}})"
+            f", prune_configs_by={{'early_config_prune': {prune and self._refer(sheet, prune)}}})"
         )
 
-    def _refer(self, function: Any) -> str:
+    def _refer(self, sheet: Sheet, rule: Any) -> str:
         """A host function, as an expression that looks it up only when it is called."""
-        return f"lambda *given, **named: {self._bind('_rule', function)}(*given, **named)"
+        name = f"_rule{len(self._later)}"
+        self._later.append(lambda: self._assign(sheet, name, rule))
+        return f"lambda *given, **named: {name}(*given, **named)"
 
-    def _bind(self, wanted: str, value: Any) -> str:
-        """The value's name in the file. It is not the one wanted if another value has that."""
-        function = layers_of(value)[-1] if is_jit_function(value) else value
-        for name in itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(2))):
-            if name not in self._bound:
-                break
-            if self._bound[name] is function:
-                return name
-        self._bound[name] = function
+    def _express(self, sheet: Sheet, value: Any, wanted: str) -> str:
+        """An expression that can be evaluated anywhere in the sheet, even before its functions."""
         if (spelt := spell(value)) is not None:
-            self._head.append(f"{name} = {spelt}")
-        elif isinstance(value, types.ModuleType):
-            self._head.append(f"import {value.__name__} as {name}")
-        elif not isinstance(getattr(function, "__name__", None), str):
-            pass  # If the kernel needs it, the compiler says so at the place of use.
-        elif isinstance(function, Function) and self._is_local(function):
-            self._define(value, name)
-        elif function.__name__.isidentifier() and (origin := getattr(function, "__module__", "")):
-            self._head.append(f"from {self._public(origin, function)} as {name}")
-            self._capture_globals(value)
+            return spelt
+        function = layers_of(value)[-1] if is_jit_function(value) else None
+        wanted = function.__name__ if function and function.__name__.isidentifier() else wanted
+        return self._bind(sheet, wanted, value, is_early=True)
+
+    def _bind(
+        self,
+        sheet: Sheet,
+        wanted: str,
+        value: Any,
+        own: Collection[str] = (),
+        is_constant: bool = False,
+        is_early: bool = False,
+    ) -> str:
+        """The value's name in the sheet. It is not the one wanted if another value has that."""
+        identity = layers_of(value)[-1] if is_jit_function(value) else value
+        for name in itertools.chain([wanted], (f"{wanted}_{n}" for n in itertools.count(2))):
+            if name in own:
+                continue
+            if name not in sheet.bound:
+                break
+            if sheet.bound[name][0] is identity and sheet.bound[name][1] == (
+                is_constant or is_early
+            ):
+                return name
+        sheet.bound[name] = (identity, is_constant or is_early)
+        if is_constant and (spelt := spell(value)) is not None:
+            # It is no `tl.constexpr`, whose `value` would be the member itself.
+            is_member = isinstance(value, enum.Enum)
+            sheet.head.append(f"{name} = {spelt if is_member else f'_tl.constexpr({spelt})'}")
+        elif value is not getattr(builtins, name, MISSING):
+            self._assign(sheet, name, value, is_early)
         return name
 
-    def _is_local(self, function: Function) -> bool:
-        """Whether it cannot be imported from a file."""
-        return not _is_tritons(function.__module__) and (
-            function.__globals__ is self.home.__globals__ or "<" in function.__qualname__
+    def _assign(self, sheet: Sheet, name: str, value: Any, is_early: bool = False) -> None:
+        if (spelt := spell(value)) is not None:
+            sheet.head.append(f"{name} = {spelt}")
+        elif is_constexpr(value):
+            self._assign(sheet, name, value.value, is_early)
+        elif isinstance(value, functools._lru_cache_wrapper):
+            self._assign(sheet, name, value.__wrapped__, is_early)
+        elif statement := self._import(name, value):
+            sheet.head.append(statement)
+        elif is_jit_function(value) or (isinstance(value, Function) and not _is_foreign(value)):
+            self._assign_function(sheet, name, value, is_early)
+        elif isinstance(value, type) and fields_of(value) is not None:
+            sheet.head.append(
+                f"from {self._describe_record(value).name} import {value.__name__} as {name}"
+            )
+        else:
+            expression = self._compose(sheet, name, value) or _unknown(
+                f"{name}: {type(value).__name__}"
+            )
+            sheet.head.append(
+                expression if expression.startswith("import ") else f"{name} = {expression}"
+            )
+
+    def _assign_function(self, sheet: Sheet, name: str, value: Any, is_early: bool) -> None:
+        function = layers_of(value)[-1]
+        is_here = sheet is self._homes.get(id(function.__globals__)) or (
+            sheet is self._main and function.__globals__ is self.function.__globals__
         )
+        try:
+            if is_here and not is_early:
+                self._define(sheet, value, name)
+                return
+            make = functools.partial(self._new_sheet, function)
+            home = make() if is_here else self._home(function.__globals__, make)[0]
+            wanted = function.__name__ if function.__name__.isidentifier() else "_lambda"
+            there = self._bind(home, wanted, value) if not is_here else wanted
+            if is_here:
+                home.bound[there] = (function, False)
+                self._define(home, value, there)
+            sheet.head.append(f"from {home.name} import {there} as {name}")
+        except Error as reason:
+            if is_jit_function(value):
+                raise
+            sheet.head.append(f"{name} = {_unknown(f'{name}: {reason}')}")
 
     @staticmethod
-    def _public(origin: str, function: Any) -> str:
-        if _is_tritons(origin):
-            for module in ("triton.language", "triton"):
-                found = getattr(sys.modules[module], function.__name__, None)
-                if found is not None and layers_of(found)[-1] is function:
-                    origin = module
-                    break
-        return f"{origin} import {function.__name__}"
+    def _import(name: str, value: Any) -> str | None:
+        """For what the front end has a model of."""
+        if isinstance(value, types.ModuleType):
+            return f"import {value.__name__} as {name}" if _is_modelled(value.__name__) else None
+        if value is sys.modules["os"].environ:
+            return f"from os import environ as {name}"
+        inner = layers_of(value)[-1] if is_jit_function(value) else value
+        own, origin = getattr(inner, "__name__", None), getattr(inner, "__module__", None)
+        if not isinstance(own, str) or not own.isidentifier() or not _is_modelled(origin):
+            return None
+        for module in ("triton.language", "triton", _HIDDEN.get(str(origin), str(origin))):
+            found = getattr(sys.modules.get(module), own, None)
+            if found is not None and (found is value or layers_of(found)[-1] is inner):
+                return f"from {module} import {own} as {name}"
+        return None
 
-    def _capture_globals(self, value: Any) -> None:
-        """Overrides the constants of an imported jit function with their live values."""
-        function = layers_of(value)[-1] if is_jit_function(value) else None
-        if isinstance(function, Function) and (module := sys.modules.get(function.__module__)):
-            self._capture_attributes(module, function.__code__)
+    def _compose(self, sheet: Sheet, name: str, value: Any) -> str | None:
+        """An expression, or an import, for a value that is made of others."""
 
-    def _capture_attributes(self, module: types.ModuleType, code: types.CodeType) -> None:
-        """The same for whatever of a module the code may name."""
-        if _is_tritons(module.__name__) or (module, code) in self._captured:
-            return
-        self._captured.add((module, code))
-        for name in _names(code):
-            found = vars(module).get(name)
-            if is_constexpr(found) and (spelt := spell(getattr(found, "value", None), "tl")):
-                self.defines[f"{module.__name__}.{name}"] = spelt
-            elif isinstance(found, types.ModuleType):
-                self._capture_attributes(found, code)
+        def part(item: Any) -> str:
+            return self._express(sheet, item, f"{name}_part")
+
+        if isinstance(value, type) and issubclass(value, enum.Enum):
+            return spell_class(value)
+        if type(value) in (tuple, list, dict):
+            self._watch.elements(value, name)
+            if isinstance(value, dict):
+                return f"{{{', '.join(f'{part(k)}: {part(v)}' for k, v in value.items())}}}"
+            items = "".join(f"{part(item)}, " for item in value)
+            return f"[{items}]" if isinstance(value, list) else f"({items})"
+        if isinstance(value, types.MethodType):
+            return f"_functools.partial({part(value.__func__)}, {part(value.__self__)})"
+        if isinstance(value, functools.partial):
+            given = [*map(part, (value.func, *value.args)), f"**{part(value.keywords)}"]
+            return f"_functools.partial({', '.join(given)})"
+        kind = type(value)
+        is_inert = not any(
+            hasattr(kind, m) for m in ("__bool__", "__len__", "__call__", "__index__")
+        )
+        if isinstance(value, type | types.ModuleType) or (is_inert and hasattr(value, "__dict__")):
+            return f"import {self._describe_namespace(value).name} as {name}"
+        return None
+
+    def _describe_namespace(self, owner: Any) -> Sheet:
+        """A module, class or object that is used as a whole, with its constants and jit functions."""
+        named = owner if isinstance(owner, type | types.ModuleType) else type(owner)
+        sheet, is_new = self._home(owner, lambda: self._new_sheet(named))
+        if not is_new:
+            return sheet
+        sheet.tail += ["def __getattr__(name):", f"    _unknown({named.__name__ + '.'!a} + name)"]
+        classes = () if isinstance(owner, types.ModuleType) else named.__mro__
+        for key in dict.fromkeys(key for each in (owner, *classes) for key in vars(each)):
+            held = inspect.getattr_static(owner, key, None)
+            held = held.__func__ if isinstance(held, staticmethod) else held
+            is_wanted = is_jit_function(held) or (spell(held) is not None)
+            if is_wanted and key.isidentifier() and not key.startswith("__"):
+                self._assign(
+                    sheet, key, self._watch.attribute(owner, key, f"{named.__name__}.{key}")
+                )
+        return sheet
+
+    def _describe_record(self, kind: Any) -> Sheet:
+        sheet, is_new = self._home(kind, lambda: self._new_sheet(kind))
+        if not is_new:
+            return sheet
+        is_tuple, body = is_named_tuple(kind), []
+        defaults = dict(kind._field_defaults) if is_tuple else {}
+        for field in () if is_tuple else dataclasses.fields(kind):
+            if field.default is not dataclasses.MISSING:
+                defaults[field.name] = field.default
+            if field.kw_only or not field.init or field.default_factory is not dataclasses.MISSING:
+                body.append("__init__ = None")  # The front end makes no instance of such a class.
+        for key in (fields := fields_of(kind) or []):
+            default = f" = {self._express(sheet, defaults[key], key)}" if key in defaults else ""
+            body.append(f"{key}: object{default}")
+        for key, member in ((k, m) for base in kind.__mro__[::-1] for k, m in vars(base).items()):
+            wrapped = (
+                member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+            )
+            inner = layers_of(wrapped)[-1] if is_jit_function(wrapped) else wrapped
+            if isinstance(inner, Function):
+                if (
+                    inner.__code__.co_filename.startswith("<string")
+                    or _is_foreign(inner)
+                    or hasattr(inner, "__wrapped__")
+                    or key.startswith("_")
+                    and inner.__module__ != kind.__module__
+                ):
+                    continue
+            elif key.startswith("_") or key in fields or spell(member) is None:
+                continue
+            self._watch.attribute(kind, key, f"{kind.__name__}.{key}")
+            name = self._express(sheet, wrapped, f"_{key}")
+            if wrapped is member:
+                body.append(f"{key} = {name}")
             else:
-                self._capture_globals(found)
+                body += [f"@{type(member).__name__}", f"def {key}(*a, **k): return {name}(*a, **k)"]
+        head = (
+            [f"class {kind.__name__}(NamedTuple):"]
+            if is_tuple
+            else ["@dataclass", f"class {kind.__name__}:"]
+        )
+        sheet.tail += [*head, *(f"    {line}" for line in body or ["pass"])]
+        return sheet

@@ -3,6 +3,8 @@
 import types
 from typing import Any
 
+from ._records import Error
+
 
 class Wrapper:
     """The base of Nereid's own stand-in for a jit function."""
@@ -39,24 +41,21 @@ def layers_of(value: Any) -> list[Any]:
     return layers
 
 
-def spell(value: Any, language: str = "_tl") -> str | None:
-    """A constant as an expression, in which `language` names Triton's language module."""
-    if is_constexpr(value):
-        inner = spell(value.value, language)
-        return inner and f"{language}.constexpr({inner})"
-    if is_dtype(value):
-        return f"{language}.{value.codegen_name()}"
-    if value is None or isinstance(value, bool):
-        return repr(value)
-    for kind in (int, str):
-        if isinstance(value, kind):
-            return kind.__repr__(value)
-    if isinstance(value, float):
-        return f"float('{float(value)!r}')"
-    if isinstance(value, tuple | list):
-        parts = [spell(element, language) for element in value]
-        return None if None in parts else f"({''.join(f'{part}, ' for part in parts)})"
-    if isinstance(value, dict):
-        pairs = spell(list(value.items()), language)
-        return pairs and f"dict({pairs})"
-    return None
+def check_layers(layers: list[Any]) -> None:
+    """Refuses a wrapper that Nereid would pass over, with whatever it does to a launch."""
+    function = layers[-1]
+    for layer in layers[:-1]:
+        owner = next((kind for kind in type(layer).__mro__ if "run" in vars(kind)), type(layer))
+        is_known = owner.__module__.startswith("triton.") and is_jit_function(layer)
+        if not (is_known or isinstance(layer, Wrapper) or is_a(layer, "Autotuner")):
+            raise _unknown_decorator(type(layer).__qualname__, function.__name__)
+    if hasattr(function, "__wrapped__"):
+        code = function.__code__
+        raise _unknown_decorator(getattr(code, "co_qualname", code.co_name), function.__name__)
+
+
+def _unknown_decorator(name: str, function: str) -> Error:
+    return Error(
+        f"cannot tell what the decorator '{name.partition('.<locals>')[0]}' does to '{function}'; "
+        "apply nereid.jit first, and the decorator to the result"
+    )

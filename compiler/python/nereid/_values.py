@@ -5,12 +5,12 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum
 from functools import cache, partial
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from . import _dlpack, _live, _native, _triton
+from . import _dlpack, _live, _native, _spelling, _triton
 from ._module import Kernel
 from ._records import Error
 
@@ -21,6 +21,7 @@ class Tag(IntEnum):
     TYPE = 2
     FUNCTION = 3
     DESCRIPTOR = 4
+    INSTANCE = 5
 
 
 class Place(IntEnum):
@@ -252,6 +253,15 @@ def _find_pointer(value: Any) -> Pointer | None:
     return None
 
 
+def _from_instance(value: Any) -> tuple[Any, ...]:
+    """Its class and parts, and then what it is to a parameter that is not a constexpr."""
+    own: Any = type(value)
+    kind, parts = _spelling.spell_class(own, ""), _spelling.parts_of(value)
+    if kind is None or parts is None:
+        raise _Refusal(f"is of type {type(value).__name__}, which a kernel cannot take")
+    return Tag.INSTANCE, (kind, *parts), parts[0] if isinstance(value, int | float) else None
+
+
 def _convert(value: Any) -> tuple[Any, ...]:
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic):
@@ -260,8 +270,12 @@ def _convert(value: Any) -> tuple[Any, ...]:
         return Tag.FUNCTION, value._handle
     if isinstance(value, DType):
         return Tag.TYPE, _require_element(value.name)
-    if isinstance(value, list):
+    if isinstance(value, Enum) or _spelling.is_named_tuple(type(value)):
+        return _from_instance(value)
+    if isinstance(value, list | tuple):
         return Tag.VALUE, tuple(value)
+    if isinstance(value, str):
+        return Tag.VALUE, "".join(value)
     if isinstance(value, float):
         return Tag.VALUE, float(value)
     if _triton.is_constexpr(value):
@@ -278,7 +292,7 @@ def _convert(value: Any) -> tuple[Any, ...]:
         return pointer
     if hasattr(value, "__index__"):
         return Tag.VALUE, int(operator.index(value))
-    raise _Refusal(f"is of type {type(value).__name__}, which a kernel cannot take")
+    return _from_instance(value)
 
 
 def convert(value: Any) -> tuple[Any, ...] | str:

@@ -131,7 +131,7 @@ Status compile(const CommandLine &line) {
 Status bundle(const CommandLine &line) {
   BundleBuilder builder;
   for (const std::string &path : line.files) {
-    Result<std::string> bytes = jit::readFile(path);
+    Result<std::string> bytes = readFile(path);
     if (!bytes)
       return bytes.error();
     if (Status status = builder.merge(*bytes); !status)

@@ -57,7 +57,7 @@ Result<Array> loadArray(std::string_view text) {
   std::optional<ScalarType> type =
       colon == std::string_view::npos ? std::nullopt : parseType(text.substr(colon + 1));
   std::string path(type ? text.substr(0, colon) : text);
-  Result<std::string> bytes = jit::readFile(path);
+  Result<std::string> bytes = readFile(path);
   if (!bytes)
     return bytes.error();
   Result<Array> array = readNpy(*bytes, type);

@@ -118,15 +118,15 @@ TEST(Defines, AreNeverGuessed) {
     EXPECT_TRUE(has(valueOf("x", globals), "-D x=VALUE"));
 }
 
-TEST(Defines, AreTheWholeEnvironment) {
-  EXPECT_EQ(valueOf("os.environ.get('PATH', 'unset')", "import os"), "'unset'");
-  EXPECT_EQ(valueOf("os.getenv('MODE')", "import os", defining("MODE", "1")), "'1'");
+TEST(Defines, OverrideTheEnvironment) {
+  EXPECT_EQ(valueOf("os.environ.get('PATH', 'unset') == 'unset'", "import os"), "False");
+  EXPECT_EQ(valueOf("os.getenv('PATH')", "import os", defining("PATH", "1")), "'1'");
 }
 
 TEST(Functions, AreListedWithTheirParameters) {
   auto module =
       load("def plain(x): pass\nlate = triton.jit(plain)\n@triton.jit\ndef helper(x): return x\n"
-           "@unknown.wrapper()\n@triton.jit(do_not_specialize=['n'])\n"
+           "@(lambda f: f)\n@triton.jit(do_not_specialize=['n'])\n"
            "def k(p, n: tl.int64, B: 'tl.constexpr' = 2 * 8): pass");
   std::vector<FunctionInfo> functions = module->functions();
   ASSERT_EQ(functions.size(), 3U);
@@ -228,11 +228,13 @@ protected:
   Settings taken{.signature = "*i32, None"};
 };
 
-TEST_F(Package, ImportsOnlyWhatTheKernelUses) {
+TEST_F(Package, ReadsALibraryOnlyIfTheKernelUsesIt) {
+  write("site/spare.py", "");
+  write("app/pkg/util.py", "import spare\nfrom lib import *\ndef f(): return spare\n");
   auto module = open();
   EXPECT_TRUE(has(lowerModule(*module, taken), "arith.constant 123"));
   for (const std::string &file : module->files())
-    EXPECT_FALSE(has(file, "unused"));
+    EXPECT_FALSE(has(file, "spare"));
   EXPECT_TRUE(has(module->files().back(), "site/lib.py"));
 }
 
@@ -246,7 +248,7 @@ TEST_F(Package, HasAFingerprintOfAllThatItCanReach) {
   auto used = open();
   EXPECT_TRUE(lowers(lowerModule(*used, taken)));
   EXPECT_EQ(*used->fingerprint("k"), first);
-  write("app/pkg/unused.py", "changed = 1");
+  write("app/pkg/spare.py", "changed = 1");
   EXPECT_EQ(*open()->fingerprint("k"), first);
   EXPECT_NE(*open({{"X", "1"}})->fingerprint("k"), first);
   write("site/lib.py", "import triton.language as tl\nSIZE = tl.constexpr(124)\n");

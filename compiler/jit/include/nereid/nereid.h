@@ -66,6 +66,13 @@ struct TuningEvent {
 
 /// The callbacks may run on any thread, several at once, and must not use the kernel that they
 /// report on. An exception from `onCompile` fails that compile, and one from `onTuning` is dropped.
+/// A module that can be imported though it is in no file. `file` stands for it in messages.
+struct ModuleText {
+  std::string name;
+  std::string file;
+  std::string text;
+};
+
 struct ModuleOptions {
   std::vector<std::string> includeDirs;                     ///< As `-I`.
   std::vector<std::pair<std::string, std::string>> defines; ///< As `-D`.
@@ -76,6 +83,7 @@ struct ModuleOptions {
   std::function<void(const CompileEvent &)> onCompile;
   std::function<void(const TuningEvent &)> onTuning;
   PrintHandler onPrint;
+  std::vector<ModuleText> imports;
 };
 
 struct Parameter {
