@@ -113,6 +113,10 @@ RIGHT_OR_REFUSED = {
     "vars": "import config\nvars(config)['N'] = 2\nV = config.N",
     "__dict__": "import config\nconfig.__dict__.update(N=2)\nV = config.N",
     "sys.modules": "import sys\nV = 1\nsetattr(sys.modules[__name__], 'V', 2)",
+    "sys.modules by name": "import sys, config\nsys.modules.get('config').N = 2\nV = config.N",
+    "__globals__": "V = 1\ndef f(): pass\nf.__globals__['V'] = 2",
+    "__defaults__": "def f(a=1): return a\nf.__defaults__ = (2,)\nV = f()",
+    "kept in an object": "import types\nn, V = types.SimpleNamespace(), [1]\nn.l = V\nn.l.append(2)",
     "exec": "V = 1\nexec('V = 2')",
     "global": "V = 1\ndef f():\n    global V\n    V = 2\nf()",
     "global alias": "L = [1]\ndef f():\n    global K\n    K = L\nf()\nK.append(2)\nV = L",
@@ -289,6 +293,12 @@ def test_debug_from_the_environment(monkeypatch):
     monkeypatch.setenv("TRITON_DEBUG", "1")
     with pytest.raises(nereid.Error, match="low"):
         stored(kernel)
+
+
+def test_text_of_a_dtype_is_refused_since_torch_and_triton_differ():
+    source = f"{HEAD}G = tl.constexpr(str(tl.float16) == 'fp16'){STORE}"
+    with pytest.raises(nereid.Error, match="cannot format the dtype"):
+        stored(nereid.parse(source, cache_dir="").k)
 
 
 def test_advice_names_what_a_define_can_replace():

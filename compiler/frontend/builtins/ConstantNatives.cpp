@@ -32,7 +32,7 @@ Object collect(Call &call, Kind kind) {
 
 Object toText(Call &call, bool quoted) {
   if (!call.evaluator.tensors() && (quoted || !call[0].is(Kind::String) || call[0].memberOf()) &&
-      !isFormatExact(call[0]))
+      (!isFormatExact(call[0]) || (!quoted && call[0].is(Kind::DType))))
     return call.evaluator.failHostOnly("cannot format " + describe(call[0]) + " as Python would");
   return Object::ofString(format(call[0], quoted));
 }

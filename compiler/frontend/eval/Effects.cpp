@@ -40,6 +40,10 @@ bool isJit(const Stmt &definition) {
   return llvm::any_of(definition.decorators, [](const Expr *e) { return lastNameOf(*e) == "jit"; });
 }
 
+bool isModuleTable(const Expr &expr) {
+  return expr.text == "modules" && rootOf(expr).text == "sys";
+}
+
 StringRef keyOf(const Expr &expr) { return expr.kind == Expr::Kind::String ? expr.text : ""; }
 
 } // namespace
@@ -239,8 +243,10 @@ private:
             !owner.module().isPrelude())
           change(owner, "");
       } else if (owner.is(Kind::Function)) {
-        if (name == "configs")
+        if (name == "configs" || name == "__kwdefaults__")
           change(owner, name);
+        else if (name == "__globals__")
+          add(found, Object::ofModule(*owner.function().module));
       } else if (type && owner.instanceOf() && llvm::is_contained(type->fields, name)) {
         add(found, owner[llvm::find(type->fields, name) - type->fields.begin()]);
       } else if (type && !type->module->isPrelude()) {
@@ -284,6 +290,10 @@ private:
       for (auto &[name, given] : owner.function().decorations)
         if (name == "autotune" && !given.doubt())
           given.forget(unknown);
+    } else if (owner.is(Kind::Function) && key.ends_with("defaults__") &&
+               !owner.function().module->isPrelude()) {
+      for (Object &fallback : const_cast<Function &>(owner.function()).defaults)
+        fallback = fallback ? unknown : Object();
     } else if (owner.isMutable() && !owner.doubt()) {
       owner.forget(unknown);
     }
@@ -301,7 +311,7 @@ private:
         change(value, key);
     // What a function keeps in a container of its own is followed. Any other is out of sight.
     StringRef root = rootOf(owner).text;
-    if (scope->own.contains(root) || read(root).empty())
+    if (scope->own.contains(root) && root != "self")
       bind(root, values, /*holds=*/true);
     else
       release(values);
@@ -370,6 +380,16 @@ private:
     return results[&function] = inner.returned;
   }
 
+  /// An entry of `sys.modules`.
+  Candidates moduleNamed(const Expr &key) {
+    Candidates found;
+    if (key.text == "__name__")
+      add(found, Object::ofModule(*scope->module));
+    else if (!keyOf(key).empty())
+      add(found, Object::ofImport({scope->module, key.text, ""}));
+    return found;
+  }
+
   Candidates visitCall(const Expr &expr) {
     StringRef name = lastNameOf(expr);
     Exprs given = expr.operands.drop_front();
@@ -388,6 +408,9 @@ private:
         return {};
       }
     }
+    if (name == "get" && expr[0].kind == Expr::Kind::Attribute && isModuleTable(expr[0][0]) &&
+        !given.empty())
+      return moduleNamed(*given[0]);
     Candidates callees;
     {
       llvm::SaveAndRestore key(keyOfCall, given.empty() ? "" : keyOf(*given[0]));
@@ -451,8 +474,8 @@ private:
       return visitCall(expr);
     case Expr::Kind::Subscript:
       visit(expr[1]);
-      if (expr[0].text == "modules" && rootOf(expr).text == "sys")
-        return expr[1].text == "__name__" ? Candidates{{Object::ofModule(*scope->module)}} : found;
+      if (isModuleTable(expr[0]))
+        return moduleNamed(expr[1]);
       for (const Candidate &owner : visit(expr[0])) {
         if (owner.value.is(Kind::Module) && !owner.isHeld)
           add(found, attributeOf(owner.value.module(), keyOf(expr[1])));

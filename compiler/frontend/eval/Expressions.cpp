@@ -159,7 +159,7 @@ Object Evaluator::evalJoined(const Expr &expr) {
                        ? isFormatExact(value) && (isQuoted || value.is(Kind::Member) ||
                                                   value.memberOf()->derivesFrom("ReprEnum"))
                        : (value.is(Kind::String) && !isQuoted) || isFormatExact(value);
-    if (frame->mode == Mode::Host && !isExact)
+    if (frame->mode == Mode::Host && (!isExact || value.is(Kind::DType)))
       return failHostOnly("cannot format " + describe(value) + " as Python would");
     return Object::ofString(format(value, isQuoted));
   }
