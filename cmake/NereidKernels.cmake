@@ -13,12 +13,30 @@
 cmake_policy(PUSH)
 cmake_policy(VERSION 3.25)
 
+# cmake_parse_arguments would keep only the last value of a keyword, or pass over one with none.
+function(_nereid_check_keywords words)
+  foreach(keyword ${ARGN})
+    set(uses ${words})
+    list(FILTER uses INCLUDE REGEX "^${keyword}$")
+    list(LENGTH uses count)
+    if(count GREATER 1)
+      message(FATAL_ERROR "nereid_add_kernels: ${keyword} is given twice")
+    endif()
+  endforeach()
+  set(missing ${ARG_KEYWORDS_MISSING_VALUES} ${KERNEL_KEYWORDS_MISSING_VALUES})
+  list(FILTER missing INCLUDE REGEX "^(TUNING|NUM_WARPS|NUM_STAGES|MAX_REGISTERS)$")
+  if(missing)
+    message(FATAL_ERROR "nereid_add_kernels: ${missing} needs a value")
+  endif()
+endfunction()
+
 # Adds the steps for the words after one KERNEL, and appends their outputs to `parts`.
 function(_nereid_compile_kernel source function)
   cmake_parse_arguments(KERNEL "" "SIGNATURE;NUM_WARPS;NUM_STAGES;MAX_REGISTERS" TARGETS ${ARGN})
   if(DEFINED KERNEL_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "nereid_add_kernels: unexpected ${KERNEL_UNPARSED_ARGUMENTS}")
   endif()
+  _nereid_check_keywords("${ARGN}" SIGNATURE NUM_WARPS NUM_STAGES MAX_REGISTERS)
   if(NOT KERNEL_TARGETS)
     set(KERNEL_TARGETS ${ARG_TARGETS})
   endif()
@@ -44,11 +62,13 @@ function(_nereid_compile_kernel source function)
     if(part IN_LIST parts)
       continue()
     endif()
+    # A depfile cannot spell every folder in its target.
+    file(RELATIVE_PATH output ${CMAKE_CURRENT_BINARY_DIR} ${part})
     # Without the user's cache and the choices tuned into it, a build depends only on its inputs.
     add_custom_command(
       OUTPUT ${part}
       COMMAND ${CMAKE_COMMAND} -E env --unset=NEREID_TUNING_FILE NEREID_CACHE_DIR= ${compiler}
-              ${words} --target ${target} -o ${part} --depfile ${part}.d
+              ${words} --target ${target} -o ${output} --depfile ${part}.d
       DEPENDS ${source} ${inputs}
       DEPFILE ${part}.d
       COMMENT "Compiling kernel ${function} for ${target}"
@@ -69,6 +89,7 @@ function(nereid_add_kernels name)
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "nereid_add_kernels: unexpected ${ARG_UNPARSED_ARGUMENTS}")
   endif()
+  _nereid_check_keywords("${common}" TUNING)
 
   if(NEREID_EXECUTABLE)
     set(compiler ${NEREID_EXECUTABLE})

@@ -21,7 +21,12 @@ constexpr std::string_view kReserved =
     " static static_assert static_cast stderr stdin stdout struct switch template this"
     " thread_local throw true try typedef typeid typename typeof union unix unsigned using virtual"
     " void volatile wchar_t while xor xor_eq EOF I INFINITY NAN NULL int8_t int16_t int32_t"
-    " int64_t uint8_t uint16_t uint32_t uint64_t nereid std arguments bundle grid stream ";
+    " int64_t uint8_t uint16_t uint32_t uint64_t nereid std arguments bundle grid stream"
+    " defined size_t ptrdiff_t intptr_t uintptr_t intmax_t uintmax_t max_align_t nullptr_t"
+    " _Alignas _Alignof _Atomic _Bool _Complex _Generic _Imaginary _Noreturn _Pragma"
+    " _Static_assert _Thread_local ";
+
+constexpr std::string_view kLimited[] = {"INT",  "UINT",  "SIZE_",  "SSIZE_", "PTRDIFF_", "SIG_ATOMIC_", "WCHAR_", "WINT_", "CHAR_", "SCHAR_", "UCHAR_", "SHRT_", "USHRT_", "LONG_", "ULONG_", "LLONG_", "ULLONG_"};
 
 /// By `ScalarType`. C has no names for the narrow floats.
 constexpr struct {
@@ -38,15 +43,31 @@ bool isWordCharacter(char c) {
   return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
+bool isReserved(std::string_view name) {
+  // The limits and constants of <stdint.h> and <limits.h>, such as INT8_MAX.
+  bool isLimit = std::ranges::none_of(name, [](char c) { return c >= 'a' && c <= 'z'; }) &&
+                 (name.ends_with("_MAX") || name.ends_with("_MIN") || name.ends_with("_C")) &&
+                 std::ranges::any_of(kLimited, [&](auto type) { return name.starts_with(type); });
+  return isLimit || kReserved.find(" " + std::string(name) + " ") != std::string_view::npos;
+}
+
 /// Hands out identifiers that are distinct, and safe whatever text they are made from.
 class Names {
 public:
-  std::string claim(std::string name) {
-    std::ranges::replace_if(name, std::not_fn(isWordCharacter), '_');
+  /// A byte outside ASCII becomes `x` and two hex digits.
+  std::string claim(std::string_view text) {
+    constexpr std::string_view kDigits = "0123456789ABCDEF";
+    std::string name;
+    for (unsigned char c : text) {
+      if (c >= 0x80)
+        name += {'x', kDigits[c / 16], kDigits[c % 16]};
+      else
+        name += isWordCharacter(static_cast<char>(c)) ? static_cast<char>(c) : '_';
+    }
     if (name.empty() || (name[0] >= '0' && name[0] <= '9') || name.starts_with("nereid_") ||
-        name.starts_with("__"))
+        name.starts_with("NEREID_") || name.starts_with("__"))
       name.insert(0, "n");
-    while (kReserved.find(" " + name + " ") != std::string_view::npos || !taken.insert(name).second)
+    while (isReserved(name) || !taken.insert(name).second)
       name += '_';
     return name;
   }
@@ -54,6 +75,29 @@ public:
 private:
   std::set<std::string> taken;
 };
+
+bool isIdentifier(std::string_view text) { return Names().claim(text) == text; }
+
+/// One for each kernel. A name that needs no change is never given to another kernel.
+std::vector<std::string> functionNames(const BundleContents &contents) {
+  Names names;
+  std::vector<std::string> functions(contents.kernels.size());
+  for (bool unchanged : {true, false})
+    for (size_t i = 0; i < functions.size(); ++i)
+      if (isIdentifier(contents.kernels[i].name) == unchanged)
+        functions[i] = names.claim(contents.kernels[i].name);
+  return functions;
+}
+
+/// `code`, out of the reach of any macro that the includer has under one of `names`.
+std::string shielded(const std::set<std::string> &names, const std::string &code) {
+  std::string before, after;
+  for (const std::string &name : names) {
+    before += "#pragma push_macro(\"" + name + "\")\n#undef " + name + "\n";
+    after += "#pragma pop_macro(\"" + name + "\")\n";
+  }
+  return before + "\n" + code + after;
+}
 
 /// Printable ASCII that cannot end a string literal, join two lines or form a trigraph.
 std::string escaped(std::string_view bytes, bool escapeQuotes = true) {
@@ -165,6 +209,7 @@ Parameter spellParameter(const BundleKernel &kernel, size_t index, const std::st
   return {{"nereid_bundle_value " + name, name}, {"nereid::Argument " + name, name}};
 }
 
+/// The prefix keeps a parameter apart from every keyword, type and macro.
 std::vector<Parameter> spellParameters(const BundleKernel &kernel, const std::string &symbol) {
   Names names;
   names.claim(symbol);
@@ -174,7 +219,7 @@ std::vector<Parameter> spellParameters(const BundleKernel &kernel, const std::st
     parameters.push_back(
         use.isOptional ? Parameter{{"", "nereid_bundle_unspecified()"},
                                    {"", "nereid::Argument::unspecified()"}}
-                       : spellParameter(kernel, index, names.claim(kernel.parameters[index])));
+                       : spellParameter(kernel, index, names.claim("arg_" + kernel.parameters[index])));
   }
   return parameters;
 }
@@ -222,20 +267,27 @@ std::string header(const std::string &name, const BundleContents &contents) {
   std::string symbol = name + "_bundle";
   std::string c;
   std::string cpp;
-  Names functions;
-  for (const BundleKernel &kernel : contents.kernels) {
-    std::string function = functions.claim(kernel.name);
+  std::vector<std::string> functions = functionNames(contents);
+  Names globals;
+  globals.claim(symbol);
+  std::set<std::string> inC, inCpp{name};
+  for (size_t i = 0; i < functions.size(); ++i) {
+    const BundleKernel &kernel = contents.kernels[i];
     std::vector<Parameter> parameters = spellParameters(kernel, symbol);
     std::string about = comment(describe(kernel));
-    c += about + cLauncher(name + "_" + function, symbol, kernel, parameters);
-    cpp += about + cppLauncher(function, symbol, kernel, parameters);
+    std::string global = globals.claim(name + "_" + functions[i]);
+    c += about + cLauncher(global, symbol, kernel, parameters);
+    cpp += about + cppLauncher(functions[i], symbol, kernel, parameters);
+    inC.insert(global);
+    inCpp.insert(functions[i]);
   }
-  return "#pragma once\n\n" + declaration(symbol) + c +
-         "#if defined(__cplusplus) && __cplusplus >= 202002L\n#include <nereid/bundle.h>\n\n"
-         "namespace " +
-         name + " {\n\ninline nereid::Result<nereid::Bundle> bundle() {\n" +
-         "  return nereid::Bundle::of(::" + symbol + ");\n}\n\n" + cpp + "} // namespace " + name +
-         "\n#endif\n";
+  return "#pragma once\n\n" + declaration(symbol) + shielded(inC, c) +
+         "\n#if defined(__cplusplus) && __cplusplus >= 202002L\n#include <nereid/bundle.h>\n\n" +
+         shielded(inCpp, "namespace " + name +
+                             " {\n\ninline nereid::Result<nereid::Bundle> bundle() {\n" +
+                             "  return nereid::Bundle::of(::" + symbol + ");\n}\n\n" + cpp +
+                             "} // namespace " + name + "\n\n") +
+         "#endif\n";
 }
 
 /// A string literal compiles many times faster than a list of numbers.
@@ -253,7 +305,7 @@ std::string source(const std::string &name, std::string_view bundle) {
 
 Result<LauncherSource> generateLaunchers(std::string_view name, std::string_view bundle) {
   std::string identifier(name);
-  if (Names().claim(identifier) != name)
+  if (!isIdentifier(name))
     return Error("'" + identifier + "' cannot name launchers: it must be a C identifier that is " +
                  "not reserved");
   Result<BundleContents> contents = readBundle(bundle);

@@ -5,8 +5,6 @@
 
 #include <nereid/attention_variant.h>
 
-#include <filesystem>
-
 namespace nereid::cli {
 namespace {
 
@@ -14,22 +12,28 @@ using namespace nereid::attention;
 
 constexpr int64_t kMostBlocks = 1 << 20;
 
-/// Loads the line's files and their extras, and hands them to `use`.
+/// Loads the line's files and their extras, hands them to `use`, and writes the outputs it adds.
 Status withVariant(const CommandLine &line, Device device,
-                   FunctionRef<Status(const Attention &, std::span<const Argument>)> use) {
+                   FunctionRef<Status(const Attention &, std::span<const Argument>, Outputs &)> use) {
   std::vector<Module> parts;
   for (const std::string &path : line.files) {
     Result<Module> module = Module::load(path, terminalOptions(line));
     if (!module)
       return module.error();
-    for (const std::string *output : {&line.output, &line.svg})
-      if (std::error_code error; std::filesystem::equivalent(*output, path, error))
-        return Error("'" + *output + "' is one of the sources, so it is not overwritten");
     parts.push_back(std::move(*module));
   }
   Result<Attention> variant = compose(parts);
-  if (!variant || parts.empty())
-    return variant ? use(*variant, {}) : variant.error();
+  if (!variant)
+    return variant.error();
+  Outputs outputs(line);
+  auto finish = [&](std::span<const Argument> extras) {
+    Status status = use(*variant, extras, outputs);
+    for (const Module &part : parts)
+      outputs.protect(part.files());
+    return status ? outputs.write() : status;
+  };
+  if (parts.empty())
+    return finish({});
 
   Result<Workload> values = Workload::create(line, line.module);
   Result<Workload::Instance> instance =
@@ -44,7 +48,8 @@ Status withVariant(const CommandLine &line, Device device,
                           line.values[i].second));
     extras[line.valueOwners[i]] = value;
   }
-  return use(*variant, extras);
+  outputs.protect(values->files());
+  return finish(extras);
 }
 
 /// One head's blocks, row by row.
@@ -102,7 +107,7 @@ std::string drawSvg(const BlockMap &map, const std::string &title) {
 }
 
 Status drawMask(const CommandLine &line, Device device, const Attention &variant,
-                std::span<const Argument> extras) {
+                std::span<const Argument> extras, Outputs &outputs) {
   const VariantOptions &options = line.variant;
   auto [queries, keys] = options.lengths;
   auto [height, width] = options.block;
@@ -123,19 +128,21 @@ Status drawMask(const CommandLine &line, Device device, const Attention &variant
   BlockMap map{std::span(*states).last(shape[2] * shape[3]), static_cast<size_t>(shape[3])};
   std::string title = concat(queries, " queries down, ", keys, " keys across, in blocks of ",
                              height, " by ", width);
-  print(concat(title, "\n\n", drawText(map)));
-  return line.svg.empty() ? Status() : writeOutput(line.svg, drawSvg(map, title));
+  outputs.add("", concat(title, "\n\n", drawText(map)));
+  if (!line.svg.empty())
+    outputs.add(line.svg, drawSvg(map, title));
+  return {};
 }
 
 /// Tasks whose sizes stand for any. Their pointers are never read.
-std::vector<Task> examplesFor(const VariantOptions &options, bool hasSoftmax,
+std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sides headSizes, bool hasSoftmax,
                               std::span<const Argument> extras) {
   constexpr int64_t kSize = 16;
   alignas(256) static constexpr int32_t kSomewhere = 0;
   auto tensor = [](ScalarType type, int64_t positions, int64_t channels) {
     return Tensor::dense(&kSomewhere, type, {1, kSize, positions, channels});
   };
-  auto [size, valueSize] = options.headSizes;
+  auto [size, valueSize] = headSizes;
   ScalarType type = options.type, stored = options.cacheType.value_or(type);
   Tensor q = tensor(type, kSize, size), out = tensor(type, kSize, valueSize);
   Operands plain{q,     tensor(stored, kSize, size), tensor(stored, kSize, valueSize), out, {}, {},
@@ -169,8 +176,8 @@ Status mask(const CommandLine &line) {
   if (!device)
     return device.error();
   return withVariant(line, *device,
-                     [&](const Attention &variant, std::span<const Argument> extras) {
-                       return drawMask(line, *device, variant, extras);
+                     [&](const Attention &variant, std::span<const Argument> extras, Outputs &outputs) {
+                       return drawMask(line, *device, variant, extras, outputs);
                      });
 }
 
@@ -179,13 +186,18 @@ Status bundleAttention(const CommandLine &line) {
   if (!device)
     return device.error();
   return withVariant(
-      line, *device, [&](const Attention &variant, std::span<const Argument> extras) {
+      line, *device, [&](const Attention &variant, std::span<const Argument> extras, Outputs &outputs) -> Status {
+        std::vector<Task> examples;
+        for (VariantOptions::Sides sizes : line.variant.headSizes)
+          std::ranges::move(examplesFor(line.variant, sizes, variant.hasSoftmax(), extras),
+                            std::back_inserter(examples));
         BundleBuilder builder;
-        Status status =
-            makeBundle(builder, variant, examplesFor(line.variant, variant.hasSoftmax(), extras),
-                       line.targets, !line.ptxOnly);
+        Status status = makeBundle(builder, variant, examples, line.targets, !line.ptxOnly);
         Result<std::string> bytes = status ? builder.bytes() : status.error();
-        return bytes ? writeOutput(line.output, *bytes) : bytes.error();
+        if (!bytes)
+          return bytes.error();
+        outputs.add(line.output, std::move(*bytes));
+        return {};
       });
 }
 

@@ -2,6 +2,9 @@
 
 #include "compiler/tools/nereid/Text.h"
 
+#include <map>
+#include <set>
+
 namespace nereid::cli {
 namespace {
 
@@ -53,10 +56,14 @@ constexpr Command kCommands[] = {
 struct Parser {
   CommandLine line;
   Options everywhere, forKernel;
+  size_t scope = 0; ///< How many `-n` and `-s` there have been.
+  /// The values so far of the options that take only one, by name and scope.
+  std::map<std::pair<std::string_view, size_t>, std::string> given;
 
   Selection &last() { return line.selections.back(); }
 
   bool name(const std::string &kernel) {
+    ++scope;
     if (!last().kernel.empty())
       line.selections.push_back({"", std::nullopt, forKernel = everywhere});
     for (Selection &selection : line.selections)
@@ -66,6 +73,7 @@ struct Parser {
   }
 
   bool signature(const std::string &text) {
+    ++scope;
     if (last().signature)
       line.selections.push_back({last().kernel, std::nullopt, forKernel});
     last().signature = text;
@@ -115,15 +123,18 @@ bool setNumber(Parser &parser, const std::string &value) {
 }
 
 /// One positive number for both sides, or one for each.
-template <auto Field>
-bool setSides(Parser &parser, const std::string &value) {
+bool readSides(VariantOptions::Sides &sides, const std::string &value) {
   std::vector<std::string> parts = splitList(value);
   if (parts.empty() || parts.size() > 2)
     return false;
-  VariantOptions::Sides &sides = parser.line.variant.*Field;
   sides = {parseNumber<unsigned>(parts.front()).value_or(0),
            parseNumber<unsigned>(parts.back()).value_or(0)};
   return sides[0] > 0 && sides[1] > 0;
+}
+
+template <auto Field>
+bool setSides(Parser &parser, const std::string &value) {
+  return readSides(parser.line.variant.*Field, value);
 }
 
 template <auto Field>
@@ -140,12 +151,16 @@ bool setType(Parser &parser, const std::string &value) {
   return type.has_value();
 }
 
+/// How many different values an option takes.
+enum Count : uint8_t { One, OnePerSelection, Many };
+
 struct Flag {
   std::string_view shortName, longName;
   std::string_view value; ///< Empty if it takes none.
   unsigned commands;
   std::string_view help;
   bool (*apply)(Parser &, const std::string &);
+  Count count = One;
 };
 
 using Text = const std::string &;
@@ -154,21 +169,21 @@ using Line = CommandLine;
 // clang-format off
 constexpr Flag kFlags[] = {
   {"-n", "--kernel", "KERNEL", Compiling, "the jit function; a bundle may have several",
-   [](Parser &p, Text v) { return p.name(v); }},
+   [](Parser &p, Text v) { return p.name(v); }, Many},
   {"-s", "--signature", "SIGNATURE", Compile | Report, "such as '*fp16:16, i32, 128'; a bundle may have several",
-   [](Parser &p, Text v) { return p.signature(v); }},
+   [](Parser &p, Text v) { return p.signature(v); }, Many},
   {"-t", "--target", "T[,T...]", Compile | Report | Run | Check | Variants, "such as sm_90a or gfx942, or 'all'",
    [](Parser &p, Text v) {
      for (const std::string &name : v == "all" ? targetNames() : splitList(v))
        p.line.targets.push_back(name);
      return !v.empty();
-   }},
+   }, Many},
   {"-w", "--num-warps", "N", Compiling, "waves in a program (4)",
-   [](Parser &p, Text v) { return p.count(&Options::numWarps, v); }},
+   [](Parser &p, Text v) { return p.count(&Options::numWarps, v); }, OnePerSelection},
   {"", "--num-stages", "N", Compiling, "depth of the load pipeline",
-   [](Parser &p, Text v) { return p.count(&Options::numStages, v == "0" ? "1" : v); }},
+   [](Parser &p, Text v) { return p.count(&Options::numStages, v == "0" ? "1" : v); }, OnePerSelection},
   {"", "--max-registers", "N", Compiling, "the most registers for a thread",
-   [](Parser &p, Text v) { return p.count(&Options::maxRegisters, v); }},
+   [](Parser &p, Text v) { return p.count(&Options::maxRegisters, v); }, OnePerSelection},
   {"", "--no-reassociate", "", Compiling, "make no rewrite that changes how floats round",
    [](Parser &p, Text) { return p.option(&Options::reassociate, false); }},
   {"", "--no-fp-fusion", "", Compiling, "nor fuse a multiplication with an addition",
@@ -176,10 +191,10 @@ constexpr Flag kFlags[] = {
   {"", "--no-optimize", "", Compiling, "run only the passes that every kernel needs",
    [](Parser &p, Text) { return p.option(&Options::optimize, false); }},
   {"-I", "--include", "DIR", Compiling | List | Variants, "a folder to search for imports",
-   [](Parser &p, Text v) { p.line.module.includeDirs.push_back(v); return true; }},
+   [](Parser &p, Text v) { p.line.module.includeDirs.push_back(v); return true; }, Many},
   {"-D", "--define", "NAME=VALUE", Compiling | List | Variants, "a global that only running Python could give",
-   [](Parser &p, Text v) { return addPair(p.line.module.defines, v); }},
-  {"", "--tuning", "FILE", Compiling, "where the autotuner's choices are kept",
+   [](Parser &p, Text v) { return addPair(p.line.module.defines, v); }, Many},
+  {"", "--tuning", "FILE", Compile | Report | Run | Bench, "where the autotuner's choices are kept",
    [](Parser &p, Text v) { p.line.module.tuningFile = v; return !v.empty(); }},
   {"", "--emit", "tile|wave|llvm|asm|binary|bundle", Compile, "what to write (asm)",
    [](Parser &p, Text v) {
@@ -194,14 +209,15 @@ constexpr Flag kFlags[] = {
   {"", "--bundle-name", "NAME", Compile | Bundle, "the launchers' prefix (the header's name)", setText<&Line::bundleName>},
   {"-g", "--grid", "X[,Y[,Z]]", Launching, "numbers, or expressions such as 'cdiv(n, BLOCK)'", setText<&Line::grid>},
   {"", "--save", "NAME=OUT.npy", Launching, "write an array after the run",
-   [](Parser &p, Text v) { return addPair(p.line.saves, v); }},
+   [](Parser &p, Text v) { return addPair(p.line.saves, v) && !p.line.saves.back().second.empty(); }, Many},
   {"", "--seed", "N", Launching, "for randn and rand (0)", setNumber<&Line::seed, unsigned>},
   {"", "--rtol", "X", Check, "relative tolerance (by the array's type)", setNumber<&Line::relativeTolerance, double>},
   {"", "--atol", "X", Check, "absolute tolerance (rtol times the array's RMS)", setNumber<&Line::absoluteTolerance, double>},
   {"", "--strict", "", Check, "fail on a warning too", setFlag<&Line::strict>},
   {"", "--json", "", Report | Bench, "write JSON", setFlag<&Line::json>},
   {"", "--svg", "FILE", Report, "draw which lane holds which element of a tile", setText<&Line::svg>},
-  {"", "--line", "N", Report, "the source line of the tile to draw (the largest tile)", setNumber<&Line::layoutLine, unsigned>},
+  {"", "--line", "N", Report, "the source line of the tile to draw (the largest tile)",
+   [](Parser &p, Text v) { return setNumber<&Line::layoutLine, unsigned>(p, v) && p.line.layoutLine > 0; }},
   {"", "--length", "Q[,K]", Mask, "how many queries and keys (2048)", setSides<&VariantOptions::lengths>},
   {"", "--block", "Q[,K]", Mask, "the sides of a block (128)", setSides<&VariantOptions::block>},
   {"", "--batch", "N", Mask, "the batch entry to draw (0)", setIndex<&VariantOptions::batch>},
@@ -209,12 +225,14 @@ constexpr Flag kFlags[] = {
   {"", "--svg", "FILE", Mask, "also draw it as a picture", setText<&Line::svg>},
   {"", "--dtype", "fp16|bf16", Attention, "of the queries (bf16)", setType<&VariantOptions::type>},
   {"", "--kv-dtype", "TYPE", Attention, "of the keys and values, if it differs", setType<&VariantOptions::cacheType>},
-  {"", "--head-size", "D[,DV]", Attention, "of the queries and keys, and of the values (128)", setSides<&VariantOptions::headSizes>},
+  {"", "--head-size", "D[,DV]", Attention, "of the queries and keys, and of the values (128); a bundle may have several",
+   [](Parser &p, Text v) { return readSides(p.line.variant.headSizes.emplace_back(), v); }, Many},
   {"", "--backward", "", Attention, "add the log-sum-exp and the backward pass",
    [](Parser &p, Text) { return p.line.variant.withBackward = true; }},
   {"", "--packed", "", Attention, "take packed sequences in place of a batch",
    [](Parser &p, Text) { return p.line.variant.isPacked = true; }},
-  {"", "--page-size", "N", Attention, "add decoding over pages of this many tokens", setIndex<&VariantOptions::pageSize>},
+  {"", "--page-size", "N", Attention, "add decoding over pages of this many tokens",
+   [](Parser &p, Text v) { return setIndex<&VariantOptions::pageSize>(p, v) && p.line.variant.pageSize > 0; }},
   {"-h", "--help", "", ~0U, "show this", setFlag<&Line::wantsHelp>},
 };
 // clang-format on
@@ -247,6 +265,25 @@ Status readFlag(Parser &parser, const Command &command, std::span<const std::str
   }
   if (!flag->apply(parser, value))
     return Error("'" + name + "' takes " + std::string(flag->value) + ", not '" + value + "'");
+  if (flag->count == Many)
+    return {};
+  const std::string &first =
+      parser.given.try_emplace({flag->longName, flag->count == One ? 0 : parser.scope}, value)
+          .first->second;
+  if (first != value)
+    return Error(concat("'", flag->longName, "' is given twice, as '", first, "' and as '", value, "'"));
+  return {};
+}
+
+Status checkRepeatedNames(const CommandLine &line) {
+  std::map<std::string, std::string> defined;
+  for (const auto &[name, value] : line.module.defines)
+    if (const std::string &first = defined.try_emplace(name, value).first->second; first != value)
+      return Error(concat("-D gives '", name, "' twice, as '", first, "' and as '", value, "'"));
+  std::set<std::pair<size_t, std::string>> named;
+  for (size_t i = 0; i < line.values.size(); ++i)
+    if (!named.emplace(line.valueOwners[i], line.values[i].first).second)
+      return Error("'" + line.values[i].first + "' is given twice");
   return {};
 }
 
@@ -257,8 +294,12 @@ Status checkOutputs(const CommandLine &line) {
     return Error("only a bundle takes several kernels or signatures");
   if (!isBundle && hasLaunchers)
     return Error("--header and --source need --emit bundle");
-  if (line.output.empty() && !line.depfile.empty())
-    return Error("--depfile needs -o");
+  if (!hasLaunchers && !line.bundleName.empty())
+    return Error("--bundle-name needs --header or --source");
+  if (line.ptxOnly && line.emit == "binary")
+    return Error("--emit binary is machine code, so it cannot be --ptx-only");
+  if ((line.output.empty() || line.output == "-") && !line.depfile.empty())
+    return Error("--depfile needs -o and a file");
   if (line.output.empty() && (line.emit == "binary" || (line.emit == "bundle" && !hasLaunchers)))
     return Error("--emit " + line.emit + " needs -o");
   if (line.emit == "binary" && line.targets.size() > 1)
@@ -290,6 +331,10 @@ Status checkComplete(const CommandLine &line, const Command &command) {
     return Error("no grid was given; give one with --grid");
   if (command.bit == Run && line.targets.size() > 1)
     return Error("'run' takes one target; 'check' takes several");
+  if (command.bit == Mask && line.targets.size() > 1)
+    return Error("'mask' takes one target");
+  if (Status status = checkRepeatedNames(line); !status)
+    return status;
   return checkOutputs(line);
 }
 
@@ -341,6 +386,8 @@ Result<CommandLine> parseCommandLine(std::span<const std::string> words) {
   }
   if (Status status = checkComplete(line, *command); !status && !line.wantsHelp)
     return status.error();
+  if (line.variant.headSizes.empty())
+    line.variant.headSizes.push_back({128, 128});
   return std::move(line);
 }
 

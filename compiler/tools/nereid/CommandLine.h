@@ -24,7 +24,7 @@ struct VariantOptions {
 
   ScalarType type = ScalarType::BF16;
   std::optional<ScalarType> cacheType;
-  Sides headSizes{128, 128};
+  std::vector<Sides> headSizes;
   unsigned pageSize = 0;
   bool withBackward = false, isPacked = false;
 };

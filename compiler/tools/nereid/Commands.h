@@ -19,11 +19,11 @@ Status bundleAttention(const CommandLine &line);
 void print(std::string_view text);
 /// One line on the standard error stream.
 void say(std::string_view text);
-/// To the standard output if `path` is empty or `-`.
-Status writeOutput(const std::string &path, std::string_view bytes);
 /// Shows each warning once, however many compiles give it.
 void showWarnings(std::span<const SourceRemark> remarks);
 /// The line's options, with warnings and what kernels print going to the terminal.
 ModuleOptions terminalOptions(const CommandLine &line);
+/// For a command that tunes nothing, to which a tuning file that is missing can only be a mistake.
+Status checkTuningFileExists(const CommandLine &line);
 
 } // namespace nereid::cli

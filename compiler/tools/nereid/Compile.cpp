@@ -1,6 +1,8 @@
 // `nereid compile` and `nereid bundle`.
 #include "compiler/jit/Files.h"
 #include "compiler/tools/nereid/Commands.h"
+#include "compiler/tools/nereid/Depfile.h"
+#include "compiler/tools/nereid/Outputs.h"
 #include "compiler/tools/nereid/Text.h"
 
 #include <nereid/bundle.h>
@@ -11,41 +13,23 @@
 namespace nereid::cli {
 namespace {
 
-/// Paths and contents. Nothing is written until all of them are ready.
-using Outputs = std::vector<Pair>;
-
-Status writeAll(const Outputs &outputs) {
-  for (const auto &[path, bytes] : outputs)
-    if (Status status = writeOutput(path, bytes); !status)
-      return status;
-  return {};
-}
-
-std::string escapeForMake(std::string_view path) {
-  std::string text;
-  for (char c : path)
-    text.append(c == ' ' || c == '#' ? "\\" : c == '$' ? "$" : "").push_back(c);
-  return text;
-}
-
-std::string depfile(const CommandLine &line, const Module &module) {
+Result<std::string> depfile(const CommandLine &line, const Module &module) {
   std::vector<std::string> files = module.files();
   std::error_code error;
-  if (std::filesystem::exists(line.module.tuningFile, error))
-    files.push_back(line.module.tuningFile);
-  std::string text = escapeForMake(line.output) + ":";
-  for (const std::string &file : files)
-    text += " \\\n  " + escapeForMake(std::filesystem::absolute(file, error).string());
-  return text + "\n";
+  if (std::string tuning = tuningFileOf(line); std::filesystem::exists(tuning, error))
+    files.push_back(tuning);
+  for (std::string &file : files)
+    file = std::filesystem::absolute(file, error);
+  return formatDepfile(line.output, files);
 }
 
 Result<Outputs> bundleOutputs(const CommandLine &line, const BundleBuilder &builder) {
   Result<std::string> bytes = builder.bytes();
   if (!bytes)
     return bytes.error();
-  Outputs outputs;
+  Outputs outputs(line);
   if (!line.output.empty())
-    outputs.emplace_back(line.output, std::move(*bytes));
+    outputs.add(line.output, std::move(*bytes));
   if (line.header.empty() && line.source.empty())
     return outputs;
   std::filesystem::path named = line.header.empty() ? line.source : line.header;
@@ -54,9 +38,9 @@ Result<Outputs> bundleOutputs(const CommandLine &line, const BundleBuilder &buil
   if (!launchers)
     return launchers.error();
   if (!line.header.empty())
-    outputs.emplace_back(line.header, std::move(launchers->header));
+    outputs.add(line.header, std::move(launchers->header));
   if (!line.source.empty())
-    outputs.emplace_back(line.source, std::move(launchers->source));
+    outputs.add(line.source, std::move(launchers->source));
   return outputs;
 }
 
@@ -102,16 +86,16 @@ Result<Outputs> compileCode(const CommandLine &line, const Module &module) {
     if (!isBinary && !bytes.ends_with('\n'))
       bytes += '\n';
   }
-  return Outputs{{line.output, std::move(bytes)}};
+  Outputs outputs(line);
+  outputs.add(line.output, std::move(bytes));
+  return outputs;
 }
 
 } // namespace
 
 Status compile(const CommandLine &line) {
-  // Nothing is tuned here, so a file that is missing can only be a mistake.
-  if (std::error_code error;
-      !line.module.tuningFile.empty() && !std::filesystem::exists(line.module.tuningFile, error))
-    return Error("there is no tuning file '" + line.module.tuningFile + "'");
+  if (Status status = checkTuningFileExists(line); !status)
+    return status;
   Result<Module> module = Module::load(line.files.front(), terminalOptions(line));
   if (!module)
     return module.error();
@@ -119,13 +103,14 @@ Status compile(const CommandLine &line) {
       line.emit == "bundle" ? compileBundle(line, *module) : compileCode(line, *module);
   if (!outputs)
     return outputs.error();
-  if (!line.depfile.empty())
-    outputs->emplace_back(line.depfile, depfile(line, *module));
-  for (const auto &[path, bytes] : *outputs)
-    for (const std::string &input : module->files())
-      if (std::error_code error; std::filesystem::equivalent(path, input, error))
-        return Error("'" + path + "' is one of the sources, so it is not overwritten");
-  return writeAll(*outputs);
+  if (!line.depfile.empty()) {
+    Result<std::string> rule = depfile(line, *module);
+    if (!rule)
+      return rule.error();
+    outputs->add(line.depfile, std::move(*rule));
+  }
+  outputs->protect(module->files());
+  return outputs->write();
 }
 
 Status bundle(const CommandLine &line) {
@@ -141,7 +126,7 @@ Status bundle(const CommandLine &line) {
   if (!outputs)
     return outputs.error();
   if (!outputs->empty())
-    return writeAll(*outputs);
+    return outputs->write();
   Result<std::string> bytes = builder.bytes();
   Result<Bundle> merged = bytes ? Bundle::parse(*bytes) : bytes.error();
   if (!merged)

@@ -1,9 +1,9 @@
 // The `nereid` program. docs/cli.md describes it.
-#include "compiler/jit/Files.h"
 #include "compiler/tools/nereid/Commands.h"
 #include "compiler/tools/nereid/Text.h"
 
 #include <cstdio>
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <set>
@@ -17,13 +17,6 @@ void say(std::string_view text) {
   std::fflush(stdout);
   std::string line = concat(text, "\n");
   std::fwrite(line.data(), 1, line.size(), stderr);
-}
-
-Status writeOutput(const std::string &path, std::string_view bytes) {
-  if (!path.empty() && path != "-")
-    return jit::replaceFile(path, bytes);
-  print(bytes);
-  return {};
 }
 
 void showWarnings(std::span<const SourceRemark> remarks) {
@@ -40,6 +33,13 @@ ModuleOptions terminalOptions(const CommandLine &line) {
   options.onCompile = [](const CompileEvent &event) { showWarnings(event.remarks); };
   options.onPrint = print;
   return options;
+}
+
+Status checkTuningFileExists(const CommandLine &line) {
+  const std::string &path = line.module.tuningFile;
+  if (std::error_code error; !path.empty() && !std::filesystem::exists(path, error))
+    return Error("there is no tuning file '" + path + "'");
+  return {};
 }
 
 namespace {

@@ -2,6 +2,7 @@
 #include "compiler/tools/nereid/Commands.h"
 #include "compiler/tools/nereid/Findings.h"
 #include "compiler/tools/nereid/LayoutPicture.h"
+#include "compiler/tools/nereid/Outputs.h"
 
 #include <cmath>
 
@@ -137,6 +138,8 @@ Result<std::string> drawLayouts(const CommandLine &line, std::span<const Column>
 } // namespace
 
 Status report(const CommandLine &line) {
+  if (Status status = checkTuningFileExists(line); !status)
+    return status;
   const Selection &selection = line.selections.front();
   Result<Module> module = Module::load(line.files.front(), line.module);
   Result<Kernel> kernel = module ? module->kernel(selection.kernel) : module.error();
@@ -155,13 +158,17 @@ Status report(const CommandLine &line) {
   if (columns.empty())
     return refusals.front().error;
 
+  Outputs outputs(line);
+  outputs.protect(module->files());
   if (!line.svg.empty()) {
     Result<std::string> svg = drawLayouts(line, columns);
-    if (Status status = svg ? writeOutput(line.svg, *svg) : svg.error(); !status)
-      return status;
+    if (!svg)
+      return svg.error();
+    outputs.add(line.svg, std::move(*svg));
   }
-  Status written = writeOutput(line.output, line.json ? formatJson(columns, refusals)
-                                                      : formatText(columns, line.targets.size()));
+  outputs.add(line.output,
+              line.json ? formatJson(columns, refusals) : formatText(columns, line.targets.size()));
+  Status written = outputs.write();
   if (!written || refusals.empty())
     return written;
   Findings errors;

@@ -39,15 +39,16 @@ void showProgress(const TuningEvent &event) {
   }
 }
 
-/// Launches once, and saves what `--save` asks for.
-Result<std::vector<NamedArray>> runOnce(const Workload &workload,
+Result<std::vector<NamedArray>> runOnce(const CommandLine &line, const Workload &workload,
                                         const Workload::Instance &instance) {
+  if (!line.module.tuningFile.empty() && workload.isAutotuned())
+    if (auto configurations = instance.configurations(); configurations && configurations->empty())
+      return Error("--tuning cannot be honoured: only running Python could give the "
+                   "configurations of '" +
+                   line.selections.front().kernel + "'");
   if (Status status = instance.launch(); !status)
     return status.error();
-  Result<std::vector<NamedArray>> results = instance.read();
-  if (Status status = results ? workload.save(*results) : results.error(); !status)
-    return status.error();
-  return results;
+  return instance.read();
 }
 
 } // namespace
@@ -67,9 +68,9 @@ Status run(const CommandLine &line) {
   Result<Workload::Instance> instance = Workload::Instance::create(*workload, *device);
   if (!instance)
     return instance.error();
-  Result<std::vector<NamedArray>> results = runOnce(*workload, *instance);
-  if (!results)
-    return results.error();
+  Result<std::vector<NamedArray>> results = runOnce(line, *workload, *instance);
+  if (Status status = results ? workload->save(*results) : results.error(); !status)
+    return status;
   showChanges(workload->inputs(), *results);
   return {};
 }
@@ -92,13 +93,14 @@ Status bench(const CommandLine &line) {
   Result<Workload::Instance> instance = Workload::Instance::create(*workload, *device);
   if (!instance)
     return instance.error();
-  if (auto results = runOnce(*workload, *instance); !results)
+  Result<std::vector<NamedArray>> results = runOnce(line, *workload, *instance);
+  if (!results)
     return results.error();
   if (!trouble.empty())
     return Error(trouble);
   Result<double> time = measure(*device, [&] { return instance->launch(); }, kBenchMilliseconds);
-  if (!time)
-    return time.error();
+  if (Status status = time ? workload->save(*results) : time.error(); !status)
+    return status;
 
   const std::string &kernel = line.selections.front().kernel, &gpu = device->properties().name;
   if (line.json)

@@ -51,12 +51,12 @@ std::optional<Argument> parseLiteral(std::string_view text) {
   return std::nullopt;
 }
 
-/// `path` or `path:type`.
-Result<Array> loadArray(std::string_view text) {
+/// `path` or `path:type`. The path is added to `paths`.
+Result<Array> loadArray(std::string_view text, std::vector<std::string> &paths) {
   size_t colon = text.rfind(':');
   std::optional<ScalarType> type =
       colon == std::string_view::npos ? std::nullopt : parseType(text.substr(colon + 1));
-  std::string path(type ? text.substr(0, colon) : text);
+  const std::string &path = paths.emplace_back(type ? text.substr(0, colon) : text);
   Result<std::string> bytes = readFile(path);
   if (!bytes)
     return bytes.error();
@@ -134,7 +134,7 @@ Result<Workload::Value> Workload::parse(const std::string &name, std::string_vie
   }
   if (text.starts_with('@') || text.find(':') != std::string_view::npos) {
     Result<Array> array =
-        text[0] == '@' ? loadArray(text.substr(1)) : generateArray(text, name, line->seed);
+        text[0] == '@' ? loadArray(text.substr(1), arrayFiles) : generateArray(text, name, line->seed);
     if (!array)
       return array.error();
     arrays.push_back({name, std::move(*array)});
@@ -167,20 +167,35 @@ Result<Workload> Workload::create(const CommandLine &line, const ModuleOptions &
       return Error("in the value of '" + name + "': " + value.error().message());
     workload.values.push_back(std::move(*value));
   }
-  for (const auto &[name, path] : line.saves)
+  Outputs outputs(line);
+  outputs.protect(workload.files());
+  for (const auto &[name, path] : line.saves) {
     if (std::ranges::count(workload.arrays, name, &NamedArray::name) == 0)
       return Error("--save names '" + name + "', which is not an array");
+    outputs.add(path, "");
+  }
+  if (Status status = outputs.check(); !status)
+    return status.error();
   return workload;
 }
 
+std::vector<std::string> Workload::files() const {
+  std::vector<std::string> paths = module.files();
+  paths.insert(paths.end(), arrayFiles.begin(), arrayFiles.end());
+  return paths;
+}
+
 Status Workload::save(std::span<const NamedArray> results) const {
+  Outputs outputs(*line);
+  outputs.protect(files());
   for (const auto &[name, path] : line->saves) {
     Result<std::string> bytes =
         writeNpy(std::ranges::find(results, name, &NamedArray::name)->array);
-    if (Status status = bytes ? jit::replaceFile(path, *bytes) : bytes.error(); !status)
-      return status;
+    if (!bytes)
+      return bytes.error();
+    outputs.add(path, std::move(*bytes));
   }
-  return {};
+  return outputs.write();
 }
 
 Result<Workload::Instance> Workload::Instance::create(const Workload &workload, Device device) {

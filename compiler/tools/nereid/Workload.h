@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/tools/nereid/Array.h"
-#include "compiler/tools/nereid/CommandLine.h"
+#include "compiler/tools/nereid/Outputs.h"
 
 #include <deque>
 #include <variant>
@@ -19,8 +19,11 @@ public:
   /// `line` must outlive the workload.
   static Result<Workload> create(const CommandLine &line, const ModuleOptions &options);
 
+  bool isAutotuned() const { return kernel && kernel->isAutotuned(); }
   /// The arrays as they were given.
   const std::vector<NamedArray> &inputs() const { return arrays; }
+  /// The sources and the arrays that have been read so far.
+  std::vector<std::string> files() const;
   /// Writes the arrays that `--save` names.
   Status save(std::span<const NamedArray> results) const;
 
@@ -66,6 +69,7 @@ private:
   std::optional<Kernel> kernel; ///< Absent if the line names none, and only gives values.
   std::vector<Value> values;    ///< One for each of `line->values`.
   std::vector<NamedArray> arrays;
+  std::vector<std::string> arrayFiles;
 };
 
 } // namespace nereid::cli
