@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/frontend/Signature.h"
+#include "runtime/KernelImage.h"
 
 #include <optional>
 #include <span>
@@ -64,6 +65,8 @@ struct FunctionInfo {
 struct NamedConstant {
   std::string name;
   SignatureEntry value;
+
+  bool operator==(const NamedConstant &) const = default;
 };
 
 /// One `triton.Config`. A count of 0 was not given.
@@ -72,7 +75,10 @@ struct TuningConfig {
   unsigned numWarps = 0;
   unsigned numStages = 0;
   unsigned maxRegisters = 0;
-  bool hasPreHook = false; ///< The source attaches host code, which Nereid cannot run.
+  /// What only Python can run or read for it, such as `pre_hook`; empty if there is nothing.
+  std::string hook;
+
+  bool operator==(const TuningConfig &) const = default;
 };
 
 /// The arguments of `triton.autotune`.
@@ -81,6 +87,17 @@ struct Tuning {
   std::vector<std::string> key;
   std::vector<std::string> resetToZero;
   std::vector<std::string> restoreValue;
+  bool hasPruner = false; ///< As in Triton, a sole config is not pruned.
+};
+
+/// A config that the pruner keeps for some values of a signature's run-time integers.
+struct KeptConfig {
+  TuningConfig config;
+  /// The values fall into cases, for each of which the pruner keeps the same configs.
+  std::vector<bool> cases;
+  /// The last step is non-zero where the config is kept; empty if it always is. `Argument` steps
+  /// count the parameters.
+  std::vector<PlanStep> condition;
 };
 
 /// An argument of a launch as a heuristic sees it: a number as the constant of its value, a tensor
@@ -125,10 +142,15 @@ public:
                                                         std::span<const LaunchValue> arguments,
                                                         const Target *target = nullptr) const;
 
-  /// Which of the configs the kernel's `early_config_prune` keeps for these arguments. Empty if it
-  /// has none, if only Python could run it, or if it keeps none of them as they are.
-  std::vector<bool> prune(std::string_view kernel, std::span<const LaunchValue> arguments,
-                          const Target *target = nullptr) const;
+  /// The configs that `prune_configs_by` gives for these arguments, which may be new ones or none.
+  /// It fails if it reads a number that is given only by its type.
+  Result<std::vector<TuningConfig>> prune(std::string_view kernel,
+                                          std::span<const LaunchValue> arguments,
+                                          const Target *target = nullptr) const;
+  /// The same for all values of the run-time integers among the leading `parameters`.
+  Result<std::vector<KeptConfig>> pruneAhead(std::string_view kernel,
+                                             std::span<const LaunchValue> parameters,
+                                             const Target *target = nullptr) const;
 
   /// The paths of the files read so far, this one first unless it came from a string.
   std::vector<std::string> files() const;

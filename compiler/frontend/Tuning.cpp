@@ -1,5 +1,7 @@
 // What `triton.autotune` and `triton.heuristics` say.
 #include "compiler/frontend/Entry.h"
+#include "compiler/frontend/eval/Tracer.h"
+#include "runtime/LaunchPlan.h"
 
 using llvm::StringRef;
 
@@ -7,6 +9,10 @@ namespace nereid::frontend {
 namespace {
 
 using Kind = Object::Kind;
+
+constexpr size_t kMaxPaths = 2048;
+
+bool isGiven(const Object &option) { return option && !option.isNone(); }
 
 /// Reads the decorations of one kernel. Its errors point at the kernel's `def`.
 class DecorationReader {
@@ -30,39 +36,68 @@ public:
 
   Tuning readTuning() {
     Tuning tuning;
-    for (const Object &options : decorations("autotune")) {
-      for (const Object &config : items(options.lookup("configs")))
-        tuning.configs.push_back(readConfig(config));
-      for (auto [name, list] : {std::pair{"key", &tuning.key},
-                                {"reset_to_zero", &tuning.resetToZero},
-                                {"restore_value", &tuning.restoreValue}})
-        for (const Object &item : items(options.lookup(name)))
-          list->push_back(format(item, false));
-      if (tuning.configs.empty())
-        tuning.configs.emplace_back();
-    }
+    Object options = tuningOptions();
+    if (!options)
+      return tuning;
+    tuning.configs = readConfigs(options.lookup("configs"), options);
+    for (auto [name, list] : {std::pair{"key", &tuning.key},
+                              {"reset_to_zero", &tuning.resetToZero},
+                              {"restore_value", &tuning.restoreValue}})
+      for (const Object &item : items(options.lookup(name)))
+        list->push_back(format(known(item), false));
+    Object rules = options.lookup("prune_configs_by");
+    tuning.hasPruner = tuning.configs.size() > 1 && isGiven(rules) &&
+                       (!rules.is(Kind::Dict) || isGiven(rules.lookup("early_config_prune")) ||
+                        isGiven(rules.lookup("perf_model")));
+    if (tuning.configs.empty())
+      tuning.configs.emplace_back();
     return tuning;
   }
 
-  std::vector<bool> prune(std::span<const LaunchValue> given) {
-    std::vector<bool> isKept;
-    for (const Object &options : decorations("autotune")) {
-      Objects configs = items(options.lookup("configs")), kept = configs;
-      Object rules = options.lookup("prune_configs_by");
-      if (Object rule = rules.is(Kind::Dict) ? rules.lookup("early_config_prune") : Object();
-          rule && !rule.isNone()) {
-        Object named = dictionaryOf(given);
-        Arguments arguments{{Object::ofItems(Kind::List, configs), named}};
-        for (const LaunchValue &argument : given)
-          arguments.keywords.emplace_back(argument.name, named.lookup(argument.name));
-        kept = items(evaluator.call(known(rule), std::move(arguments)));
+  std::vector<TuningConfig> prune(std::span<const LaunchValue> given) {
+    return prune(dictionaryOf(given));
+  }
+
+  std::vector<KeptConfig> pruneAhead(std::span<const LaunchValue> given) {
+    auto tracer = std::make_shared<Tracer>();
+    std::vector<KeptConfig> all;
+    std::optional<Failure> firstRaised;
+    size_t paths = 0;
+    do {
+      std::vector<TuningConfig> kept = prune(symbolsFor(given, *tracer));
+      if (evaluator.hasFailed()) {
+        // Where the pruner would raise, nothing is kept. The rest may be a symbol's fault.
+        Failure failure = evaluator.takeFailure();
+        if (failure.exception.empty() || failure.exception == "TypeError" ||
+            failure.exception == "AttributeError")
+          return giveUp(failure);
+        firstRaised = firstRaised.value_or(failure);
+        kept.clear();
+      } else if (!tracer->isFaithful()) {
+        evaluator.fail("the pruner keeps state, or makes text of a launch's values");
       }
-      for (const Object &config : configs)
-        isKept.push_back(llvm::any_of(
-            kept, [&](const Object &other) { return evaluator.equals(config, other); }));
+      if (paths == kMaxPaths)
+        evaluator.fail("the pruner tells too many cases apart");
+      if (evaluator.hasFailed())
+        return {};
+      for (TuningConfig &config : kept) {
+        auto found = std::ranges::find(all, config, &KeptConfig::config);
+        std::vector<bool> &cases =
+            (found == all.end() ? all.emplace_back(KeptConfig{std::move(config)}) : *found).cases;
+        cases.resize(paths + 1);
+        cases.back() = true;
+      }
+      ++paths;
+    } while (tracer->nextPath());
+    if (all.empty() && firstRaised)
+      return giveUp(*firstRaised);
+    for (KeptConfig &kept : all) {
+      kept.cases.resize(paths);
+      kept.condition = tracer->conditionFor(kept.cases);
+      if (kept.condition.size() > kMaxPlanSteps)
+        evaluator.fail("the pruner's condition is too long for a launch to check");
     }
-    return !evaluator.hasFailed() && llvm::is_contained(isKept, true) ? isKept
-                                                                      : std::vector<bool>();
+    return all;
   }
 
   std::vector<NamedConstant> evaluateHeuristics(std::span<const LaunchValue> given) {
@@ -88,6 +123,69 @@ public:
   }
 
 private:
+  std::vector<KeptConfig> giveUp(const Failure &failure) {
+    evaluator.failUnknown(Object::unknown(failure));
+    return {};
+  }
+
+  Object tuningOptions() {
+    Objects all = decorations("autotune");
+    if (all.size() > 1)
+      return evaluator.fail("a kernel can have only one 'autotune'");
+    return all.empty() ? Object() : all.front();
+  }
+
+  std::vector<TuningConfig> prune(const Object &arguments) {
+    Object options = tuningOptions();
+    if (!options)
+      return {};
+    // The pruner sees what the heuristics before it give, and fails only if it reads a failure.
+    for (const auto &[kind, rules] : llvm::reverse(kernel.function().decorations)) {
+      if (kind == "autotune")
+        break;
+      for (const Object &name : kind == "heuristics" ? items(rules) : Objects()) {
+        if (evaluator.hasFailed() || evaluator.find(arguments, name))
+          continue;
+        Object value = evaluator.call(evaluator.getItem(rules, name), {{arguments}});
+        evaluator.setItem(arguments, name,
+                          value ? value : Object::unknown(asError(evaluator.takeFailure())));
+      }
+    }
+    return readConfigs(evaluator.call(evaluator.prelude("_tuning", "prune"),
+                                      {{known(options.lookup("configs")),
+                                        known(options.lookup("prune_configs_by")), arguments}}),
+                       options);
+  }
+
+  /// Host code cannot go on past an error, as it can past what only Python could run.
+  static Failure asError(Failure failure) {
+    failure.kind = Failure::Kind::Error;
+    return failure;
+  }
+
+  Object symbolsFor(std::span<const LaunchValue> given, Tracer &tracer) {
+    Object arguments = dictionaryOf(given);
+    for (const auto &[number, argument] : llvm::enumerate(given))
+      if (ScalarType type = argument.value.type;
+          argument.value.kind == SignatureEntry::Kind::Scalar && !isFloat(type) &&
+          type != ScalarType::Bool && type != ScalarType::U64)
+        evaluator.setItem(arguments, Object::ofString(argument.name),
+                          tracer.argument(number, type));
+    return arguments;
+  }
+
+  std::vector<TuningConfig> readConfigs(const Object &list, const Object &options) {
+    std::vector<TuningConfig> configs;
+    for (const Object &config : items(list))
+      configs.push_back(readConfig(config));
+    // As in Triton, the tuner's own hooks run only where there is a choice.
+    for (const char *hook : {"post_hook", "pre_hook"})
+      if (isGiven(options.lookup(hook)) && items(options.lookup("configs")).size() > 1)
+        for (TuningConfig &config : configs)
+          config.hook = hook;
+    return configs;
+  }
+
   Object known(const Object &value) {
     return value.is(Kind::Unknown) ? evaluator.failUnknown(value) : value;
   }
@@ -119,8 +217,10 @@ private:
     TuningConfig result{{},
                         readCount(config, "num_warps"),
                         readCount(config, "num_stages"),
-                        readCount(config, "maxnreg"),
-                        !evaluator.getAttribute(config, "pre_hook").isNone()};
+                        readCount(config, "maxnreg")};
+    for (const char *hook : {"ir_override", "pre_hook"})
+      if (isGiven(evaluator.getAttribute(config, hook)))
+        result.hook = hook;
     Object values = known(evaluator.getAttribute(config, "kwargs"));
     for (const Object &name : items(values))
       result.values.push_back(constantOf(name, evaluator.getItem(values, name)));
@@ -144,9 +244,7 @@ private:
             return Object::unknown(
                 {Failure::Kind::Error,
                  "",
-                 {{main.file(),
-                   {},
-                   "a heuristic needs the value of '" + path + "', which is not given"}}});
+                 {{main.file(), {}, "the value of '" + path + "' is needed, but is not given"}}});
           auto listed = [](ShapeRef values) {
             return values.empty() ? Object::none() : Object::ofShape(values);
           };
@@ -169,10 +267,18 @@ Result<Tuning> SourceModule::tuning(std::string_view kernel, const Target *targe
   return reader.finish(reader.readTuning());
 }
 
-std::vector<bool> SourceModule::prune(std::string_view kernel,
-                                      std::span<const LaunchValue> arguments,
-                                      const Target *target) const {
-  return DecorationReader(*state, kernel, target).prune(arguments);
+Result<std::vector<TuningConfig>> SourceModule::prune(std::string_view kernel,
+                                                      std::span<const LaunchValue> arguments,
+                                                      const Target *target) const {
+  DecorationReader reader(*state, kernel, target);
+  return reader.finish(reader.prune(arguments));
+}
+
+Result<std::vector<KeptConfig>> SourceModule::pruneAhead(std::string_view kernel,
+                                                         std::span<const LaunchValue> parameters,
+                                                         const Target *target) const {
+  DecorationReader reader(*state, kernel, target);
+  return reader.finish(reader.pruneAhead(parameters));
 }
 
 Result<std::vector<NamedConstant>>

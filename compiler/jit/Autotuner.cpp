@@ -1,32 +1,17 @@
 #include "compiler/jit/Autotuner.h"
 
 #include "compiler/jit/Parallel.h"
-#include "compiler/jit/Timer.h"
+#include "runtime/tuning/Race.h"
 
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/StringExtras.h>
-
-#include <cmath>
-#include <set>
 
 namespace nereid::jit {
 namespace {
 
 using Cause = CompileEvent::Cause;
 
-constexpr double kTrialMilliseconds = 8;
-/// A GPU's clock drifts under load, so the best few are timed again in alternation.
-constexpr size_t kFinalists = 3;
-constexpr double kFinalistMargin = 1.1;
-constexpr int kFinalRounds = 2;
 /// A server meets endless keys, and one that was never timed is cheap to decide again.
 constexpr size_t kMaxGuesses = 4096;
-
-/// The launch options that a configuration sets, by the names that a kernel may also take them by.
-constexpr std::pair<const char *, unsigned Options::*> kCounts[] = {
-    {"num_warps", &Options::numWarps},
-    {"num_stages", &Options::numStages},
-    {"maxnreg", &Options::maxRegisters}};
 
 std::string spell(const Argument &value) {
   Result<SignatureEntry> entry = toConstant(value);
@@ -35,94 +20,46 @@ std::string spell(const Argument &value) {
 
 } // namespace
 
-struct Autotuner::Trial {
-  const Config *config;
-  Frame frame;
-  Result<Variant *> variant = nullptr;
-  double milliseconds = 0;
-};
-
-void Autotuner::Config::applyTo(Frame &frame) const {
-  frame.fill(assignments);
-  for (auto [name, count] : kCounts)
-    if (frame.options.*count == 0)
-      frame.options.*count = options.*count;
+std::string tuningFileOf(const Unit &unit) {
+  const char *named = std::getenv("NEREID_TUNING_FILE");
+  return named && unit.options.tuningFile.empty() ? named : unit.options.tuningFile;
 }
 
-std::string Autotuner::Config::describe() const {
-  std::vector<std::string> parts;
-  for (const auto &[name, value] : values)
-    parts.push_back((llvm::Twine(name) + "=" + value).str());
-  for (auto [name, count] : kCounts)
-    if (options.*count != 0 && !values.contains(name))
-      parts.push_back(name + ("=" + std::to_string(options.*count)));
-  return llvm::join(parts, ", ");
-}
-
-bool Autotuner::Config::isRecordedIn(const TuningChoice &choice) const {
-  return values == choice.values && options == choice.options;
-}
-
-Autotuner::Autotuner(Dispatcher &kernel) : kernel(kernel), file(kernel.unit.options.tuningFile) {
-  if (const char *named = std::getenv("NEREID_TUNING_FILE"); named && file.empty())
-    file = named;
+Autotuner::Autotuner(Dispatcher &kernel, std::unique_ptr<Configurations> read)
+    : configurations(std::move(read)), kernel(kernel), file(tuningFileOf(kernel.unit)) {
+  for (const auto &[index, parameter] : llvm::enumerate(kernel.function.parameters))
+    keyNeedsHeuristics |= configurations->roleOf(index).isKey &&
+                          llvm::is_contained(kernel.function.heuristics, parameter.name);
 }
 
 Result<std::unique_ptr<Autotuner>> Autotuner::create(Dispatcher &kernel, const Target *target) {
-  const frontend::FunctionInfo &function = kernel.function;
-  Result<frontend::Tuning> tuning = kernel.unit.source->tuning(function.name, target);
-  if (!tuning)
-    return tuning.error();
-  if (tuning->configs.empty())
-    tuning->configs.emplace_back();
-  std::unique_ptr<Autotuner> tuner(new Autotuner(kernel));
-  for (const frontend::ParameterInfo &parameter : function.parameters) {
-    auto isIn = [&](const auto &names) { return llvm::is_contained(names, parameter.name); };
-    tuner->isKey.push_back(isIn(tuning->key));
-    tuner->isRestored.push_back(isIn(tuning->resetToZero) || isIn(tuning->restoreValue));
-    tuner->keyNeedsHeuristics |= isIn(tuning->key) && isIn(function.heuristics);
-  }
-  tuner->isTuned.resize(function.parameters.size());
-
-  for (frontend::TuningConfig &source : tuning->configs) {
-    Config &config = tuner->all.emplace_back();
-    config.options = {source.numWarps, source.numStages, source.maxRegisters};
-    config.hasPreHook = source.hasPreHook;
-    for (auto [name, count] : kCounts)
-      if (unsigned value = withDefaults(config.options).*count)
-        source.values.push_back({name, SignatureEntry::ofInt(value)});
-    for (const auto &[name, entry] : source.values) {
-      // The rest are options of Triton's back ends, such as `waves_per_eu`.
-      std::optional<size_t> parameter = kernel.findParameter(name);
-      if (!parameter || !config.values.emplace(name, entry.str()).second)
-        continue;
-      Result<Constant> value = Constant::of(entry);
-      if (!value)
-        return kernel.unit.errorAt(function.location, value.error().message());
-      config.assignments.emplace_back(*parameter, std::move(*value));
-      tuner->isTuned[*parameter] = true;
-    }
-  }
-  return tuner;
+  Result<std::unique_ptr<Configurations>> read = Configurations::read(kernel, target);
+  if (!read)
+    return read.error();
+  return std::unique_ptr<Autotuner>(new Autotuner(kernel, std::move(*read)));
 }
 
 Result<Frame> Autotuner::keyFrame(const Call &call, const Frame &frame) {
   Frame keyed = frame;
-  if (keyNeedsHeuristics) {
-    all.front().applyTo(keyed);
+  if (keyNeedsHeuristics && !call.tuningHost) {
+    configurations->declared().front()->applyTo(keyed);
     if (Status status = kernel.complete(call, keyed); !status)
       return status.error();
   }
   return keyed;
 }
 
+Argument Autotuner::keyValue(size_t parameter, const Frame &frame, const Frame &keyed) const {
+  const Configurations::Role &role = configurations->roleOf(parameter);
+  const Argument &value = (role.isTuned ? frame : keyed).values[parameter];
+  return role.isKey || role.isTuned || value.isPointer() ? value : Argument::unspecified();
+}
+
 TuningChoice Autotuner::question(Device device, const Frame &frame, const Frame &keyed) const {
   TuningChoice asked{device.properties().name, device.properties().target, kernel.function.name};
-  for (size_t i = 0; i < frame.values.size(); ++i) {
-    const Argument &value = isTuned[i] ? frame.values[i] : keyed.values[i];
-    if (!isUnspecified(value) && (isKey[i] || isTuned[i] || value.isPointer()))
+  for (size_t i = 0; i < frame.values.size(); ++i)
+    if (Argument value = keyValue(i, frame, keyed); !isUnspecified(value))
       asked.key[kernel.function.parameters[i].name] = spell(value);
-  }
   for (auto [name, count] : kCounts)
     if (frame.options.*count != 0)
       asked.key[name] = std::to_string(frame.options.*count);
@@ -130,44 +67,30 @@ TuningChoice Autotuner::question(Device device, const Frame &frame, const Frame 
 }
 
 Result<Autotuner::Candidates> Autotuner::candidatesFor(const Call &call, const Frame &frame) const {
-  std::vector<bool> isKept = kernel.prune(call, frame);
-  auto isGiven = [&](const auto &assignment) {
-    return !isUnspecified(frame.values[assignment.first]);
-  };
-  auto agrees = [&](const Config &config) {
-    return llvm::all_of(config.assignments, [&](const auto &assignment) {
-      return !isGiven(assignment) ||
-             spell(frame.values[assignment.first]) == spell(assignment.second.get());
-    });
-  };
-  bool someAgree = llvm::any_of(llvm::enumerate(all), [&](const auto &entry) {
-    return agrees(entry.value()) && (entry.index() >= isKept.size() || isKept[entry.index()]);
-  });
-  Candidates candidates;
-  std::set<std::string> seen;
-  for (const auto &[index, config] : llvm::enumerate(all)) {
-    // A configuration that the caller has spelt out is the caller's affair.
-    bool isFixed = !config.assignments.empty() && llvm::all_of(config.assignments, isGiven);
-    if (index < isKept.size() && !isKept[index] && !isFixed)
-      continue;
-    // Skipping the hook could change the result, unless the caller has taken over the choice.
-    if ((config.hasPreHook && !isFixed) || (someAgree && !agrees(config)))
-      continue;
-    Frame applied = frame;
-    config.applyTo(applied);
-    Key key;
-    for (const Argument &value : applied.values)
-      appendConstant(key, value);
-    for (auto [name, count] : kCounts)
-      appendBytes(key, withDefaults(applied.options).*count);
-    if (seen.emplace(key).second)
-      candidates.push_back(&config);
+  Configurations::List kept;
+  if (call.tuningHost) {
+    Result<std::vector<Configuration>> given = call.tuningHost->configurations();
+    if (!given)
+      return given.error();
+    for (const Configuration &each : *given) {
+      Result<const Config *> config = configurations->intern(each);
+      if (!config)
+        return config.error();
+      kept.push_back(*config);
+    }
+  } else {
+    Result<const Configurations::List *> pruned = configurations->keptFor(call, frame);
+    if (!pruned)
+      return pruned.error();
+    kept = **pruned;
   }
-  if (candidates.empty())
-    return kernel.unit.errorAt(kernel.function.location,
-                               "the configurations of '" + kernel.function.name +
-                                   "' have a pre_hook, which only Python can run; do its work "
-                                   "before the launch, and give a configuration's values yourself");
+  Result<std::vector<size_t>> places =
+      configurations->narrow(kept, frame, /*canRunHooks=*/call.tuningHost != nullptr);
+  if (!places)
+    return places.error();
+  Candidates candidates;
+  for (size_t place : *places)
+    candidates.push_back({kept[place], place});
   return candidates;
 }
 
@@ -201,20 +124,20 @@ Status Autotuner::save(const TuningChoice &choice) const {
   return {};
 }
 
-Result<const Autotuner::Config *> Autotuner::recall(const TuningChoice &asked,
-                                                    const Candidates &candidates) const {
+Result<Autotuner::Candidate> Autotuner::recall(const TuningChoice &asked,
+                                               const Candidates &candidates) const {
   Result<std::vector<TuningChoice>> choices = savedChoices();
   if (!choices)
     return choices.error();
   for (const TuningChoice &choice : *choices) {
-    for (const Config *config : candidates) {
-      if (choice.answers(asked) && config->isRecordedIn(choice)) {
-        report(TuningEvent::Kind::Recalled, *config, 0, 1, choice.milliseconds);
-        return config;
+    for (Candidate candidate : candidates) {
+      if (choice.answers(asked) && candidate.config->isRecordedIn(choice)) {
+        report(TuningEvent::Kind::Recalled, *candidate.config, 0, 1, choice.milliseconds);
+        return candidate;
       }
     }
   }
-  return nullptr;
+  return Candidate();
 }
 
 void Autotuner::report(TuningEvent::Kind kind, const Config &config, size_t index, size_t count,
@@ -225,16 +148,49 @@ void Autotuner::report(TuningEvent::Kind kind, const Config &config, size_t inde
                            milliseconds, std::move(reason)});
 }
 
+Result<Call> Autotuner::apply(Device device, Candidate candidate, Purpose purpose, const Call &call,
+                              Frame &frame) const {
+  if (!call.tuningHost) {
+    candidate.config->applyTo(frame);
+    return call;
+  }
+  Result<Call> made = call.tuningHost->begin(candidate.place, purpose);
+  if (Status status = made ? kernel.bind(device, *made, frame) : Status(); !status)
+    return status.error();
+  return made;
+}
+
+Result<Autotuner::Trial> Autotuner::firstUsable(Device device, const Call &call, const Frame &frame,
+                                                const Candidates &order) {
+  std::optional<Error> firstFailure;
+  for (Candidate candidate : order) {
+    Frame applied = frame;
+    Result<Call> made = apply(device, candidate, Purpose::Launch, call, applied);
+    if (!made)
+      return made.error();
+    Result<Variant *> variant = kernel.resolve(device, *made, applied, Cause::Launch);
+    if (variant)
+      return Trial{candidate, std::move(applied), *made, variant};
+    if (Status status = Interruption::check(); !status)
+      return status.error();
+    firstFailure = firstFailure.value_or(variant.error());
+  }
+  return firstFailure.value_or(Error("there is no candidate", Error::Kind::Internal));
+}
+
 Result<std::vector<Autotuner::Trial>> Autotuner::compileAll(Device device, const Call &call,
                                                             const Frame &frame,
                                                             const Candidates &candidates,
                                                             Cause cause) {
   std::vector<Trial> trials;
-  for (const Config *config : candidates) {
-    Trial &trial = trials.emplace_back(Trial{config, frame});
-    config->applyTo(trial.frame);
+  for (Candidate candidate : candidates) {
+    Trial &trial = trials.emplace_back(Trial{candidate, frame});
+    Result<Call> made = apply(device, candidate, Purpose::Compile, call, trial.frame);
+    if (!made)
+      return made.error();
+    trial.call = *made;
     // On this thread, because the heuristics may ask the caller for shapes.
-    if (Status status = kernel.complete(call, trial.frame); !status)
+    if (Status status = kernel.complete(trial.call, trial.frame); !status)
       trial.variant = status.error();
   }
   parallelFor(trials.size(), [&](size_t i) {
@@ -252,15 +208,17 @@ Result<std::vector<Autotuner::Trial>> Autotuner::compileAll(Device device, const
     return trials.front().variant.error();
   for (const auto &[index, trial] : llvm::enumerate(trials))
     if (isDropped(trial))
-      report(TuningEvent::Kind::Dropped, *trial.config, index, trials.size(), 0,
+      report(TuningEvent::Kind::Dropped, *trial.candidate.config, index, trials.size(), 0,
              trial.variant.error().message());
   std::erase_if(trials, isDropped);
   return trials;
 }
 
-Result<std::string> Autotuner::saveBuffers(Snapshot &snapshot, const Call &call,
+Result<std::string> Autotuner::saveBuffers(Snapshot &snapshot,
                                            std::span<const Trial> trials) const {
   using Use = Variant::Use;
+  const Call &call = trials.front().call;
+  auto isRestored = [&](size_t parameter) { return configurations->roleOf(parameter).isRestored; };
   struct Saved {
     size_t parameter;
     Argument pointer;
@@ -276,173 +234,165 @@ Result<std::string> Autotuner::saveBuffers(Snapshot &snapshot, const Call &call,
     });
   // Those that matter most get the room that there is.
   std::ranges::sort(buffers, std::greater(), [&](const Saved &buffer) {
-    return std::pair<bool, Use>(isRestored[buffer.parameter], buffer.use);
+    return std::pair<bool, Use>(isRestored(buffer.parameter), buffer.use);
   });
   for (const auto &[index, pointer, use] : buffers) {
-    if (!isRestored[index] && use == Use::Reads)
+    if (!isRestored(index) && use == Use::Reads)
       break;
     const frontend::ParameterInfo &parameter = kernel.function.parameters[index];
     std::optional<TensorInfo> tensor =
         call.describe ? call.describe(index, pointer.address()) : std::nullopt;
-    Status saved = tensor ? snapshot.add(extentOf(pointer, *tensor), isRestored[index])
+    Status saved = tensor ? snapshot.add(extentOf(pointer, *tensor), isRestored(index))
                           : Error("it needs its size: pass a Buffer or a Span, not a bare pointer");
-    if (saved || (!isRestored[index] && use == Use::Overwrites))
+    if (saved || (!isRestored(index) && use == Use::Overwrites))
       continue;
     std::string obstacle = "the autotuner must restore '" + parameter.name + "', but " +
                            (tensor ? "cannot copy it: " : "") + saved.error().message();
-    if (isRestored[index])
+    if (isRestored(index))
       return kernel.unit.errorAt(parameter.location, obstacle);
     return obstacle;
   }
   return std::string();
 }
 
-Status Autotuner::race(const Stream &stream, GridFunction grid, const Call &call,
-                       const Snapshot &snapshot, std::vector<Trial> &trials) {
-  Result<Timer> timer = Timer::create(stream);
-  if (!timer)
-    return timer.error();
-  auto time = [&](Trial &trial) -> Result<double> {
-    Result<double> median =
-        timer->median([&] { return snapshot.restore(/*onlyDeclared=*/true); },
-                      [&] { return kernel.run(**trial.variant, stream, grid, call, trial.frame); },
-                      kTrialMilliseconds);
-    Status status = snapshot.restore(/*onlyDeclared=*/false);
-    if (status)
-      status = stream.synchronize();
-    return median && !status ? status.error() : median;
+Result<std::pair<Autotuner::Candidate, double>> Autotuner::race(const Stream &stream,
+                                                                GridFunction grid, const Call &call,
+                                                                const Snapshot &snapshot,
+                                                                std::vector<Trial> &trials) {
+  TuningHost *host = call.tuningHost;
+  Race race{.count = trials.size()};
+  race.setUp = [&](size_t i) -> Status {
+    if (Status status = snapshot.restore(/*onlyDeclared=*/true); !status || !host)
+      return status;
+    Trial &trial = trials[i];
+    Result<Call> made = apply(stream.device(), trial.candidate, Purpose::Trial, call, trial.frame);
+    if (!made)
+      return made.error();
+    trial.call = *made;
+    trial.variant = kernel.resolve(stream.device(), trial.call, trial.frame, Cause::Tuning);
+    return {};
   };
-
-  for (const auto &[index, trial] : llvm::enumerate(trials)) {
-    Result<double> median = time(trial);
-    if (!median && median.error().kind() != Error::Kind::Resources)
-      return median.error();
-    trial.milliseconds = median ? *median : HUGE_VAL;
-    report(median ? TuningEvent::Kind::Timed : TuningEvent::Kind::Dropped, *trial.config, index,
-           trials.size(), median ? *median : 0, median ? "" : median.error().message());
-    if (!median)
-      trial.variant = median.error();
-  }
-  std::ranges::sort(trials, {}, &Trial::milliseconds);
-  if (!trials.front().variant)
-    return trials.front().variant.error();
-  while (trials.size() > kFinalists ||
-         trials.back().milliseconds > trials.front().milliseconds * kFinalistMargin)
-    trials.pop_back();
-  for (int round = 0; round < kFinalRounds && trials.size() > 1; ++round) {
-    for (Trial &trial : trials) {
-      Result<double> median = time(trial);
-      if (!median)
-        return median.error();
-      trial.milliseconds = (trial.milliseconds * round + *median) / (round + 1);
-    }
-  }
-  std::ranges::sort(trials, {}, &Trial::milliseconds);
-  return {};
+  race.run = [&](size_t i) {
+    const Trial &trial = trials[i];
+    Status status = trial.variant
+                        ? kernel.run(**trial.variant, stream, grid, trial.call, trial.frame)
+                        : trial.variant.error();
+    Status ended = host ? host->endTrial(trial.candidate.place, status) : Status();
+    return ended ? status : ended;
+  };
+  race.cleanUp = [&] { return snapshot.restore(/*onlyDeclared=*/false); };
+  race.report = [&](size_t i, const Result<double> &median) {
+    report(median ? TuningEvent::Kind::Timed : TuningEvent::Kind::Dropped,
+           *trials[i].candidate.config, i, trials.size(), median ? *median : 0,
+           median ? "" : median.error().message());
+  };
+  Result<std::vector<Standing>> standings = runRace(stream, race);
+  if (!standings)
+    return standings.error();
+  return std::pair(trials[standings->front().way].candidate, standings->front().milliseconds);
 }
 
 Result<Autotuner::Decision> Autotuner::decide(const Stream &stream, GridFunction grid,
                                               const Call &call, const Frame &frame,
                                               TuningChoice asked) {
+  Device device = stream.device();
+  auto settleOn = [&](const Candidates &order, Table *table) -> Result<Decision> {
+    Result<Trial> trial = firstUsable(device, call, frame, order);
+    if (!trial)
+      return trial.error();
+    return Decision{std::move(*trial), table};
+  };
   Result<Candidates> candidates = candidatesFor(call, frame);
   if (!candidates)
     return candidates.error();
   if (candidates->size() == 1)
-    return Decision{candidates->front(), &guessed};
-  Result<const Config *> saved = recall(asked, *candidates);
+    return settleOn(*candidates, &guessed);
+  Result<Candidate> saved = recall(asked, *candidates);
   if (!saved)
     return saved.error();
+  if (saved->config)
+    latest = saved->config;
 
-  if (*saved)
-    latest = *saved;
-
-  Device device = stream.device();
   bool isCapturing = stream.isCapturing();
-  if (*saved || device.isSimulated() || kernel.unit.isFrozen() || isCapturing) {
-    Candidates order = *candidates;
-    for (const Config *preferred : {latest, *saved})
-      if (llvm::is_contained(*candidates, preferred))
-        order.insert(order.begin(), preferred);
-    std::optional<Error> firstFailure;
-    for (const Config *config : order) {
-      Frame applied = frame;
-      config->applyTo(applied);
-      Result<Variant *> variant = kernel.resolve(device, call, applied, Cause::Launch);
-      if (variant)
-        return Decision{config, config == *saved ? &chosen : isCapturing ? nullptr : &guessed};
-      if (!firstFailure)
-        firstFailure = variant.error();
-    }
-    return firstFailure.value_or(Error("no configuration"));
+  if (saved->config || device.isSimulated() || kernel.unit.isFrozen() || isCapturing) {
+    auto preferred = std::ranges::find(*candidates, latest, &Candidate::config);
+    if (preferred != candidates->end())
+      std::rotate(candidates->begin(), preferred, preferred + 1);
+    Result<Decision> decision = settleOn(*candidates, isCapturing ? nullptr : &guessed);
+    if (decision && decision->trial.candidate.config == saved->config)
+      decision->table = &chosen;
+    return decision;
   }
 
   Result<std::vector<Trial>> trials = compileAll(device, call, frame, *candidates, Cause::Tuning);
   if (!trials)
     return trials.error();
   Snapshot snapshot(stream);
-  Result<std::string> obstacle = saveBuffers(snapshot, call, *trials);
+  Result<std::string> obstacle = saveBuffers(snapshot, *trials);
   if (!obstacle)
     return obstacle.error();
   if (!obstacle->empty()) {
-    const Config &first = *trials->front().config;
-    report(TuningEvent::Kind::Chosen, first, 0, 1, 0, "nothing was timed: " + *obstacle);
-    return Decision{&first, &guessed};
+    Candidate first = trials->front().candidate;
+    report(TuningEvent::Kind::Chosen, *first.config, 0, 1, 0, "nothing was timed: " + *obstacle);
+    return settleOn({first}, &guessed);
   }
-  if (Status status = race(stream, grid, call, snapshot, *trials); !status)
-    return status.error();
-  const Trial &best = trials->front();
-  latest = best.config;
-  asked.values = best.config->values;
-  asked.options = best.config->options;
-  asked.milliseconds = best.milliseconds;
+  Result<std::pair<Candidate, double>> winner = race(stream, grid, call, snapshot, *trials);
+  if (!winner)
+    return winner.error();
+  latest = winner->first.config;
+  asked.values = latest->values;
+  asked.options = latest->options;
+  asked.milliseconds = winner->second;
   Status kept = save(asked);
-  report(TuningEvent::Kind::Chosen, *best.config, 0, 1, best.milliseconds,
+  report(TuningEvent::Kind::Chosen, *latest, 0, 1, asked.milliseconds,
          kept ? "" : "the choice was not saved: " + kept.error().message());
-  return Decision{best.config, &chosen};
+  return settleOn({winner->first}, &chosen);
 }
 
-Status Autotuner::configure(const Stream &stream, GridFunction grid, const Call &call,
-                            Frame &frame) {
+Result<Call> Autotuner::configure(const Stream &stream, GridFunction grid, const Call &call,
+                                  Frame &frame) {
   Result<Frame> keyed = keyFrame(call, frame);
   if (!keyed)
     return keyed.error();
+  // A pruner may read more than the key, so a choice holds only for the list that it came from.
+  Result<const Configurations::List *> kept =
+      call.tuningHost ? nullptr : configurations->keptFor(call, frame);
+  if (!kept)
+    return kept.error();
   Key key;
+  appendBytes(key, *kept);
+  appendBytes(key, call.tuningHost ? call.tuningHost->identity() : 0);
   appendBytes(key, &stream.device().driver());
   for (auto [name, count] : kCounts)
     appendBytes(key, frame.options.*count);
-  for (size_t i = 0; i < frame.values.size(); ++i) {
-    const Argument &value = isTuned[i] ? frame.values[i] : keyed->values[i];
-    appendConstant(key, isKey[i] || isTuned[i] || value.isPointer() ? value : Argument());
-  }
+  for (size_t i = 0; i < frame.values.size(); ++i)
+    appendConstant(key, keyValue(i, frame, *keyed));
   auto lookUp = [&] {
     std::shared_lock lock(tableMutex);
-    const Config *timed = chosen.lookup(key);
-    return timed ? timed : guessed.lookup(key);
+    Candidate timed = chosen.lookup(key);
+    return timed.config ? timed : guessed.lookup(key);
   };
 
-  const Config *config = lookUp();
-  std::optional<Turn::Taken> turn;
-  if (!config) {
-    if (const Status &status = turn.emplace(tuningTurn).status(); !status)
-      return status;
-    config = lookUp();
+  Candidate known = lookUp();
+  if (!known.config) {
+    Turn::Taken turn(tuningTurn);
+    if (!turn.status())
+      return turn.status().error();
+    if (known = lookUp(); !known.config) {
+      Result<Decision> decision =
+          decide(stream, grid, call, frame, question(stream.device(), frame, *keyed));
+      if (Status status = decision ? Interruption::check() : decision.error(); !status)
+        return status.error();
+      std::unique_lock lock(tableMutex);
+      if (guessed.size() >= kMaxGuesses)
+        guessed.clear();
+      if (decision->table)
+        (*decision->table)[key] = decision->trial.candidate;
+      frame = std::move(decision->trial.frame);
+      return decision->trial.call;
+    }
   }
-  if (!config) {
-    Result<Decision> decision =
-        decide(stream, grid, call, frame, question(stream.device(), frame, *keyed));
-    if (!decision)
-      return decision.error();
-    if (Status status = Interruption::check(); !status)
-      return status;
-    config = decision->config;
-    std::unique_lock lock(tableMutex);
-    if (guessed.size() >= kMaxGuesses)
-      guessed.clear();
-    if (decision->table)
-      (*decision->table)[key] = config;
-  }
-  config->applyTo(frame);
-  return {};
+  return apply(stream.device(), known, Purpose::Launch, call, frame);
 }
 
 Status Autotuner::prepare(Device device, const Call &call, const Frame &frame) {
@@ -452,11 +402,11 @@ Status Autotuner::prepare(Device device, const Call &call, const Frame &frame) {
   Result<Candidates> candidates = candidatesFor(call, frame);
   if (!candidates)
     return candidates.error();
-  Result<const Config *> saved = recall(question(device, frame, *keyed), *candidates);
+  Result<Candidate> saved = recall(question(device, frame, *keyed), *candidates);
   if (!saved)
     return saved.error();
-  auto trials =
-      compileAll(device, call, frame, *saved ? Candidates{*saved} : *candidates, Cause::Prepare);
+  auto trials = compileAll(device, call, frame, saved->config ? Candidates{*saved} : *candidates,
+                           Cause::Prepare);
   return trials ? Status() : trials.error();
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/jit/Autotuner.h"
 #include "compiler/jit/Parallel.h"
 #include "compiler/jit/Ptxas.h"
+#include "compiler/jit/Requirements.h"
 #include "compiler/jit/Signatures.h"
 #include "runtime/bundle/Launchers.h"
 
@@ -11,52 +12,14 @@ namespace {
 
 using namespace jit;
 
-/// One variant of the bundle: the first of the completions that compiles.
+/// Compiles one saved choice, or else what serves the cases that the choices leave.
 struct Job {
   const BundleBuilder::Entry *entry;
-  Completions completions;
-  Result<BundleVariant> variant = BundleVariant();
+  std::shared_ptr<const Completions> completions;
+  const Completion *choice;
+  std::vector<BundleVariant> variants;
+  Status status;
 };
-
-/// `passed` counts the run-time arguments so far.
-Result<BundleRequirement> toRequirement(const SignatureEntry &entry, uint32_t &passed) {
-  using Kind = SignatureEntry::Kind;
-  BundleRequirement requirement;
-  switch (entry.kind) {
-  case Kind::Scalar:
-  case Kind::Pointer:
-    requirement.argument = passed++;
-    return requirement;
-  case Kind::One:
-    requirement.kind = BundleRequirement::Kind::One;
-    requirement.type = entry.type;
-    return requirement;
-  case Kind::Tuple:
-    requirement.kind = BundleRequirement::Kind::Tuple;
-    for (const SignatureEntry &element : entry.elements) {
-      Result<BundleRequirement> inner = toRequirement(element, passed);
-      if (!inner)
-        return inner;
-      requirement.elements.push_back(std::move(*inner));
-    }
-    return requirement;
-  case Kind::Descriptor:
-    // The base, the extents, and each stride but the last.
-    requirement.kind = BundleRequirement::Kind::Tuple;
-    requirement.elements.resize(2 * entry.shape.size());
-    for (BundleRequirement &part : requirement.elements)
-      part.argument = passed++;
-    return requirement;
-  default:
-    Result<Constant> constant =
-        Constant::of(entry.kind == Kind::Function ? SignatureEntry::ofFunction(entry.text) : entry);
-    if (!constant)
-      return constant.error();
-    requirement.kind = BundleRequirement::Kind::Constant;
-    requirement.constant = BundleConstant::of(constant->get());
-    return requirement;
-  }
-}
 
 Result<std::shared_ptr<const KernelImage>> compileImage(const BundleBuilder::Entry &entry,
                                                         const Request &request) {
@@ -99,13 +62,15 @@ Result<BundleVariant> compileVariant(const BundleBuilder::Entry &entry,
     if (i >= request.signature.entries.size())
       return kernel.unit.errorAt(parameter.location, "a bundle cannot hold the default of '" +
                                                          parameter.name + "'; give a value");
-    Result<BundleRequirement> requirement = toRequirement(request.signature.entries[i], passed);
+    Result<BundleRequirement> requirement =
+        toRequirement(request.signature.entries[i], Caller::Bundle, passed);
     if (!requirement)
       return kernel.unit.errorAt(parameter.location, requirement.error().message());
     requirement->isTuned = i >= completion.firstCompleted && parameters[i].isComputed &&
                            requirement->kind == BundleRequirement::Kind::Constant;
     variant.requirements.push_back(std::move(*requirement));
   }
+  variant.condition = completion.condition;
   for (auto [parameter, value] : completion.tunedFor)
     variant.tunedFor.push_back({static_cast<uint32_t>(parameter), value});
   return variant;
@@ -114,7 +79,8 @@ Result<BundleVariant> compileVariant(const BundleBuilder::Entry &entry,
 /// Of two variants that suit the same launches, one would never run.
 Status checkConflicts(const BundleContents &known, const BundleContents &more) {
   auto identity = [](const BundleVariant &variant) {
-    return std::tie(variant.signature, variant.numWarps, variant.numStages, variant.image->target);
+    return std::tie(variant.signature, variant.numWarps, variant.numStages, variant.image->target,
+                    variant.condition);
   };
   for (const BundleKernel &kernel : more.kernels) {
     auto same = std::ranges::find(known.kernels, kernel.name, &BundleKernel::name);
@@ -148,24 +114,29 @@ Status BundleBuilder::add(std::span<const Entry> entries) {
         return completions.error();
       if (entry.parsed)
         completions->all.front().request.signature = *entry.parsed;
-      if (!completions->areChoices)
-        jobs.push_back({&entry, std::move(*completions)});
-      else
-        for (const Completion &choice : completions->all)
-          jobs.push_back({&entry, {{choice}}});
+      auto shared = std::make_shared<const Completions>(std::move(*completions));
+      for (const Completion &choice : std::span(shared->all).first(shared->numChoices))
+        jobs.push_back({&entry, shared, &choice});
+      jobs.push_back({&entry, shared, nullptr});
     }
   }
   parallelFor(jobs.size(), [&](size_t i) {
-    jobs[i].variant = firstThatWorks(jobs[i].completions, [&](const Completion &completion) {
-      return compileVariant(*jobs[i].entry, completion);
-    });
+    Job &job = jobs[i];
+    auto attempt = [&](const Completion &completion) -> Status {
+      Result<BundleVariant> variant = compileVariant(*job.entry, completion);
+      if (!variant)
+        return variant.error();
+      job.variants.push_back(std::move(*variant));
+      return {};
+    };
+    job.status = job.choice ? attempt(*job.choice) : serveRemainingCases(*job.completions, attempt);
   });
 
   BundleContents grown = *contents;
   for (Job &job : jobs) {
-    if (!job.variant)
-      return job.variant.error();
-    BundleKernel kernel{job.entry->kernel.name(), {}, {std::move(*job.variant)}};
+    if (!job.status)
+      return job.status;
+    BundleKernel kernel{job.entry->kernel.name(), {}, std::move(job.variants)};
     for (const Parameter &parameter : job.entry->kernel.parameters())
       kernel.parameters.push_back(parameter.name);
     if (Status status = mergeBundle(grown, {grown.producer, {std::move(kernel)}}); !status)

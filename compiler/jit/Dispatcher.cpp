@@ -19,6 +19,8 @@ frontend::FunctionInfo renamed(frontend::FunctionInfo info, std::string name) {
   return info;
 }
 
+} // namespace
+
 const Target *targetNamed(std::string_view name) {
   for (const Target &target : allTargets())
     if (target.name == name)
@@ -26,7 +28,27 @@ const Target *targetNamed(std::string_view name) {
   return nullptr;
 }
 
-} // namespace
+bool setFlag(Options &options, std::string_view name, const SignatureEntry &value) {
+  for (auto [known, flag] : kFlags) {
+    if (name != known)
+      continue;
+    if (value.kind != SignatureEntry::Kind::None)
+      options.*flag = value.integer != 0;
+    return true;
+  }
+  return false;
+}
+
+void appendShape(Key &key, const Call &call, size_t parameter, const Argument &value) {
+  if (!value.isPointer())
+    return;
+  if (std::optional<TensorInfo> tensor = call.describe(parameter, value.address())) {
+    key.push_back('[');
+    appendBytes(key, tensor->shape.size());
+    for (int64_t size : llvm::concat<int64_t>(tensor->shape, tensor->strides))
+      appendBytes(key, size);
+  }
+}
 
 struct Dispatcher::TunerSlot {
   std::once_flag once;
@@ -37,6 +59,15 @@ void Frame::fill(const Assignments &assignments) {
   for (const auto &[parameter, constant] : assignments)
     if (isUnspecified(values[parameter]))
       values[parameter] = constant.get();
+}
+
+void Frame::fill(const Options &more) {
+  for (auto [name, count] : kCounts)
+    if (options.*count == 0)
+      options.*count = more.*count;
+  for (auto [name, flag] : kFlags)
+    if (options.*flag == Options().*flag)
+      options.*flag = more.*flag;
 }
 
 std::span<std::byte> extentOf(const Argument &pointer, const TensorInfo &tensor) {
@@ -62,6 +93,11 @@ Dispatcher::Dispatcher(Unit &unit, std::string name, frontend::FunctionInfo info
       if (Result<Constant> value = Constant::of(*parameter.defaultValue))
         defaults.emplace_back(index, std::move(*value));
   }
+  for (auto [option, count] : kCounts)
+    if (llvm::is_contained(function.heuristics, option))
+      heuristicCounts.push_back(count);
+  for (auto [option, flag] : kFlags)
+    derivesFlag |= llvm::is_contained(function.heuristics, option);
 }
 
 Dispatcher::~Dispatcher() = default;
@@ -117,27 +153,52 @@ std::vector<frontend::LaunchValue> Dispatcher::launchValues(const Call &call, co
   return known;
 }
 
-std::vector<bool> Dispatcher::prune(const Call &call, const Frame &frame) const {
-  return unit.source->prune(function.name,
-                            launchValues(call, frame, static_cast<bool>(call.describe)),
-                            targetNamed(frame.target));
+bool Dispatcher::derivesOption(const Options &options) const {
+  return derivesFlag ||
+         llvm::any_of(heuristicCounts, [&](auto count) { return options.*count == 0; });
 }
 
-Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, const Frame &frame,
-                                                              bool withShapes) {
+Result<Derived> Dispatcher::evaluateHeuristics(std::vector<frontend::LaunchValue> known,
+                                               const Options &options, const Target *target) const {
+  for (auto [name, count] : kCounts)
+    if (options.*count != 0 && !findParameter(name))
+      known.push_back({name, SignatureEntry::ofInt(options.*count)});
+  auto computed = unit.source->evaluateHeuristics(function.name, known, target);
+  if (!computed)
+    return computed.error();
+  Derived result;
+  for (const auto &[name, entry] : *computed) {
+    auto refuse = [&, &name = name](const std::string &why) {
+      return unit.errorAt(function.location, "the heuristic for '" + name + "': " + why);
+    };
+    Result<Constant> value = Constant::of(entry);
+    if (!value)
+      return refuse(value.error().message());
+    if (std::optional<size_t> index = findParameter(name))
+      result.assignments.emplace_back(*index, std::move(*value));
+    setFlag(result.options, name, entry);
+    for (auto [option, count] : kCounts) {
+      if (name != option || entry.kind == SignatureEntry::Kind::None)
+        continue;
+      if (entry.kind != SignatureEntry::Kind::Int || entry.integer < 0 ||
+          entry.integer > UINT16_MAX)
+        return refuse("it must give a count, not " + entry.str());
+      result.options.*count = static_cast<unsigned>(entry.integer);
+    }
+  }
+  return result;
+}
+
+Result<std::shared_ptr<const Derived>> Dispatcher::derive(const Call &call, const Frame &frame,
+                                                          bool withShapes) {
   Key key;
   key.append(frame.target.begin(), frame.target.end());
   key.push_back(':');
+  appendOptions(key, frame.options);
   for (const auto &[index, value] : llvm::enumerate(frame.values)) {
     appendConstant(key, value);
-    if (!withShapes || !value.isPointer())
-      continue;
-    if (std::optional<TensorInfo> tensor = call.describe(index, value.address())) {
-      key.push_back('[');
-      for (int64_t size : llvm::concat<int64_t>(tensor->shape, tensor->strides))
-        appendBytes(key, size);
-      appendBytes(key, tensor->shape.size());
-    }
+    if (withShapes)
+      appendShape(key, call, index, value);
   }
   {
     std::shared_lock lock(derivedMutex);
@@ -145,23 +206,14 @@ Result<std::shared_ptr<const Assignments>> Dispatcher::derive(const Call &call, 
       return found->second;
   }
 
-  auto computed = unit.source->evaluateHeuristics(
-      function.name, launchValues(call, frame, withShapes), targetNamed(frame.target));
+  Result<Derived> computed = evaluateHeuristics(launchValues(call, frame, withShapes),
+                                                frame.options, targetNamed(frame.target));
   if (!computed)
     return computed.error();
-  auto assignments = std::make_shared<Assignments>();
-  for (const auto &[name, entry] : *computed) {
-    Result<Constant> value = Constant::of(entry);
-    if (!value)
-      return unit.errorAt(function.location,
-                          "the heuristic for '" + name + "': " + value.error().message());
-    if (std::optional<size_t> index = findParameter(name))
-      assignments->emplace_back(*index, std::move(*value));
-  }
   std::unique_lock lock(derivedMutex);
   if (derived.size() >= kMaxRememberedHeuristics)
     derived.clear();
-  return derived[key] = std::move(assignments);
+  return derived[key] = std::make_shared<Derived>(std::move(*computed));
 }
 
 Status Dispatcher::complete(const Call &call, Frame &frame) {
@@ -175,7 +227,8 @@ Status Dispatcher::complete(const Call &call, Frame &frame) {
                             "argument '" + names[i] + "' of '" + function.name + "' is missing");
     return {};
   };
-  if (Status status = findMissing(false); !status || llvm::none_of(heuristicParameters, isOpen))
+  if (Status status = findMissing(false);
+      !status || (llvm::none_of(heuristicParameters, isOpen) && !derivesOption(frame.options)))
     return status;
 
   // Few heuristics read a shape, and asking the caller for shapes is slow.
@@ -187,8 +240,9 @@ Status Dispatcher::complete(const Call &call, Frame &frame) {
   }
   if (!values)
     return values.error();
-  frame.derived = std::move(*values);
-  frame.fill(*frame.derived);
+  frame.derived.push_back(std::move(*values));
+  frame.fill(frame.derived.back()->assignments);
+  frame.fill(frame.derived.back()->options);
   return findMissing(true);
 }
 
@@ -247,17 +301,30 @@ const Result<std::unique_ptr<Autotuner>> &Dispatcher::autotuner(std::string_view
   return slot.tuner;
 }
 
-Result<Autotuner *> Dispatcher::tunerFor(const Frame &frame) {
+std::optional<size_t> Dispatcher::findOpenParameter(FunctionRef<bool(size_t)> isGiven) const {
+  for (size_t i = 0; i < names.size(); ++i)
+    if (!isGiven(i) && !llvm::is_contained(heuristicParameters, i))
+      return i;
+  return std::nullopt;
+}
+
+Error Dispatcher::unreadTuning(const Error &cause, size_t parameter) const {
+  return Error(cause.message() + "\nnote: the configurations of '" + function.name + "' may set '" +
+                   names[parameter] + "', so give its value yourself",
+               cause.kind());
+}
+
+Result<Autotuner *> Dispatcher::tunerFor(const Call &call, const Frame &frame) {
   if (!function.hasAutotune)
     return nullptr;
   const Result<std::unique_ptr<Autotuner>> &made = autotuner(frame.target);
   if (made)
     return made->get();
+  if (call.tuningHost)
+    return made.error();
   // Configurations that cannot be read are no obstacle to a caller who gives every value.
-  for (size_t i = 0; i < names.size(); ++i)
-    if (isUnspecified(frame.values[i]) && !function.parameters[i].hasDefault &&
-        !llvm::is_contained(heuristicParameters, i))
-      return made.error();
+  if (auto open = findOpenParameter([&](size_t i) { return !isUnspecified(frame.values[i]); }))
+    return unreadTuning(made.error(), *open);
   return nullptr;
 }
 
@@ -265,22 +332,22 @@ Status Dispatcher::launch(const Stream &stream, GridFunction grid, const Call &c
   Frame frame;
   if (Status status = bind(stream.device(), call, frame); !status)
     return status;
-  Result<Autotuner *> tuning = tunerFor(frame);
+  Result<Autotuner *> tuning = tunerFor(call, frame);
   if (!tuning)
     return tuning.error();
-  if (*tuning)
-    if (Status status = (*tuning)->configure(stream, grid, call, frame); !status)
-      return status;
-  Result<Variant *> variant = resolve(stream.device(), call, frame, Cause::Launch);
+  Result<Call> configured = *tuning ? (*tuning)->configure(stream, grid, call, frame) : call;
+  if (!configured)
+    return configured.error();
+  Result<Variant *> variant = resolve(stream.device(), *configured, frame, Cause::Launch);
   if (!variant)
     return variant.error();
-  return run(**variant, stream, grid, call, frame);
+  return run(**variant, stream, grid, *configured, frame);
 }
 
 Result<std::vector<Configuration>> Dispatcher::configurations(Device device, const Call &call) {
   Frame frame;
   Status status = bind(device, call, frame);
-  Result<Autotuner *> tuning = status ? tunerFor(frame) : status.error();
+  Result<Autotuner *> tuning = status ? tunerFor(call, frame) : status.error();
   if (!tuning)
     return tuning.error();
   Result<Autotuner::Candidates> candidates =
@@ -288,7 +355,7 @@ Result<std::vector<Configuration>> Dispatcher::configurations(Device device, con
   if (!candidates)
     return candidates.error();
   std::vector<Configuration> all;
-  for (const Autotuner::Config *config : *candidates) {
+  for (auto [config, place] : *candidates) {
     Frame applied = frame;
     config->applyTo(applied);
     all.push_back({config->describe(), {}, applied.options});
@@ -303,7 +370,7 @@ Status Dispatcher::prepare(Device device, const Call &call) {
   Frame frame;
   if (Status status = bind(device, call, frame); !status)
     return status;
-  Result<Autotuner *> tuning = tunerFor(frame);
+  Result<Autotuner *> tuning = tunerFor(call, frame);
   if (!tuning)
     return tuning.error();
   if (*tuning)
@@ -314,7 +381,7 @@ Status Dispatcher::prepare(Device device, const Call &call) {
 
 Status Dispatcher::prepare(Device device, std::string_view signature, const Options &options) {
   Result<Completions> completions =
-      completeSignature(*this, signature, device.properties().target, options);
+      completeSignature(*this, signature, device.properties().target, options, Pruning::AtLaunch);
   if (!completions)
     return completions.error();
   auto attempt = [&](const Completion &completion) -> Status {
@@ -323,12 +390,10 @@ Status Dispatcher::prepare(Device device, std::string_view signature, const Opti
                         {Cause::Prepare, "it was prepared"});
     return variant ? (*variant)->prepareFallback() : variant.error();
   };
-  if (!completions->areChoices)
-    return firstThatWorks(*completions, attempt);
-  for (const Completion &choice : completions->all)
+  for (const Completion &choice : std::span(completions->all).first(completions->numChoices))
     if (Status status = attempt(choice); !status)
       return status;
-  return {};
+  return serveRemainingCases(*completions, attempt);
 }
 
 } // namespace nereid::jit

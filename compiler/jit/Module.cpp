@@ -3,9 +3,9 @@
 #include "compiler/jit/Background.h"
 #include "compiler/jit/Inspection.h"
 #include "compiler/jit/Signatures.h"
-#include "compiler/jit/Timer.h"
 #include "compiler/jit/Version.h"
 #include "runtime/HostDevice.h"
+#include "runtime/tuning/Timer.h"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -54,7 +54,7 @@ Device defaultDevice() {
 
 Result<double> measure(const Stream &stream, FunctionRef<Status()> work,
                        double budgetMilliseconds) {
-  Result<jit::Timer> timer = jit::Timer::create(stream);
+  Result<Timer> timer = Timer::create(stream);
   if (!timer)
     return timer.error();
   return timer->median({}, work, budgetMilliseconds);

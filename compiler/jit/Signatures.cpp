@@ -2,43 +2,45 @@
 
 #include "compiler/jit/Autotuner.h"
 
+#include <nereid/interruption.h>
+
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/Sequence.h>
 
 namespace nereid::jit {
 namespace {
 
 using Kind = SignatureEntry::Kind;
 
+/// Past this, the pruner is computing its configurations from the sizes, not choosing among them.
+constexpr size_t kMaxVariantsForCases = 24;
+
 /// A heuristic can be evaluated only if it reads nothing but constants and the pointers' types.
-Status applyHeuristics(const Dispatcher &kernel, const Target &target,
+Status applyHeuristics(const Dispatcher &kernel, const Target &target, Frame &frame,
                        std::vector<std::optional<SignatureEntry>> &known) {
   const frontend::FunctionInfo &function = kernel.function;
   std::vector<frontend::LaunchValue> values;
-  bool isNeeded = false;
+  bool isNeeded = kernel.derivesOption(frame.options);
   for (const auto &[entry, parameter] : llvm::zip(known, function.parameters)) {
-    if (!entry)
-      isNeeded |= llvm::is_contained(function.heuristics, parameter.name);
-    else if (entry->kind == Kind::One)
-      values.push_back({parameter.name, SignatureEntry::ofInt(1)});
-    else if (entry->isConstant() || entry->kind == Kind::Pointer)
+    if (entry)
       values.push_back({parameter.name, *entry});
+    else
+      isNeeded |= llvm::is_contained(function.heuristics, parameter.name);
   }
   if (!isNeeded)
     return {};
-  auto computed = kernel.unit.source->evaluateHeuristics(function.name, values, &target);
-  if (!computed)
-    return Error(computed.error().message() +
-                 "\nnote: a signature holds no run-time values, so give this constant in it");
-  for (frontend::NamedConstant &constant : *computed)
-    if (std::optional<size_t> index = kernel.findParameter(constant.name); index && !known[*index])
-      known[*index] = std::move(constant.value);
+  Result<Derived> derived = kernel.evaluateHeuristics(std::move(values), frame.options, &target);
+  if (!derived)
+    return Error(derived.error().message() +
+                 "\nnote: a signature holds no run-time values, so give the heuristic's result");
+  frame.fill(derived->options);
+  for (const auto &[parameter, value] : derived->assignments)
+    if (Result<SignatureEntry> entry = toConstant(value.get()); entry && !known[parameter])
+      known[parameter] = std::move(*entry);
   return {};
 }
 
 Result<Completion> complete(const Dispatcher &kernel, const Signature &written,
-                            const Target &target, const Options &options,
-                            const Autotuner::Config *config) {
+                            const Target &target, const Options &options, const Config *config) {
   const frontend::FunctionInfo &function = kernel.function;
   Frame frame;
   frame.options = options;
@@ -55,7 +57,7 @@ Result<Completion> complete(const Dispatcher &kernel, const Signature &written,
     else
       known.push_back(parameter.defaultValue);
   }
-  if (Status status = applyHeuristics(kernel, target, known); !status)
+  if (Status status = applyHeuristics(kernel, target, frame, known); !status)
     return status.error();
   Completion completion{{function.name, {}, toCompileOptions(frame.options, target)},
                         written.entries.size()};
@@ -81,37 +83,171 @@ bool suits(const Dispatcher &kernel, const TuningChoice &choice, const Signature
   });
 }
 
-Status addChoices(Dispatcher &kernel, const Autotuner &tuner, const Signature &written,
-                  const Target &target, const Options &options, Completions &completions) {
-  Result<std::vector<TuningChoice>> choices = tuner.savedChoices();
-  if (!choices)
-    return choices.error();
-  for (const TuningChoice &choice : *choices) {
-    auto config = llvm::find_if(tuner.configs(), [&](const Autotuner::Config &each) {
-      return each.isRecordedIn(choice) && !each.hasPreHook;
+/// Completes one signature of an autotuned kernel for one target.
+class TunedCompleter {
+public:
+  TunedCompleter(Dispatcher &kernel, const Signature &written, const Target &target,
+                 const Options &options)
+      : kernel(kernel), written(written), target(target), options(options) {
+    frame.options = options;
+    frame.values.resize(kernel.function.parameters.size(), Argument::unspecified());
+    for (auto [entry, value] : llvm::zip(written.entries, frame.values)) {
+      Result<Constant> constant = Constant::of(entry);
+      // A run-time value is given, and agrees with no configuration.
+      value = constant ? constants.emplace_back(std::move(*constant)).get()
+                       : Argument(static_cast<void *>(nullptr));
+    }
+  }
+
+  /// Empty if the signature leaves nothing to tuning.
+  Result<Completions> run(Pruning pruning) {
+    Result<std::vector<TuningChoice>> choices = readChoices();
+    if (!choices)
+      return choices.error();
+    const Result<std::unique_ptr<Autotuner>> &tuner = kernel.autotuner(target.name);
+    if (!tuner)
+      return withoutConfigurations(tuner.error(), !choices->empty());
+    Configurations &configurations = *(*tuner)->configurations;
+    bool setsValues = llvm::any_of(configurations.declared(),
+                                   [](const Config *each) { return !each->assignments.empty(); });
+    if (setsValues && configurations.isSpeltOut(frame))
+      return Completions();
+
+    if (Status status = findKept(configurations, pruning); !status)
+      return status.error();
+    Result<std::vector<size_t>> places = configurations.narrow(kept, frame, /*canRunHooks=*/false);
+    if (!places)
+      return places.error();
+    for (const TuningChoice &choice : *choices)
+      if (Status status = addChoice(configurations, choice); !status)
+        return status.error();
+    completions.numChoices = completions.all.size();
+    for (size_t place : *places)
+      if (Status status = add(place); !status)
+        return status.error();
+
+    size_t needed = 0;
+    (void)serveRemainingCases(completions, [&](const Completion &) { return ++needed, Status(); });
+    if (pruning == Pruning::Ahead && needed > kMaxVariantsForCases)
+      return configurations.pruningFailed(kernel.unit.errorAt(
+          kernel.function.location, "the pruner needs " + std::to_string(needed) +
+                                        " variants to serve every size, and the limit is " +
+                                        std::to_string(kMaxVariantsForCases)));
+    return std::move(completions);
+  }
+
+private:
+  Result<std::vector<TuningChoice>> readChoices() const {
+    std::string file = tuningFileOf(kernel.unit);
+    Result<std::vector<TuningChoice>> choices = std::vector<TuningChoice>();
+    if (!file.empty())
+      choices = readTuningFile(file);
+    if (choices)
+      std::erase_if(*choices, [&](const TuningChoice &choice) {
+        return choice.kernel != kernel.function.name || choice.target != target.name ||
+               !suits(kernel, choice, written);
+      });
+    return choices;
+  }
+
+  Result<Completions> withoutConfigurations(const Error &cause, bool hasChoices) const {
+    if (hasChoices)
+      return Error(cause.message() + "\nnote: the choices in the tuning file '" +
+                   tuningFileOf(kernel.unit) + "' cannot be used without the configurations");
+    if (auto open = kernel.findOpenParameter([&](size_t i) { return i < written.entries.size(); }))
+      return kernel.unreadTuning(cause, *open);
+    return Completions();
+  }
+
+  Status findKept(Configurations &configurations, Pruning pruning) {
+    kept = configurations.declared();
+    verdicts.assign(kept.size(), {.cases = {true}});
+    if (!configurations.hasPruner())
+      return {};
+    std::vector<frontend::LaunchValue> values;
+    for (auto [parameter, entry] : llvm::zip(kernel.function.parameters, written.entries))
+      values.push_back({parameter.name, entry});
+    auto traced = kernel.unit.source->pruneAhead(kernel.function.name, values, &target);
+    if (!traced && configurations.isSpeltOut(frame))
+      return {};
+    if (!traced && pruning == Pruning::Ahead)
+      return configurations.pruningFailed(traced.error());
+    if (!traced) {
+      // A launch may be left with any one of them.
+      for (auto [place, verdict] : llvm::enumerate(verdicts)) {
+        verdict.cases.assign(kept.size(), false);
+        verdict.cases[place] = true;
+      }
+      return {};
+    }
+    // The source's order says which to prefer, and those that the pruner made come last.
+    std::vector<std::pair<const Config *, frontend::KeptConfig>> all;
+    for (frontend::KeptConfig &verdict : *traced) {
+      Result<const Config *> config = configurations.intern(verdict.config);
+      if (!config)
+        return config.error();
+      all.emplace_back(*config, std::move(verdict));
+    }
+    llvm::stable_sort(all, [&](const auto &a, const auto &b) {
+      return llvm::find(kept, a.first) < llvm::find(kept, b.first);
     });
-    if (choice.target != target.name || config == tuner.configs().end() ||
-        !suits(kernel, choice, written))
-      continue;
-    Result<Completion> completion = complete(kernel, written, target, options, &*config);
+    kept.clear();
+    verdicts.clear();
+    for (auto &[config, verdict] : all) {
+      kept.push_back(config);
+      verdicts.push_back(std::move(verdict));
+    }
+    return {};
+  }
+
+  Status add(size_t place) {
+    Result<Completion> completion = complete(kernel, written, target, options, kept[place]);
     if (!completion)
       return completion.error();
+    completion->cases.clear();
+    for (bool isKept : verdicts[place].cases)
+      completion->cases.push_back(isKept);
+    completion->condition = verdicts[place].condition;
+    completions.all.push_back(std::move(*completion));
+    return {};
+  }
+
+  /// Passes over a choice whose configuration the source no longer has, or never keeps.
+  Status addChoice(const Configurations &configurations, const TuningChoice &choice) {
+    auto config =
+        llvm::find_if(kept, [&](const Config *each) { return each->isRecordedIn(choice); });
+    if (config == kept.end())
+      return {};
+    if (!(*config)->hook.empty())
+      return configurations.refuseHook(**config);
+    if (Status status = add(config - kept.begin()); !status)
+      return status;
     for (const auto &[name, text] : choice.key) {
       std::optional<size_t> index = kernel.findParameter(name);
       int64_t value = 0;
       if (index && !llvm::StringRef(text).getAsInteger(10, value))
-        completion->tunedFor.emplace_back(*index, value);
+        completions.all.back().tunedFor.emplace_back(*index, value);
     }
-    completions.all.push_back(std::move(*completion));
+    return {};
   }
-  completions.areChoices = !completions.all.empty();
-  return {};
-}
+
+  Dispatcher &kernel;
+  const Signature &written;
+  const Target &target;
+  const Options &options;
+  std::vector<Constant> constants;
+  Frame frame; ///< What the signature gives.
+
+  Configurations::List kept;
+  std::vector<frontend::KeptConfig> verdicts; ///< One for each of `kept`.
+  Completions completions;
+};
 
 } // namespace
 
 Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signature,
-                                      std::string_view target, const Options &options) {
+                                      std::string_view target, const Options &options,
+                                      Pruning pruning) {
   const frontend::FunctionInfo &function = kernel.function;
   Result<const Target *> chip = findTarget(target);
   if (!chip)
@@ -120,34 +256,30 @@ Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signa
   if (!written)
     return kernel.unit.errorAt(function.location, written.error().message());
 
-  Completions completions;
-  std::vector<const Autotuner::Config *> configs;
-  if (function.hasAutotune && kernel.autotuner((*chip)->name)) {
-    const Autotuner &tuner = **kernel.autotuner((*chip)->name);
-    auto isWritten = [&](size_t i) { return tuner.sets(i) && i < written->entries.size(); };
-    auto isOpen = [&](size_t i) { return tuner.sets(i) && !isWritten(i); };
-    auto parameters = llvm::seq(function.parameters.size());
-    if (llvm::any_of(parameters, isOpen) || llvm::none_of(parameters, isWritten)) {
-      if (tuner.hasFile())
-        if (Status status = addChoices(kernel, tuner, *written, **chip, options, completions);
-            !status)
-          return status.error();
-      for (const Autotuner::Config &config : tuner.configs())
-        if (!config.hasPreHook)
-          configs.push_back(&config);
-    }
+  if (function.hasAutotune) {
+    Result<Completions> tuned = TunedCompleter(kernel, *written, **chip, options).run(pruning);
+    if (!tuned || !tuned->all.empty())
+      return tuned;
   }
-  if (completions.areChoices)
-    return completions;
-  if (configs.empty())
-    configs.push_back(nullptr);
-  for (const Autotuner::Config *config : configs) {
-    Result<Completion> completion = complete(kernel, *written, **chip, options, config);
-    if (!completion)
-      return completion.error();
-    completions.all.push_back(std::move(*completion));
+  Result<Completion> completion = complete(kernel, *written, **chip, options, nullptr);
+  if (!completion)
+    return completion.error();
+  return Completions{{std::move(*completion)}};
+}
+
+Status serveRemainingCases(const Completions &completions,
+                           FunctionRef<Status(const Completion &)> attempt) {
+  llvm::BitVector served(completions.all.front().cases.size());
+  std::optional<Error> firstFailure;
+  for (const auto &[index, completion] : llvm::enumerate(completions.all)) {
+    if (!completion.cases.test(served))
+      continue;
+    if (Status status = index < completions.numChoices ? Status() : attempt(completion))
+      served |= completion.cases;
+    else
+      firstFailure = firstFailure.value_or(status.error());
   }
-  return completions;
+  return served.none() && firstFailure ? *firstFailure : Interruption::check();
 }
 
 } // namespace nereid::jit

@@ -3,6 +3,8 @@
 
 #include "compiler/jit/Dispatcher.h"
 
+#include <llvm/ADT/BitVector.h>
+
 namespace nereid::jit {
 
 /// One way to complete a signature.
@@ -12,18 +14,29 @@ struct Completion {
   size_t firstCompleted = 0;
   /// The integer key values that this configuration was the best for, if it is a saved choice.
   std::vector<std::pair<size_t, int64_t>> tunedFor;
+  /// The launches that it may serve, as in `frontend::KeptConfig`.
+  llvm::BitVector cases{1, true};
+  std::vector<PlanStep> condition;
 };
 
 struct Completions {
   std::vector<Completion> all; ///< Never empty.
-  /// All are saved choices for the target. Otherwise any one that compiles will do.
-  bool areChoices = false;
+  size_t numChoices = 0;       ///< So many at the front are saved choices for the target.
 };
+
+/// Who keeps a launch away from a configuration that its pruner rejects.
+enum class Pruning : uint8_t { Ahead, AtLaunch };
 
 /// Saved choices count only if they come from a tuning file, so that the disk cache cannot change
 /// what an ahead-of-time build gives.
 Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signature,
-                                      std::string_view target, const Options &options);
+                                      std::string_view target, const Options &options,
+                                      Pruning pruning = Pruning::Ahead);
+
+/// Attempts each completion after the choices that would serve a case which is still unserved. It
+/// fails, as the first attempt did, only if no case is served at all.
+Status serveRemainingCases(const Completions &completions,
+                           FunctionRef<Status(const Completion &)> attempt);
 
 /// What `attempt` gives for the first completion that it succeeds on, or else its first error.
 template <class F>

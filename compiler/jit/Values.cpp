@@ -256,7 +256,7 @@ Result<SignatureEntry> specialize(const ParameterInfo &parameter, const Argument
   SignatureEntry entry = kind == Entry::Pointer ? SignatureEntry::pointer(type, divisor)
                          : kind == Entry::One   ? SignatureEntry::one(type)
                                                 : SignatureEntry::scalar(type, divisor);
-  if (parameter.annotatedType && (value.isPointer() || !accepts(entry, value)))
+  if (parameter.annotatedType && (value.isPointer() || !encodeArgument({"", type}, value)))
     return Error("is declared as " + std::string(nameOf(*parameter.annotatedType)) +
                  ", but was given " + value.describe());
   return entry;
@@ -304,44 +304,6 @@ void appendConstant(Key &key, const Argument &value) {
   default:
     return appendBytes(key, value.bits());
   }
-}
-
-bool accepts(const SignatureEntry &entry, const Argument &value) {
-  switch (entry.kind) {
-  case Entry::Scalar:
-  case Entry::Pointer:
-    return value.kind() != Kind::UntypedPointer &&
-           encodeArgument({"", entry.type, entry.kind == Entry::Pointer, entry.divisor}, value);
-  case Entry::One:
-    return isInteger(value) && value.bits() == 1;
-  case Entry::Tuple:
-    return value.kind() == Kind::Tuple && entry.elements.size() == value.elements().size() &&
-           std::ranges::equal(entry.elements, value.elements(), accepts);
-  case Entry::String:
-    return value.kind() == Kind::Text && value.text() == entry.text;
-  case Entry::Int:
-    return isInteger(value) &&
-           entry.integer == (value.kind() == Kind::Integer ? frontend::WideInt(value.integer())
-                                                           : frontend::WideInt(value.bits()));
-  case Entry::Float:
-    return value.kind() == Kind::Float && value.bits() == std::bit_cast<uint64_t>(entry.real);
-  default:
-    Result<SignatureEntry> constant = toConstant(value);
-    return constant && *constant == entry;
-  }
-}
-
-unsigned specificity(const SignatureEntry &entry) {
-  constexpr unsigned kKnownValue = 128;
-  if (entry.kind == Entry::Tuple) {
-    unsigned sum = 0;
-    for (const SignatureEntry &element : entry.elements)
-      sum += specificity(element);
-    return sum;
-  }
-  if (entry.kind != Entry::Scalar && entry.kind != Entry::Pointer)
-    return kKnownValue;
-  return 2 * llvm::Log2_32(entry.divisor) + (sizeOf(entry.type) < sizeof(int64_t));
 }
 
 void collectPassed(const SignatureEntry &entry, const Argument &value,

@@ -54,13 +54,7 @@ void appendSpecialization(Key &key, const frontend::ParameterInfo &parameter,
 /// Two values append the same bytes only if `toConstant` treats them alike.
 void appendConstant(Key &key, const Argument &value);
 
-/// Whether code that was compiled for `entry` is right for `value`.
-bool accepts(const SignatureEntry &entry, const Argument &value);
-
-/// Grows with what `entry` assumes.
-unsigned specificity(const SignatureEntry &entry);
-
-/// Appends the parts of `value` that the kernel receives at run time. `entry` accepts `value`.
+/// Appends the parts of `value` that the kernel receives at run time. `value` fits `entry`.
 void collectPassed(const SignatureEntry &entry, const Argument &value,
                    llvm::SmallVectorImpl<Argument> &passed);
 

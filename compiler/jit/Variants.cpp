@@ -1,7 +1,10 @@
 #include "compiler/jit/Variants.h"
 
 #include "compiler/analysis/Memory.h"
+#include "compiler/jit/Parallel.h"
+#include "compiler/jit/Requirements.h"
 #include "runtime/Arguments.h"
+#include "runtime/bundle/Selection.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -31,7 +34,62 @@ std::string describe(const Options &options) {
   return text;
 }
 
+std::optional<BundleVariant> requirementsOf(const Code &code) {
+  BundleVariant variant{.image = code.image};
+  uint32_t passed = 0;
+  for (const SignatureEntry &entry : code.request.signature.entries) {
+    Result<BundleRequirement> requirement = toRequirement(entry, Caller::Jit, passed);
+    if (!requirement)
+      return std::nullopt;
+    variant.requirements.push_back(std::move(*requirement));
+  }
+  return passed == code.image->arguments.size() ? std::optional(std::move(variant)) : std::nullopt;
+}
+
+/// A parameter is left to its default by both, or by neither.
+bool suits(const Variant &variant, size_t parameter, const Argument &value) {
+  if (parameter >= variant.signature().entries.size())
+    return isUnspecified(value);
+  return !isUnspecified(value) && variant.requirements &&
+         fits(*variant.requirements, parameter, value);
+}
+
+bool suits(const Variant &variant, std::span<const Argument> values) {
+  return llvm::all_of(llvm::enumerate(values),
+                      [&](const auto &each) { return suits(variant, each.index(), each.value()); });
+}
+
+/// Zero is a multiple of 16 by chance, so it says nothing of the values that follow it.
+void forgetZeros(std::span<SignatureEntry> entries, std::span<const Argument> values) {
+  for (auto [entry, value] : llvm::zip(entries, values)) {
+    if (entry.kind == SignatureEntry::Kind::Scalar && value.bits() == 0)
+      entry.divisor = 1;
+    else if (value.kind() == Argument::Kind::Tuple)
+      forgetZeros(entry.elements,
+                  value.elements().last(std::min(entry.elements.size(), value.elements().size())));
+  }
+}
+
+void forgetFacts(std::span<SignatureEntry> entries) {
+  for (SignatureEntry &entry : entries) {
+    if (entry.kind == SignatureEntry::Kind::One)
+      entry = SignatureEntry::scalar(entry.type);
+    entry.divisor = 1;
+    forgetFacts(entry.elements);
+  }
+}
+
 } // namespace
+
+void appendOptions(Key &key, const Options &options) {
+  appendBytes(key, std::array{options.numWarps, options.numStages, options.maxRegisters});
+  appendBytes(key,
+              std::array{options.reassociate, options.fuse, options.optimize, options.cooperative});
+}
+
+Variant::Variant(Unit &unit, Device device, Options options, std::unique_ptr<Executable> executable)
+    : device(device), options(options), requirements(requirementsOf(*executable->code)), unit(unit),
+      speculative(std::move(executable)) {}
 
 Variant::Passed Variant::passedOf(std::span<const Argument> values) const {
   Passed passed;
@@ -136,53 +194,62 @@ Error VariantTable::withTypes(const Error &error, std::span<const Argument> valu
   return Error(error.message() + "\nnote: in this launch " + llvm::join(types, ", "));
 }
 
-VariantTable::Nearest VariantTable::findNearest(Device device, std::span<const Argument> values,
-                                                const Options &options) {
+Variant *VariantTable::select(Device device, std::span<const Argument> values,
+                              const Options &options) {
   std::shared_lock lock(mutex);
-  Nearest nearest{nullptr, "it has no variant on this device"};
-  std::pair<size_t, int> best(SIZE_MAX, 0);
+  std::vector<Candidate> candidates;
+  for (const Variant *variant : loaded)
+    if (variant->device == device && variant->options == options && variant->requirements &&
+        suits(*variant, values))
+      candidates.emplace_back(*variant->requirements, 0);
+  rank(candidates);
+  uint64_t words[kMaxKernelArguments];
+  std::optional<size_t> best = nereid::select(candidates, values, words);
+  if (!best)
+    return nullptr;
+  return *llvm::find_if(loaded, [&](const Variant *variant) {
+    return variant->requirements && &*variant->requirements == candidates[*best].variant;
+  });
+}
+
+std::string VariantTable::explainMiss(Device device, std::span<const Argument> values,
+                                      const Options &options) {
+  std::shared_lock lock(mutex);
+  std::string first = "it has no variant on this device";
+  size_t fewest = SIZE_MAX;
   for (Variant *variant : loaded) {
     if (variant->device != device)
       continue;
     const std::vector<SignatureEntry> &entries = variant->signature().entries;
     std::vector<std::string> obstacles;
-    int assumed = 0;
-    for (size_t i = 0; i < values.size(); ++i) {
-      bool listed = i < entries.size();
-      if (listed ? !accepts(entries[i], values[i]) : !isUnspecified(values[i]))
+    for (size_t i = 0; i < values.size(); ++i)
+      if (!suits(*variant, i, values[i]))
         obstacles.push_back("'" + function.parameters[i].name + "' is " + values[i].describe() +
                             ", but the nearest variant takes " +
-                            (listed ? entries[i].str() : "the default"));
-      assumed += listed ? static_cast<int>(specificity(entries[i])) : 0;
-    }
+                            (i < entries.size() ? entries[i].str() : "the default"));
     if (variant->options != options)
       obstacles.push_back("the launch has " + describe(options) + ", but the nearest variant has " +
                           describe(variant->options));
-    if (std::pair rank(obstacles.size(), -assumed); rank < best) {
-      best = rank;
-      nearest = {variant, obstacles.empty() ? "" : obstacles.front()};
+    if (obstacles.size() < fewest) {
+      fewest = obstacles.size();
+      first = obstacles.empty() ? "the arguments allow a more specific variant" : obstacles.front();
     }
   }
-  return nearest;
+  return first;
 }
 
 Result<Variant *> VariantTable::find(Device device, std::span<const Argument> values,
                                      const Options &options, Cause cause) {
   Key key;
   appendBytes(key, &device.driver());
-  appendBytes(key, std::array{options.numWarps, options.numStages, options.maxRegisters});
-  appendBytes(key,
-              std::array{options.reassociate, options.fuse, options.optimize, options.cooperative});
+  appendOptions(key, options);
   for (size_t i = 0; i < values.size(); ++i)
     appendSpecialization(key, function.parameters[i], values[i]);
   {
     std::shared_lock lock(mutex);
     if (auto found = byLaunch.find(key); found != byLaunch.end()) {
       auto [variant, isExact] = found->second;
-      if (isExact ||
-          (cause != Cause::Prepare &&
-           std::ranges::equal(variant->signature().entries,
-                              values.first(variant->signature().entries.size()), accepts)))
+      if (isExact || (cause != Cause::Prepare && suits(*variant, values)))
         return variant;
     }
   }
@@ -190,25 +257,27 @@ Result<Variant *> VariantTable::find(Device device, std::span<const Argument> va
   Result<Signature> signature = specializeAll(values);
   if (!signature)
     return signature.error();
-  Nearest nearest = findNearest(device, values, options);
-  Variant *variant = nearest.variant;
-  bool mayCompile = !unit.isFrozen() || cause == Cause::Prepare;
-  bool isExact = mayCompile || (variant && variant->signature() == *signature);
-  if (!mayCompile) {
-    if (!nearest.obstacle.empty())
-      return unit.errorAt(function.location, "the module is frozen, and no prepared variant of '" +
-                                                 function.name + "' suits: " + nearest.obstacle);
+  Variant *variant = nullptr;
+  if (unit.isFrozen() && cause != Cause::Prepare) {
+    if (variant = select(device, values, options); !variant)
+      return unit.errorAt(function.location,
+                          "the module is frozen, and no prepared variant of '" + function.name +
+                              "' suits: " + explainMiss(device, values, options));
   } else {
-    if (nearest.obstacle.empty())
-      nearest.obstacle = "the arguments allow a more specific variant";
     Result<Variant *> made =
-        obtain(device, std::move(*signature), options, {cause, std::move(nearest.obstacle)});
+        obtain(device, *signature, options, {cause, explainMiss(device, values, options)});
     if (!made)
       return withTypes(made.error(), values);
     variant = *made;
+    // Only a trial that wins is launched, and it comes this way again.
+    if (cause == Cause::Tuning)
+      return variant;
+    addSpares(*variant, values);
+    if (Status status = unit.isFrozen() ? prepareSpares() : Status(); !status)
+      return status.error();
   }
   std::unique_lock lock(mutex);
-  byLaunch[key] = {variant, isExact};
+  byLaunch[key] = {variant, variant->signature() == *signature};
   return variant;
 }
 
@@ -246,7 +315,43 @@ Result<Variant *> VariantTable::obtain(Device device, Signature signature, const
   return slot.variant.get();
 }
 
+void VariantTable::addSpares(const Variant &variant, std::span<const Argument> values) {
+  Signature withoutZeros = variant.signature(), general = variant.signature();
+  forgetZeros(withoutZeros.entries, values);
+  forgetFacts(general.entries);
+  std::unique_lock lock(mutex);
+  for (Signature *signature : {&withoutZeros, &general})
+    if (*signature != variant.signature())
+      spares.push_back({variant.device, std::move(*signature), variant.options});
+}
+
+Status VariantTable::prepareSpares() {
+  std::unique_lock lock(mutex);
+  std::vector<Spare> wanted = std::exchange(spares, {});
+  lock.unlock();
+  std::vector<Status> outcomes(wanted.size());
+  parallelFor(wanted.size(), [&](size_t i) {
+    const auto &[device, signature, options] = wanted[i];
+    Result<Variant *> made = obtain(device, signature, options,
+                                    {Cause::Prepare, "it serves values unlike those seen so far"});
+    // A kernel may need a fact to compile or to fit. A launch without it is then refused by name.
+    if (made)
+      outcomes[i] = (*made)->prepareFallback();
+    else if (made.error().kind() > Error::Kind::Resources)
+      outcomes[i] = made.error();
+  });
+  outcomes.push_back(Interruption::check());
+  auto failed = llvm::find_if(outcomes, [](const Status &status) { return !status; });
+  if (failed == outcomes.end())
+    return {};
+  lock.lock();
+  llvm::append_range(spares, wanted);
+  return *failed;
+}
+
 Status VariantTable::prepareFallbacks() {
+  if (Status status = prepareSpares(); !status)
+    return status;
   std::shared_lock lock(mutex);
   std::vector<Variant *> variants = loaded;
   lock.unlock();

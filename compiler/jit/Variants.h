@@ -5,16 +5,18 @@
 #include "compiler/jit/Unit.h"
 #include "compiler/jit/Values.h"
 #include "runtime/LaunchPlan.h"
+#include "runtime/bundle/BundleFormat.h"
 
 #include <llvm/ADT/StringMap.h>
 
 namespace nereid::jit {
 
+void appendOptions(Key &key, const Options &options);
+
 /// One signature with one set of options on one device.
 class Variant {
 public:
-  Variant(Unit &unit, Device device, Options options, std::unique_ptr<Executable> executable)
-      : device(device), options(options), unit(unit), speculative(std::move(executable)) {}
+  Variant(Unit &unit, Device device, Options options, std::unique_ptr<Executable> executable);
 
   const Signature &signature() const { return speculative->code->request.signature; }
 
@@ -31,6 +33,8 @@ public:
 
   const Device device;
   const Options options;
+  /// As a bundle would hold it. There is none if no launch can pass one of its constants.
+  const std::optional<BundleVariant> requirements;
 
 private:
   using Passed = llvm::SmallVector<Argument, kMaxKernelArguments>;
@@ -57,6 +61,8 @@ public:
   /// The variant with exactly this signature, compiled and loaded if it is new.
   Result<Variant *> obtain(Device device, Signature signature, const Options &options,
                            const Motive &motive);
+  /// Compiles what a frozen module falls back on: for each variant the code without guards, and
+  /// for each launch so far the code that assumes nothing of its integers and addresses.
   Status prepareFallbacks();
 
 private:
@@ -69,17 +75,23 @@ private:
     /// If not, a frozen module settled for it, and other values with the same key may not suit it.
     bool isExact;
   };
-  /// The variant that comes closest to a launch, and the first thing that keeps it from suiting.
-  struct Nearest {
-    Variant *variant = nullptr;
-    std::string obstacle;
+  /// A signature that assumes less than a launch happened to allow.
+  struct Spare {
+    Device device;
+    Signature signature;
+    Options options;
   };
 
   Result<Signature> specializeAll(std::span<const Argument> values) const;
   /// Adds the types of the arguments to an error in the source, of which a wrong one may be the
   /// cause.
   Error withTypes(const Error &error, std::span<const Argument> values) const;
-  Nearest findNearest(Device device, std::span<const Argument> values, const Options &options);
+  void addSpares(const Variant &variant, std::span<const Argument> values);
+  Status prepareSpares();
+  /// The loaded variant that a bundle would choose, or null.
+  Variant *select(Device device, std::span<const Argument> values, const Options &options);
+  /// The first thing that keeps the nearest variant from suiting a launch, if there is any.
+  std::string explainMiss(Device device, std::span<const Argument> values, const Options &options);
 
   Unit &unit;
   const frontend::FunctionInfo &function;
@@ -87,6 +99,7 @@ private:
   llvm::StringMap<Match> byLaunch;
   std::map<std::pair<const Driver *, std::string>, Slot> bySignature;
   std::vector<Variant *> loaded;
+  std::vector<Spare> spares; ///< Not compiled yet.
 };
 
 } // namespace nereid::jit

@@ -1,8 +1,8 @@
-// The public handle, and the tuner.
+// The public handle, and the tilings that it races.
 #include "runtime/attention/Engine.h"
+#include "runtime/tuning/Race.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace nereid::attention {
 namespace {
@@ -55,25 +55,6 @@ std::vector<Tiling> neighboursOf(const Tiling &start, Tiled kernel) {
   return all;
 }
 
-/// The least time of a few runs, after one that loads the code.
-Result<double> time(const Stream &stream, const Engine &engine, const Schedule &schedule) {
-  constexpr int kRuns = 5;
-  Result<Event> start = Event::create(stream.device()), end = Event::create(stream.device());
-  if (!start || !end)
-    return (start ? end : start).error();
-  double least = HUGE_VAL;
-  for (int run = 0; run <= kRuns; ++run) {
-    Status status = start->record(stream);
-    status = status ? engine.run(stream, schedule.launches, {}, {}) : status;
-    status = status ? end->record(stream) : status;
-    Result<float> elapsed = status ? end->millisecondsSince(*start) : status.error();
-    if (!elapsed)
-      return elapsed.error();
-    least = run == 0 ? least : std::min<double>(least, *elapsed);
-  }
-  return least;
-}
-
 /// Sets `tiling`, which is part of `task`. A candidate that does not fit the chip is dropped.
 Status tuneKernel(const Stream &stream, const Attention &attention, const Task &task, Tiled kernel,
                   Tiling &tiling, std::vector<Trial> &trials) {
@@ -105,17 +86,19 @@ Status tuneKernel(const Stream &stream, const Attention &attention, const Task &
   }
   tiling = best;
   engine.prepare(device, launches);
-  double least = HUGE_VAL;
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    Result<double> elapsed = time(stream, engine, schedules[i]);
-    if (!elapsed && (i == 0 || !stream.synchronize()))
-      return elapsed.error();
-    if (!elapsed)
-      continue;
-    trials.push_back({std::string(nameOf(kernel)), candidates[i], *elapsed});
-    tiling = *elapsed < least ? candidates[i] : tiling;
-    least = std::min(least, *elapsed);
-  }
+  auto run = [&](size_t i) -> Status {
+    Status status = engine.run(stream, schedules[i].launches, {}, {});
+    // Only the default's failure is the caller's fault.
+    if (status || i == 0 || status.error().kind() != Error::Kind::Input)
+      return status;
+    return Error(status.error().message(), Error::Kind::Resources);
+  };
+  Result<std::vector<Standing>> standings = runRace(stream, {candidates.size(), run});
+  if (!standings)
+    return standings.error();
+  for (auto [way, milliseconds] : *standings)
+    trials.push_back({std::string(nameOf(kernel)), candidates[way], milliseconds});
+  tiling = candidates[standings->front().way];
   return {};
 }
 

@@ -138,13 +138,12 @@ Status Bundle::Kernel::launch(const Stream &stream, const GridChoice &grid,
   Device device = stream.device();
   Placement &placement = state->on(device);
   uint64_t words[kMaxKernelArguments];
-  std::optional<size_t> chosen = select(kernel, placement.candidates, arguments, words);
+  std::optional<size_t> chosen = select(placement.candidates, arguments, words);
   if (!chosen)
     return explainMiss(kernel, device.properties(), arguments);
 
-  size_t index = placement.candidates[*chosen].variant;
-  const BundleVariant &variant = kernel.variants[index];
-  Grid sides = grid(Variant(*state, index));
+  const BundleVariant &variant = *placement.candidates[*chosen].variant;
+  Grid sides = grid(Variant(*state, &variant - kernel.variants.data()));
   auto run = [&](LazyKernel &code, const auto &image) -> Result<LaunchOutcome> {
     Result<const LoadedKernel *> loaded = code.get(device, image);
     if (!loaded)
@@ -191,10 +190,10 @@ Status Bundle::preload(Device device) const {
     Placement &placement = kernel.on(device);
     for (size_t i = 0; i < placement.candidates.size(); ++i) {
       const Candidate &candidate = placement.candidates[i];
-      if (isShadowed(kernel.contents, candidate, std::span(placement.candidates).first(i)))
+      if (isShadowed(candidate, std::span(placement.candidates).first(i)))
         continue;
       hasCode = true;
-      const BundleVariant &variant = kernel.contents.variants[candidate.variant];
+      const BundleVariant &variant = *candidate.variant;
       Result<const LoadedKernel *> loaded = placement.images[i].get(device, variant.image);
       if (loaded && variant.plain)
         loaded = placement.plains[i].get(device, variant.plain);

@@ -54,7 +54,8 @@ static void fields(Io &io, BundleTuningKey &x) {
 }
 template <class Io>
 static void fields(Io &io, BundleVariant &x) {
-  io(x.signature, x.numWarps, x.numStages, x.requirements, x.tunedFor, x.image, x.plain);
+  io(x.signature, x.numWarps, x.numStages, x.requirements, x.tunedFor, x.image, x.plain,
+     x.condition);
 }
 template <class Io>
 static void fields(Io &io, BundleKernel &x) {
@@ -104,6 +105,19 @@ bool isFallback(const KernelImage &plain, const KernelImage &image) {
          });
 }
 
+bool isValidCondition(std::span<const PlanStep> steps, size_t parameters) {
+  using Op = PlanStep::Op;
+  auto isBelow = [](int64_t index, size_t size) { return static_cast<uint64_t>(index) < size; };
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto &[op, lhs, rhs] = steps[i];
+    if (op == Op::Argument ? !isBelow(lhs, parameters)
+                           : op != Op::Constant && (op < Op::Add || op > Op::LessEqual ||
+                                                    !isBelow(lhs, i) || !isBelow(rhs, i)))
+      return false;
+  }
+  return steps.size() <= kMaxPlanSteps;
+}
+
 Status verify(const BundleKernel &kernel, const BundleVariant &variant) {
   auto fault = [&](const char *what) {
     return Error("a variant of kernel '" + kernel.name + "' " + what);
@@ -123,6 +137,8 @@ Status verify(const BundleKernel &kernel, const BundleVariant &variant) {
   for (const BundleTuningKey &key : variant.tunedFor)
     if (key.parameter >= kernel.parameters.size())
       return fault("was tuned for a parameter that it does not have");
+  if (!isValidCondition(variant.condition, kernel.parameters.size()))
+    return fault("has a condition that is not valid");
   return {};
 }
 

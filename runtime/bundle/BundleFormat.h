@@ -61,6 +61,9 @@ struct BundleVariant {
   std::shared_ptr<const KernelImage> image;
   /// Compiled without speculation, with the same arguments. Null only if `image` has no guards.
   std::shared_ptr<const KernelImage> plain;
+  /// If there are any, the variant fits only where the last is non-zero. They are constants,
+  /// arithmetic and `Argument`s, which here count the kernel's parameters.
+  std::vector<PlanStep> condition;
 };
 
 struct BundleKernel {
@@ -74,7 +77,7 @@ struct BundleContents {
   std::vector<BundleKernel> kernels;
 };
 
-constexpr uint32_t kBundleVersion = 1;
+constexpr uint32_t kBundleVersion = 2;
 
 /// Equal contents give equal bytes. Fails on contents that `readBundle` would refuse.
 Result<std::string> writeBundle(const BundleContents &contents);

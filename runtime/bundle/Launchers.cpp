@@ -26,7 +26,9 @@ constexpr std::string_view kReserved =
     " _Alignas _Alignof _Atomic _Bool _Complex _Generic _Imaginary _Noreturn _Pragma"
     " _Static_assert _Thread_local ";
 
-constexpr std::string_view kLimited[] = {"INT",  "UINT",  "SIZE_",  "SSIZE_", "PTRDIFF_", "SIG_ATOMIC_", "WCHAR_", "WINT_", "CHAR_", "SCHAR_", "UCHAR_", "SHRT_", "USHRT_", "LONG_", "ULONG_", "LLONG_", "ULLONG_"};
+constexpr std::string_view kLimited[] = {
+    "INT",    "UINT",   "SIZE_", "SSIZE_", "PTRDIFF_", "SIG_ATOMIC_", "WCHAR_", "WINT_",  "CHAR_",
+    "SCHAR_", "UCHAR_", "SHRT_", "USHRT_", "LONG_",    "ULONG_",      "LLONG_", "ULLONG_"};
 
 /// By `ScalarType`. C has no names for the narrow floats.
 constexpr struct {
@@ -217,9 +219,10 @@ std::vector<Parameter> spellParameters(const BundleKernel &kernel, const std::st
   for (const ParameterUse &use : findParameterUses(kernel)) {
     size_t index = parameters.size();
     parameters.push_back(
-        use.isOptional ? Parameter{{"", "nereid_bundle_unspecified()"},
-                                   {"", "nereid::Argument::unspecified()"}}
-                       : spellParameter(kernel, index, names.claim("arg_" + kernel.parameters[index])));
+        use.isOptional
+            ? Parameter{{"", "nereid_bundle_unspecified()"},
+                        {"", "nereid::Argument::unspecified()"}}
+            : spellParameter(kernel, index, names.claim("arg_" + kernel.parameters[index])));
   }
   return parameters;
 }

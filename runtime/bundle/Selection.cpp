@@ -39,34 +39,63 @@ bool equals(const BundleConstant &constant, const Argument &value) {
          (value.kind() == Kind::Type ? static_cast<uint64_t>(value.type()) : value.bits());
 }
 
+/// Whether a number may stand for one of another kind, as an integer for a float: nowhere, where
+/// it is passed at run time, or for a constant too.
+enum class Numbers : uint8_t { Exact, Passed, Converted };
+
+Kind numberKindOf(ScalarType type) {
+  return type == ScalarType::Bool ? Kind::Bool : isFloat(type) ? Kind::Float : Kind::Integer;
+}
+
 bool fits(const KernelImage &image, const BundleRequirement &requirement, const Argument &value,
-          std::span<uint64_t> words) {
+          Numbers numbers, std::span<uint64_t> words) {
+  auto isOfKind = [&](Kind kind) {
+    return numbers == Numbers::Converted || value.kind() == kind ||
+           (value.kind() == Kind::LargeInteger && kind == Kind::Integer);
+  };
+  if (requirement.kind == Constant && numbers == Numbers::Passed && value.kind() == Kind::Float &&
+      value.bits() != requirement.constant.bits)
+    return false;
   if (requirement.kind == Constant)
-    return value.kind() == Kind::Unspecified || equals(requirement.constant, value);
+    return value.kind() == Kind::Unspecified ||
+           (isOfKind(requirement.constant.kind) && equals(requirement.constant, value));
   if (requirement.kind == Tuple) {
     if (value.kind() != Kind::Tuple || value.elements().size() != requirement.elements.size())
       return false;
     for (size_t i = 0; i < requirement.elements.size(); ++i)
-      if (!fits(image, requirement.elements[i], value.elements()[i], words))
+      if (!fits(image, requirement.elements[i], value.elements()[i], numbers, words))
         return false;
     return true;
   }
-  if (requirement.kind == One && (!isWhole(value.kind()) || value.bits() != 1))
+  if (requirement.kind == One &&
+      (!isWhole(value.kind()) || !isOfKind(numberKindOf(requirement.type)) || value.bits() != 1))
     return false;
   if (requirement.argument == BundleRequirement::kNotPassed)
     return true;
-  std::optional<uint64_t> word = encodeArgument(image.arguments[requirement.argument], value);
+  const KernelArgument &argument = image.arguments[requirement.argument];
+  std::optional<uint64_t> word = encodeArgument(argument, value);
   words[requirement.argument] = word.value_or(0);
-  return word.has_value();
+  return word && (argument.isPointer || numbers == Numbers::Passed ||
+                  isOfKind(numberKindOf(argument.type)));
 }
 
 /// The first parameter whose argument does not fit.
 std::optional<size_t> findMisfit(const BundleVariant &variant, std::span<const Argument> arguments,
-                                 std::span<uint64_t> words) {
+                                 Numbers numbers, std::span<uint64_t> words) {
   for (size_t i = 0; i < variant.requirements.size(); ++i)
-    if (!fits(*variant.image, variant.requirements[i], argumentAt(arguments, i), words))
+    if (!fits(*variant.image, variant.requirements[i], argumentAt(arguments, i), numbers, words))
       return i;
   return std::nullopt;
+}
+
+bool meetsCondition(const BundleVariant &variant, std::span<const Argument> arguments) {
+  std::array<int64_t, kMaxPlanSteps> values;
+  size_t count = 0;
+  for (const auto &[op, lhs, rhs] : variant.condition)
+    values[count++] = op == PlanStep::Op::Constant   ? lhs
+                      : op == PlanStep::Op::Argument ? argumentAt(arguments, lhs).integer()
+                                                     : combine(op, values[lhs], values[rhs]);
+  return count == 0 || values[count - 1] != 0;
 }
 
 /// The product over the keys of the ratio between the size given and the size tuned for.
@@ -85,19 +114,46 @@ double tuningDistance(const BundleVariant &variant, std::span<const Argument> ar
 
 /// Grows with each way in which the requirements accept less.
 int specialisation(const KernelImage &image, const std::vector<BundleRequirement> &requirements) {
+  constexpr int kKnownValue = 256;
   int total = 0;
   for (const BundleRequirement &requirement : requirements) {
     if (requirement.kind == Tuple) {
       total += specialisation(image, requirement.elements);
     } else if (requirement.kind != Passed) {
-      total += 4;
+      total += kKnownValue;
     } else {
       const KernelArgument &argument = image.arguments[requirement.argument];
       bool isInteger = !argument.isPointer && !isFloat(argument.type);
-      total += (argument.divisor > 1) + isInteger + (isInteger && sizeOf(argument.type) < 8);
+      total += 4 * std::countr_zero(argument.divisor) + isInteger +
+               (isInteger && sizeOf(argument.type) < 8);
     }
   }
   return total;
+}
+
+std::optional<size_t> select(std::span<const Candidate> candidates,
+                             std::span<const Argument> arguments, Numbers numbers,
+                             std::span<uint64_t> words) {
+  std::optional<size_t> best;
+  double nearest = 0;
+  bool wordsAreStale = false;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (best && (candidates[i].targetDistance != candidates[*best].targetDistance ||
+                 candidates[i].specialisation != candidates[*best].specialisation))
+      break;
+    const BundleVariant &variant = *candidates[i].variant;
+    double distance = tuningDistance(variant, arguments);
+    if ((best && distance >= nearest) || !meetsCondition(variant, arguments))
+      continue;
+    wordsAreStale = findMisfit(variant, arguments, numbers, words).has_value();
+    if (!wordsAreStale) {
+      best = i;
+      nearest = distance;
+    }
+  }
+  if (best && wordsAreStale)
+    findMisfit(*candidates[*best].variant, arguments, numbers, words);
+  return best;
 }
 
 std::string describe(const KernelImage &image, const BundleRequirement &requirement) {
@@ -176,50 +232,44 @@ Status checkArguments(const BundleKernel &kernel, std::span<const ParameterUse> 
   return {};
 }
 
+bool fits(const BundleVariant &variant, size_t parameter, const Argument &value) {
+  uint64_t words[kMaxKernelArguments];
+  return fits(*variant.image, variant.requirements[parameter], value, Numbers::Passed, words);
+}
+
+Candidate::Candidate(const BundleVariant &variant, unsigned targetDistance)
+    : variant(&variant), targetDistance(targetDistance),
+      specialisation(nereid::specialisation(*variant.image, variant.requirements)) {}
+
+void rank(std::vector<Candidate> &candidates) {
+  std::ranges::stable_sort(candidates, {}, [](const Candidate &each) {
+    return std::pair(each.targetDistance, -each.specialisation);
+  });
+}
+
 std::vector<Candidate> findCandidates(const BundleKernel &kernel, const DeviceProperties &device) {
   std::vector<Candidate> candidates;
-  for (size_t i = 0; i < kernel.variants.size(); ++i) {
-    const BundleVariant &variant = kernel.variants[i];
+  for (const BundleVariant &variant : kernel.variants) {
     std::optional<unsigned> distance = targetDistance(variant.image->target, device.architecture);
     if (distance && variant.image->sharedBytes <= device.sharedBytes &&
         (!variant.plain || variant.plain->sharedBytes <= device.sharedBytes))
-      candidates.push_back({i, *distance, specialisation(*variant.image, variant.requirements)});
+      candidates.emplace_back(variant, *distance);
   }
-  std::ranges::sort(candidates, {}, [](const Candidate &candidate) {
-    return std::tuple(candidate.targetDistance, -candidate.specialisation, candidate.variant);
-  });
+  rank(candidates);
   return candidates;
 }
 
-std::optional<size_t> select(const BundleKernel &kernel, std::span<const Candidate> candidates,
+std::optional<size_t> select(std::span<const Candidate> candidates,
                              std::span<const Argument> arguments, std::span<uint64_t> words) {
-  std::optional<size_t> best;
-  double nearest = 0;
-  bool wordsAreStale = false;
-  for (size_t i = 0; i < candidates.size(); ++i) {
-    if (best && (candidates[i].targetDistance != candidates[*best].targetDistance ||
-                 candidates[i].specialisation != candidates[*best].specialisation))
-      break;
-    const BundleVariant &variant = kernel.variants[candidates[i].variant];
-    double distance = tuningDistance(variant, arguments);
-    if (best && distance >= nearest)
-      continue;
-    wordsAreStale = findMisfit(variant, arguments, words).has_value();
-    if (!wordsAreStale) {
-      best = i;
-      nearest = distance;
-    }
-  }
-  if (best && wordsAreStale)
-    findMisfit(kernel.variants[candidates[*best].variant], arguments, words);
-  return best;
+  std::optional<size_t> exact = select(candidates, arguments, Numbers::Exact, words);
+  return exact ? exact : select(candidates, arguments, Numbers::Converted, words);
 }
 
-bool isShadowed(const BundleKernel &kernel, const Candidate &variant,
-                std::span<const Candidate> better) {
+bool isShadowed(const Candidate &candidate, std::span<const Candidate> better) {
   return std::ranges::any_of(better, [&](const Candidate &other) {
-    return other.targetDistance < variant.targetDistance &&
-           kernel.variants[other.variant].signature == kernel.variants[variant.variant].signature;
+    return other.targetDistance < candidate.targetDistance &&
+           other.variant->signature == candidate.variant->signature &&
+           other.variant->condition == candidate.variant->condition;
   });
 }
 
@@ -235,10 +285,12 @@ Error explainMiss(const BundleKernel &kernel, const DeviceProperties &device,
     hasCode = true;
     text += "\n  \"" + variant.signature + "\" for " + image.target + ": ";
     uint64_t words[kMaxKernelArguments];
-    if (std::optional<size_t> i = findMisfit(variant, arguments, words))
+    if (std::optional<size_t> i = findMisfit(variant, arguments, Numbers::Converted, words))
       text += "'" + kernel.parameters[*i] + "' must be " +
               describe(image, variant.requirements[*i]) + ", and is " +
               argumentAt(arguments, *i).describe();
+    else if (!meetsCondition(variant, arguments))
+      text += "the kernel's pruner rejects this configuration for these arguments";
     else
       text += "it needs more than the device's " + std::to_string(device.sharedBytes) +
               " bytes of shared memory";
@@ -252,8 +304,9 @@ Error explainMiss(const BundleKernel &kernel, const DeviceProperties &device,
 std::string describe(const BundleKernel &kernel) {
   std::vector<std::pair<std::string, std::string>> lines;
   for (const BundleVariant &variant : kernel.variants) {
-    std::string key =
-        "\"" + variant.signature + "\" with " + std::to_string(variant.numWarps) + " warps, for";
+    std::string key = "\"" + variant.signature + "\" with " + std::to_string(variant.numWarps) +
+                      " warps, " +
+                      (variant.condition.empty() ? "for" : "where its pruner keeps it, for");
     auto line = std::ranges::find(lines, key, [](const auto &each) { return each.first; });
     if (line == lines.end())
       line = lines.insert(line, {key, ""});

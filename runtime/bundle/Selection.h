@@ -1,4 +1,5 @@
-// Which variants of a bundled kernel fit a device and a launch's arguments.
+// Which variants of a kernel fit a device and a launch's arguments: in a bundle, and in a frozen
+// module.
 #pragma once
 
 #include "runtime/bundle/BundleFormat.h"
@@ -24,23 +25,32 @@ std::vector<ParameterUse> findParameterUses(const BundleKernel &kernel);
 Status checkArguments(const BundleKernel &kernel, std::span<const ParameterUse> uses,
                       std::span<const Argument> arguments);
 
+/// Whether `value` suits what the variant asks of a parameter, with a constant that is the very
+/// same.
+bool fits(const BundleVariant &variant, size_t parameter, const Argument &value);
+
 struct Candidate {
-  size_t variant;
+  Candidate(const BundleVariant &variant, unsigned targetDistance);
+
+  const BundleVariant *variant;
   unsigned targetDistance;
   int specialisation;
 };
 
-/// The variants that `device` can run: nearest target first, then the most specialised.
+/// Puts the nearest target first, then the most specialised. Ties keep their order.
+void rank(std::vector<Candidate> &candidates);
+
+/// The variants that `device` can run, ranked.
 std::vector<Candidate> findCandidates(const BundleKernel &kernel, const DeviceProperties &device);
 
-/// The position in `candidates` of the best that fits, whose image's arguments are then in `words`.
-/// It allocates nothing.
-std::optional<size_t> select(const BundleKernel &kernel, std::span<const Candidate> candidates,
+/// The position in the ranked `candidates` of the best that fits, whose image's arguments are then
+/// in `words`. A bool, an integer or a float stands for one of the others only if nothing fits
+/// otherwise. It allocates nothing.
+std::optional<size_t> select(std::span<const Candidate> candidates,
                              std::span<const Argument> arguments, std::span<uint64_t> words);
 
-/// Whether every launch that `variant` fits goes to one of `better` instead.
-bool isShadowed(const BundleKernel &kernel, const Candidate &variant,
-                std::span<const Candidate> better);
+/// Whether every launch that `candidate` fits goes to one of `better` instead.
+bool isShadowed(const Candidate &candidate, std::span<const Candidate> better);
 
 /// Says why `select` found nothing, and what there is.
 Error explainMiss(const BundleKernel &kernel, const DeviceProperties &device,

@@ -1,17 +1,22 @@
 """Where the build's programs are, and how to run them."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import nereid
+import pytest
 
 BUILD = Path(nereid.__file__).parents[2]
 ROOT = Path(__file__).parents[2]
 DATA = Path(__file__).parent / "data"
 SAMPLES = DATA / "samples.py"
 NO_GPU = {"NEREID_CUDA_LIBRARY": "", "NEREID_HIP_LIBRARY": ""}
+PTXAS = os.environ.get("NEREID_PTXAS", shutil.which("ptxas") or shutil.which(
+    "ptxas", path=os.environ.get("CUDA_HOME", "/usr/local/cuda") + "/bin"))
+needs_ptxas = pytest.mark.skipif(not PTXAS, reason="ptxas is not installed")
 
 
 def stand_in(devices, trace=os.devnull):

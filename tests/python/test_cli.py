@@ -8,11 +8,10 @@ from xml.etree import ElementTree
 import ml_dtypes
 import numpy as np
 import pytest
-from support import DATA, SAMPLES, cli, stand_in
+from support import DATA, SAMPLES, cli, needs_ptxas, stand_in
 
 COPY = ("-n", "copy", "-s", "*fp32:16,*fp32:16,i32")
 PRODUCT = ("-n", "product", "-s", "*fp16:16, *fp16:16, *fp32:16, 32", "--num-warps=1")
-needs_ptxas = pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
 
 
 def copy_through(tmp_path, x, dtype, shape, **options):

@@ -4,6 +4,7 @@ import re
 
 import nereid
 import pytest
+from support import needs_ptxas
 
 SOURCE = """
 import triton
@@ -57,6 +58,7 @@ def test_a_large_side_tile_gives_up_its_ring_before_the_operands_do():
     assert "no room for a ring" in found and "a producer loads this" in found and "stages do not fit" not in found
 
 
+@needs_ptxas
 def test_sixteen_waves_keep_their_registers():
     kernel = compiled("none", rows=256, warps=16)
     assert "a producer" not in messages(kernel) and kernel.resources().registers > 112

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import nereid
 import pytest
+from support import needs_ptxas
+
+pytestmark = needs_ptxas
 
 KERNELS = Path(__file__).parents[1] / "benchmarks" / "kernels"
 P, N, BOUNDS = "*bf16:16,", "i32:16,", "*i32:16,"
@@ -17,7 +20,7 @@ ATTENTIONS = dict.fromkeys(["natural_exp", "block_pointers", "descriptors"], P *
 def remarks_of(file, name, signature, stages):
     compiled = nereid.load(KERNELS / file)[name].compile(signature, "sm_90a", num_warps=8, num_stages=stages)
     resources = compiled.resources()
-    assert not resources.spill_bytes
+    assert resources.spill_bytes == 0
     assert resources.assembler_notes == []
     assert [remark.message for remark in compiled.remarks() if remark.kind != "applied"] == []
     messages = "\n".join(remark.message for remark in compiled.remarks())

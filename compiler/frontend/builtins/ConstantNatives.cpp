@@ -95,6 +95,8 @@ Object toFloat(Call &call) {
 }
 
 Object toInt(Call &call) {
+  if (call[0].is(Kind::Symbol))
+    return call[0];
   Object number = call[0].is(Kind::String) ? parseText(call) : call[0];
   if (!number.isNumber())
     return call.expected(0, "a compile-time number", call[0]);

@@ -13,7 +13,7 @@ StringRef homeOfMethods(const Object &object) {
 }
 
 bool hasMethods(const Object &object) {
-  return object.kind() >= Kind::Bool && object.kind() <= Kind::Dict;
+  return (object.kind() >= Kind::Bool && object.kind() <= Kind::Dict) || object.is(Kind::Symbol);
 }
 
 /// What Python's own types have, whether or not the prelude does.

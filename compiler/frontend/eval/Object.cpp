@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/eval/Program.h"
+#include "compiler/frontend/eval/Tracer.h"
 #include "compiler/frontend/syntax/Literals.h"
 
 namespace nereid::frontend {
@@ -112,6 +113,9 @@ void append(const Object &object, std::string &out) {
   case Kind::Class:
     out += object.asClass()->name;
     return;
+  case Kind::Symbol:
+    out += object.symbol().spell();
+    return;
   case Kind::Module:
     out += object.module().name;
     return;
@@ -195,6 +199,8 @@ Object Object::ofCell(Object value) { return Object(Kind::Cell, share(std::move(
 Object Object::ofImport(Import import) {
   return Object(Kind::Import, std::make_shared<Import>(import));
 }
+
+Object Object::ofSymbol(Symbol symbol) { return Object(Kind::Symbol, share(std::move(symbol))); }
 
 Object Object::unknown(Failure failure) { return Object(Kind::Unknown, share(std::move(failure))); }
 
@@ -375,9 +381,9 @@ std::string describe(const Object &object) {
 
 llvm::StringRef typeNameOf(const Object &object) {
   constexpr llvm::StringLiteral kNames[] = {
-      "null",   "NoneType", "ellipsis", "bool", "int",    "float",  "str",    "dtype",
-      "tensor", "tuple",    "list",     "dict", "slice",  "range",  "method", "function",
-      "type",   "module",   "Enum",     "cell", "import", "unknown"};
+      "null",   "NoneType", "ellipsis", "bool", "int",    "float",   "str",    "dtype",
+      "tensor", "tuple",    "list",     "dict", "slice",  "range",   "method", "function",
+      "type",   "module",   "Enum",     "cell", "import", "unknown", "int"};
   if (const Class *type = object.instanceOf())
     return type->name;
   if (object.order() == Object::Order::Set)

@@ -14,6 +14,7 @@ struct Function;
 struct Import;
 struct Module;
 struct Sequence;
+struct Symbol;
 
 using Objects = std::vector<Object>;
 
@@ -44,6 +45,7 @@ public:
     Cell, ///< A variable that a host function shares with the functions that it defines.
     Import,
     Unknown,
+    Symbol, ///< An integer that only a launch gives; see `Tracer`.
   };
 
   /// Python leaves the order of a set open, and so that of a list made from one.
@@ -73,6 +75,7 @@ public:
                          const Object &value);
   static Object ofCell(Object value);
   static Object ofImport(Import import);
+  static Object ofSymbol(Symbol symbol);
   static Object unknown(Failure failure);
 
   Kind kind() const { return tag; }
@@ -120,6 +123,7 @@ public:
   Module &module() const { return *static_cast<Module *>(address); }
   Object &cell() const { return as<Object>(); }
   Import &import() const { return as<Import>(); }
+  const Symbol &symbol() const { return as<Symbol>(); }
   const Failure &failure() const { return as<Failure>(); }
 
   /// Python's `is`, taking equal numbers and strings to be one object.

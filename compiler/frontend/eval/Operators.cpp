@@ -1,5 +1,6 @@
 // Operators. On constants they follow Python; on tensors the builder has the rules.
 #include "compiler/frontend/eval/Evaluator.h"
+#include "compiler/frontend/eval/Tracer.h"
 
 #include <llvm/ADT/APFloat.h>
 
@@ -111,6 +112,8 @@ bool Evaluator::truth(const Object &object) {
     return true;
   if (object.isNumber())
     return object.real() != 0;
+  if (object.is(Kind::Symbol))
+    return !equals(object, Object::ofInt(0));
   if (object.is(Kind::String))
     return !object.string().empty();
   if (object.is(Kind::Range))
@@ -126,6 +129,8 @@ bool Evaluator::equals(const Object &lhs, const Object &rhs) {
     fail("this compares " + describe(lhs.isTensor() ? lhs : rhs) + " at compile time");
   if (!deeper)
     return false;
+  if (lhs.is(Kind::Symbol) || rhs.is(Kind::Symbol))
+    return truth(Tracer::binary(*this, Operator::Eq, lhs, rhs));
   if (lhs.isNumber() && rhs.isNumber())
     return orderOf(lhs, rhs) == 0;
   if (lhs.is(Kind::String) && rhs.is(Kind::String))
@@ -170,7 +175,7 @@ Object Evaluator::unary(Operator op, const Object &operand) {
     result = combineFlags(op, operand, operand);
   else if (operand.is(Kind::Float) && op != Operator::Invert)
     result = Object::ofFloat(op == Operator::Negate ? -operand.real() : operand.real());
-  else if (!operand.isInteger())
+  else if (!operand.isInteger() && !(operand.is(Kind::Symbol) && op == Operator::Negate))
     return fail("'" + Twine(spellingOf(op)) + "' does not apply to " + describe(operand),
                 "TypeError");
   else if (op == Operator::Negate)
@@ -200,6 +205,8 @@ Object Evaluator::binary(Operator op, const Object &lhs, const Object &rhs) {
   } else if (isSet(lhs) && isSet(rhs)) {
     result = call(prelude("builtins", "_on_sets"),
                   {{Object::ofString(std::string(spellingOf(op))), lhs, rhs}});
+  } else if (lhs.is(Kind::Symbol) || rhs.is(Kind::Symbol)) {
+    result = Tracer::binary(*this, op, lhs, rhs);
   } else if (isComparison(op)) {
     result = compare(op, lhs, rhs);
   } else if ((isFlag(lhs) || isFlag(rhs)) &&

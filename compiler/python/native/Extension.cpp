@@ -296,6 +296,8 @@ PyMethodDef methods[] = {
     {"freeze", freeze, METH_O, nullptr},
     {"kernel", kernel, METH_VARARGS, nullptr},
     {"launch", std::bit_cast<PyCFunction>(&launch), METH_FASTCALL | METH_KEYWORDS, nullptr},
+    {"launch_tuned", std::bit_cast<PyCFunction>(&launchTuned), METH_FASTCALL | METH_KEYWORDS,
+     nullptr},
     {"prepare", prepare, METH_VARARGS, nullptr},
     {"compile", compile, METH_VARARGS, nullptr},
     {"text", text, METH_VARARGS, nullptr},

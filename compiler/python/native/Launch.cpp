@@ -1,141 +1,12 @@
 #include "compiler/python/native/Launch.h"
 
-#include "compiler/python/native/Converter.h"
-#include "compiler/python/native/Keywords.h"
+#include "compiler/python/native/PythonTuningHost.h"
 
 namespace nereid::python {
-namespace {
 
-Result<Grid> readGrid(PyObject *value) {
-  Object sides = PyIndex_Check(value) && !PySequence_Check(value) ? Object(PyTuple_Pack(1, value))
-                                                                  : Object(PySequence_Tuple(value));
-  Py_ssize_t count = sides ? PyTuple_Size(sides) : 0;
-  int64_t along[] = {1, 1, 1};
-  for (Py_ssize_t axis = 0; axis < std::min<Py_ssize_t>(count, 3) && !PyErr_Occurred(); ++axis)
-    along[axis] = PyLong_AsLongLong(PyTuple_GetItem(sides, axis));
-  if (count >= 1 && count <= 3 && !PyErr_Occurred())
-    return Grid(along[0], along[1], along[2]);
-  PyErr_Clear();
-  return Error("a grid is one to three integers, or a function that returns them");
-}
-
-/// For a value that a default, a heuristic or the autotuner supplied.
-PyObject *toPython(const Argument &value) {
-  switch (value.kind()) {
-  case Argument::Kind::Bool:
-    return PyBool_FromLong(value.integer());
-  case Argument::Kind::Integer:
-    return PyLong_FromLongLong(value.integer());
-  case Argument::Kind::LargeInteger:
-    return PyLong_FromUnsignedLongLong(value.bits());
-  case Argument::Kind::Float:
-    return PyFloat_FromDouble(value.real());
-  case Argument::Kind::Text:
-  case Argument::Kind::Function:
-    return python::toPython(value.text());
-  case Argument::Kind::Type:
-    return python::toPython(nameOf(value.type()));
-  case Argument::Kind::Tuple: {
-    Object list(
-        toList(value.elements(), [](const Argument &element) { return toPython(element); }));
-    return list ? PyList_AsTuple(list) : nullptr;
-  }
-  default:
-    return Py_NewRef(Py_None);
-  }
-}
-
-/// One launch's Python values, sorted.
-struct Invocation {
-  explicit Invocation(const KernelHandle &handle)
-      : handle(handle), converter(handle.kernel.name(), handle.parameters),
-        given(handle.names.size()) {
-    converter.isConstexpr = handle.isConstexpr;
-  }
-
-  bool readPositional(std::span<PyObject *const> values);
-  bool readKeywords(PyObject *keywords, PyObject *const *values);
-  /// Calls the user's grid function with a dictionary of every parameter's value.
-  Result<Grid> callGrid(PyObject *function, const Bindings &bindings) const;
-
-  const KernelHandle &handle;
-  Converter converter;
-  std::vector<PyObject *> given; ///< For each parameter; null if the caller left it out.
-  std::vector<Argument> positional;
-  std::vector<Named> named;
-  OptionReader reader;
-};
-
-bool Invocation::readPositional(std::span<PyObject *const> values) {
-  positional.clear();
-  positional.reserve(values.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    std::optional<Argument> argument = converter.convert(i, values[i]);
-    if (!argument)
-      return false;
-    positional.push_back(*argument);
-    if (i < given.size())
-      given[i] = values[i];
-  }
-  return true;
-}
-
-bool Invocation::readKeywords(PyObject *keywords, PyObject *const *values) {
-  Py_ssize_t count = keywords ? PyTuple_Size(keywords) : 0;
-  named.clear();
-  named.reserve(count);
-  for (Py_ssize_t i = 0; i < count; ++i) {
-    PyObject *keyword = PyTuple_GetItem(keywords, i), *value = values[i];
-    PyObject *known = PyDict_GetItem(handle.keywords, keyword);
-    if (!known) {
-      named.push_back({toText(keyword).value_or(""), {}}); // The library words the error.
-      continue;
-    }
-    Meaning meaning(known);
-    Role role = meaning.role();
-    // A parameter that was passed by position leaves its name to the option.
-    if (size_t parameter = meaning.parameterPlusOne();
-        parameter-- != 0 && (role < Role::Target || parameter >= positional.size())) {
-      if (role > Role::MaxRegisters)
-        role = Role::None;
-      std::optional<Argument> argument = converter.convert(parameter, value);
-      if (!argument)
-        return false;
-      named.push_back({handle.parameters[parameter], *argument});
-      given[parameter] = value;
-    }
-    if (!reader.read(role, keyword, value))
-      return false;
-    if (value == Py_None)
-      continue;
-    if (role == Role::Target)
-      converter.target = value;
-    else if (role == Role::Stream)
-      converter.stream = value;
-    else if (role == Role::Reachable && !converter.addReachable(value))
-      return false;
-  }
-  return !PyErr_Occurred() && reader.finish(handle);
-}
-
-Result<Grid> Invocation::callGrid(PyObject *function, const Bindings &bindings) const {
-  Locked locked;
-  static PyObject *const numWarps = PyUnicode_InternFromString("num_warps");
-  Object meta(PyDict_New());
-  auto set = [&](PyObject *name, const Object &value) {
-    return meta && value && PyDict_SetItem(meta, name, value) == 0;
-  };
-  bool filled = set(numWarps, Object(PyLong_FromLong(bindings.options.numWarps)));
-  for (size_t i = 0; filled && i < given.size(); ++i)
-    filled = set(handle.names[i],
-                 given[i] ? Object::borrow(given[i]) : Object(toPython(bindings.values[i])));
-  Object grid(filled ? PyObject_CallFunctionObjArgs(function, meta.get(), nullptr) : nullptr);
-  return grid ? readGrid(grid) : Error("the grid function raised an exception");
-}
-
-} // namespace
-
-PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+/// `host` is null unless Python runs the kernel's hooks.
+static PyObject *launchWith(PyObject *host, PyObject *const *values, Py_ssize_t count,
+                            PyObject *keywords) {
   if (count < 2)
     return raise(Error("a launch needs a kernel and a grid"));
   const KernelHandle *handle = unwrap<KernelHandle>(values[0]);
@@ -155,14 +26,18 @@ PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject
   Result<Grid> fixed = isComputed ? Grid() : readGrid(grid);
   if (!fixed)
     return raise(fixed.error());
+  std::optional<PythonTuningHost> tuning;
   auto gridOf = [&](const Bindings &bindings) {
-    return isComputed ? invocation.callGrid(grid, bindings) : fixed;
+    const Invocation &current = tuning && tuning->latest ? *tuning->latest : invocation;
+    return isComputed ? current.callGrid(grid, bindings) : fixed;
   };
   auto describe = [&](size_t parameter, const void *address) {
     return converter.describe(parameter, address);
   };
   Call call{invocation.positional, invocation.named,  invocation.reader.options, describe,
             converter.reachable,   converter.readOnly};
+  if (host)
+    call.tuningHost = &tuning.emplace(host, *handle, call, std::span(values + 2, values + count));
   Status status = unlocked([&] {
     if (grid == Py_None)
       return handle->kernel.prepare(stream->device(), call);
@@ -170,6 +45,14 @@ PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject
                              [&] { return handle->kernel.dispatch(*stream, gridOf, call); });
   });
   return status ? Py_NewRef(Py_None) : raise(status.error());
+}
+
+PyObject *launch(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+  return launchWith(nullptr, values, count, keywords);
+}
+
+PyObject *launchTuned(PyObject *, PyObject *const *values, Py_ssize_t count, PyObject *keywords) {
+  return launchWith(count > 0 ? values[0] : nullptr, values + 1, count - 1, keywords);
 }
 
 } // namespace nereid::python

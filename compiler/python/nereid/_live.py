@@ -7,10 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
+from ._hooks import Hooks
 from ._module import CompiledKernel, Grid, Kernel, Module, ModuleOptions
 from ._records import Error
 from ._transcript import Transcript
-from ._triton import Wrapper, is_a, layers_of
+from ._triton import Wrapper, layers_of
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -24,10 +25,7 @@ class JitOptions(ModuleOptions, total=False):
 
 
 class LiveKernel(Kernel, Wrapper):
-    """Reads its function on first use, and again whenever something that it uses has changed.
-
-    The heuristics that come before any tuning run as the Python functions that they are.
-    """
+    """Reads its function on first use, and again whenever something that it uses has changed."""
 
     def __init__(self, function: Any, options: JitOptions) -> None:
         self.fn, self.name = function, layers_of(function)[-1].__name__
@@ -39,14 +37,10 @@ class LiveKernel(Kernel, Wrapper):
         self.do_not_specialize_on_alignment = self._options.pop(
             "do_not_specialize_on_alignment", ()
         )
-        self._heuristics: dict[str, Callable[[dict[str, Any]], object]] = {}
-        for layer in layers_of(function):
-            if is_a(layer, "Autotuner"):
-                break
-            self._heuristics |= layer.values if is_a(layer, "Heuristics") else {}
         # Triton's decorators ask for these when they wrap this, which is too soon to read the rest.
         code = layers_of(function)[-1].__code__
         self.arg_names = list(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+        self._hooks = Hooks(layers_of(function), self.arg_names)
 
     @property
     def _module(self) -> object:  # type: ignore[override]
@@ -85,13 +79,13 @@ class LiveKernel(Kernel, Wrapper):
         return partial(self._launch, grid)
 
     def _launch(self, grid: Grid, /, *arguments: object, **keywords: object) -> None:
-        if self._heuristics:
-            self._apply_heuristics(super().__getitem__(grid), *arguments, **keywords)
+        if self._hooks.are_needed():
+            self._hooks.launch(self._handle, grid, *arguments, **keywords)
         else:
             _native.launch(self._current()._handle, grid, *arguments, **keywords)
 
     def prepare_for(self, /, *arguments: object, **keywords: object) -> None:
-        self._apply_heuristics(super().prepare_for, *arguments, **keywords)
+        self._hooks.launch(self._handle, None, *arguments, **keywords)
 
     def run(self, /, *arguments: object, grid: Grid, warmup: bool, **keywords: object) -> None:
         """What Triton's own `heuristics` and `autotune` call, when they wrap this kernel."""
@@ -103,15 +97,6 @@ class LiveKernel(Kernel, Wrapper):
         self._is_frozen = True
         for kernel in self._kernels.values():
             _native.freeze(kernel._module)
-
-    def _apply_heuristics(
-        self, launch: Callable[..., None], /, *arguments: object, **keywords: object
-    ) -> None:
-        known = dict(zip(self.arg_names, arguments), **keywords)
-        for name, compute in self._heuristics.items():
-            if name not in known:
-                known[name] = keywords[name] = compute(known)
-        launch(*arguments, **keywords)
 
 
 @overload

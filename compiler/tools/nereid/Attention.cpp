@@ -13,8 +13,9 @@ using namespace nereid::attention;
 constexpr int64_t kMostBlocks = 1 << 20;
 
 /// Loads the line's files and their extras, hands them to `use`, and writes the outputs it adds.
-Status withVariant(const CommandLine &line, Device device,
-                   FunctionRef<Status(const Attention &, std::span<const Argument>, Outputs &)> use) {
+Status
+withVariant(const CommandLine &line, Device device,
+            FunctionRef<Status(const Attention &, std::span<const Argument>, Outputs &)> use) {
   std::vector<Module> parts;
   for (const std::string &path : line.files) {
     Result<Module> module = Module::load(path, terminalOptions(line));
@@ -135,8 +136,8 @@ Status drawMask(const CommandLine &line, Device device, const Attention &variant
 }
 
 /// Tasks whose sizes stand for any. Their pointers are never read.
-std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sides headSizes, bool hasSoftmax,
-                              std::span<const Argument> extras) {
+std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sides headSizes,
+                              bool hasSoftmax, std::span<const Argument> extras) {
   constexpr int64_t kSize = 16;
   alignas(256) static constexpr int32_t kSomewhere = 0;
   auto tensor = [](ScalarType type, int64_t positions, int64_t channels) {
@@ -175,10 +176,11 @@ Status mask(const CommandLine &line) {
       simulatedDevice(line.targets.empty() ? targetNames()[0] : line.targets[0]);
   if (!device)
     return device.error();
-  return withVariant(line, *device,
-                     [&](const Attention &variant, std::span<const Argument> extras, Outputs &outputs) {
-                       return drawMask(line, *device, variant, extras, outputs);
-                     });
+  return withVariant(
+      line, *device,
+      [&](const Attention &variant, std::span<const Argument> extras, Outputs &outputs) {
+        return drawMask(line, *device, variant, extras, outputs);
+      });
 }
 
 Status bundleAttention(const CommandLine &line) {
@@ -186,7 +188,8 @@ Status bundleAttention(const CommandLine &line) {
   if (!device)
     return device.error();
   return withVariant(
-      line, *device, [&](const Attention &variant, std::span<const Argument> extras, Outputs &outputs) -> Status {
+      line, *device,
+      [&](const Attention &variant, std::span<const Argument> extras, Outputs &outputs) -> Status {
         std::vector<Task> examples;
         for (VariantOptions::Sides sizes : line.variant.headSizes)
           std::ranges::move(examplesFor(line.variant, sizes, variant.hasSoftmax(), extras),

@@ -271,7 +271,8 @@ Status readFlag(Parser &parser, const Command &command, std::span<const std::str
       parser.given.try_emplace({flag->longName, flag->count == One ? 0 : parser.scope}, value)
           .first->second;
   if (first != value)
-    return Error(concat("'", flag->longName, "' is given twice, as '", first, "' and as '", value, "'"));
+    return Error(
+        concat("'", flag->longName, "' is given twice, as '", first, "' and as '", value, "'"));
   return {};
 }
 

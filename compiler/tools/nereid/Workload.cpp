@@ -133,8 +133,8 @@ Result<Workload::Value> Workload::parse(const std::string &name, std::string_vie
     return Value(std::in_place_type<std::vector<Value>>, std::move(elements));
   }
   if (text.starts_with('@') || text.find(':') != std::string_view::npos) {
-    Result<Array> array =
-        text[0] == '@' ? loadArray(text.substr(1), arrayFiles) : generateArray(text, name, line->seed);
+    Result<Array> array = text[0] == '@' ? loadArray(text.substr(1), arrayFiles)
+                                         : generateArray(text, name, line->seed);
     if (!array)
       return array.error();
     arrays.push_back({name, std::move(*array)});

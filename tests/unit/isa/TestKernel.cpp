@@ -14,8 +14,21 @@
 namespace nereid::codegen {
 namespace {
 
+/// Where the compiler looks for it.
+llvm::ErrorOr<std::string> findPtxas() {
+  if (const char *named = std::getenv("NEREID_PTXAS"))
+    return *named ? llvm::ErrorOr<std::string>(named) : std::errc::no_such_file_or_directory;
+  llvm::ErrorOr<std::string> found = llvm::sys::findProgramByName("ptxas");
+  return found ? found : llvm::sys::findProgramByName("ptxas", {"/usr/local/cuda/bin"});
+}
+
 Status assemble(const std::string &ptx, const Target &target) {
-#ifdef NEREID_PTXAS
+  static const llvm::ErrorOr<std::string> ptxas = findPtxas();
+  if (!ptxas) {
+    // The test goes on, and can still fail for another reason.
+    [] { GTEST_SKIP() << "ptxas is not installed"; }();
+    return {};
+  }
   llvm::SmallString<64> source;
   llvm::SmallString<64> log;
   int descriptor = 0;
@@ -26,13 +39,12 @@ Status assemble(const std::string &ptx, const Target &target) {
   llvm::FileRemover removeLog(log);
   llvm::raw_fd_ostream(descriptor, /*shouldClose=*/true) << ptx;
   int code = llvm::sys::ExecuteAndWait(
-      NEREID_PTXAS, {"ptxas", "-v", "-arch", target.name, "-o", "/dev/null", source}, std::nullopt,
+      *ptxas, {"ptxas", "-v", "-arch", target.name, "-o", "/dev/null", source}, std::nullopt,
       {std::nullopt, log, log});
   std::string text = (*llvm::MemoryBuffer::getFile(log))->getBuffer().str();
   if (code != 0 || llvm::StringRef(text).contains("C75") ||
       !llvm::StringRef(text).contains(" 0 bytes spill stores"))
     return Error(text);
-#endif
   return {};
 }
 

@@ -22,8 +22,8 @@ public:
   /// each on `count` elements. Gives the first error, or nothing.
   std::string emitOps(llvm::StringRef arguments, llvm::StringRef body, unsigned count = 4);
 
-  /// The text of the assembly. Also builds the code object, or has `ptxas` assemble the PTX where
-  /// it is installed; a complaint or a spill is an error.
+  /// The text of the assembly. Also builds the code object, or has `ptxas` assemble the PTX; a
+  /// complaint or a spill is an error. Without `ptxas` the test counts as skipped.
   Result<std::string> compile();
 
   NvidiaIsa &nvidia() { return static_cast<NvidiaIsa &>(*isa); }

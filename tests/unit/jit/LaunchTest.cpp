@@ -1,5 +1,8 @@
 #include "tests/unit/jit/JitTest.h"
 
+#include <nereid/bundle.h>
+#include <nereid/bundle_builder.h>
+
 #include <barrier>
 #include <thread>
 
@@ -116,9 +119,9 @@ TEST_F(Launch, AFrozenModuleHasTheFallbacksOfItsVariants) {
   Kernel product = *module.kernel("product");
   ASSERT_TRUE(succeeds(product.launch(gpus[0], 1, halves, halves, halves, 64, 64)));
   ASSERT_TRUE(succeeds(module.freeze()));
-  ASSERT_EQ(compiles.size(), 2);
+  compiles.clear();
   EXPECT_TRUE(succeeds(product.launch(gpus[0], 1, halves, halves, halves, 64, -64)));
-  EXPECT_EQ(compiles.size(), 2);
+  EXPECT_TRUE(compiles.empty());
 }
 
 TEST_F(Launch, AFrozenModuleTakesAMoreGeneralVariantOrNamesTheMiss) {
@@ -145,6 +148,42 @@ TEST_F(Launch, AFrozenMatchOnOneValueIsNotReusedForAnother) {
   ASSERT_TRUE(succeeds(module.freeze()));
   EXPECT_TRUE(succeeds(fill.launch(simulator, 1, out, 5, 1.0)));
   EXPECT_TRUE(failsWith(fill.launch(simulator, 1, out, 7, 1.0), "'n' is 7"));
+}
+
+TEST_F(Launch, AFrozenModuleAndABundleChooseTheSameVariant) {
+  const char *signatures[] = {"*fp32, i32:8, 2.0", "*fp32, i32:16, fp32", "*fp32, i32:8, fp32",
+                              "*fp32, i32:8, 2", "*fp32, i64, i64"};
+  Module module = load();
+  Kernel fill = *module.kernel("fill");
+  std::vector<BundleBuilder::Entry> entries;
+  for (const char *signature : signatures) {
+    ASSERT_TRUE(succeeds(fill.prepare(gpus[0], signature)));
+    entries.push_back({fill, signature, {"sm_90a"}});
+  }
+  ASSERT_TRUE(succeeds(module.freeze()));
+  BundleBuilder builder;
+  ASSERT_TRUE(succeeds(builder.add(entries)));
+  Bundle::Kernel bundled = *Bundle::parse(*builder.bytes())->kernel("fill");
+  Buffer<float> out = zeros<float>(gpus[0], 64);
+  auto sizes = [&] {
+    std::vector<uint32_t> all;
+    for (const standin::Parameter &parameter : control->last.kernel->parameters)
+      all.push_back(parameter.bytes);
+    return all;
+  };
+  const std::tuple<int, Argument, size_t> cases[] = {{32, 2.0, 0}, {32, 0.5, 1}, {8, 0.5, 2},
+                                                     {32, 2, 3},   {32, 3, 4},   {5, true, 4}};
+  for (const auto &[n, value, best] : cases) {
+    std::string chosen;
+    auto grid = [&](const Bundle::Variant &variant) {
+      return chosen = variant.signature(), Grid(1);
+    };
+    ASSERT_TRUE(succeeds(bundled.launch(gpus[0], grid, out, n, value)));
+    EXPECT_EQ(chosen, signatures[best] + std::string(", 64"));
+    std::vector<uint32_t> expected = sizes();
+    ASSERT_TRUE(succeeds(fill.launch(gpus[0], 1, out, n, value)));
+    EXPECT_EQ(sizes(), expected) << chosen;
+  }
 }
 
 TEST_F(Launch, TheCallbackSaysWhichArgumentCausedACompile) {

@@ -128,9 +128,10 @@ TEST_F(Tuning, NothingIsTimedUnderCaptureOrOnceFrozen) {
   EXPECT_TRUE(
       succeeds(Graph::capture(stream, [&] { return bump.launch(stream, 1, total, total, 64); })));
   ASSERT_TRUE(succeeds(module.freeze()));
+  compiles.clear();
   EXPECT_TRUE(succeeds(launch(bump, stream, 4096)));
   EXPECT_TRUE(events.empty());
-  EXPECT_EQ(compiles.size(), 1);
+  EXPECT_TRUE(compiles.empty());
 }
 
 TEST_F(Tuning, AFrozenModuleGivesANewKeyTheLatestChoice) {
@@ -140,6 +141,47 @@ TEST_F(Tuning, AFrozenModuleGivesANewKeyTheLatestChoice) {
   ASSERT_TRUE(succeeds(module.freeze()));
   ASSERT_TRUE(succeeds(launch(bump, gpus[0], 4096)));
   EXPECT_EQ(std::pair(count(Kind::Chosen), control->last.threads), std::pair(1UL, 64U));
+}
+
+constexpr const char *kPruned = R"(
+import triton, triton.language as tl
+def covering(configs, named, **_):
+    return [c for c in configs if c.kwargs["B"] >= named["n"]]
+@triton.autotune([triton.Config({"B": 8}, num_warps=2), triton.Config({"B": 16}), triton.Config({"B": 32})],
+                 key=[], prune_configs_by={"early_config_prune": covering})
+@triton.jit
+def k(x, y, n, B: tl.constexpr):
+    tl.store(x + tl.arange(0, B), n)
+)";
+
+TEST_F(Tuning, AChoiceServesOnlyTheArgumentsThatItsPrunerKeepsItFor) {
+  options.tuningFile = folder / "tuning.json";
+  Buffer<int32_t> x = zeros<int32_t>(gpus[0], 32);
+  auto blockFor = [&](const Module &module, int n) {
+    int64_t block = 0;
+    auto grid = [&](const Bindings &values) { return block = values["B"].integer(), Grid(1); };
+    return module.kernel("k")->launch(gpus[0], grid, x, x, n) ? block : 0;
+  };
+  Module first = *Module::parse(kPruned, "k.py", options);
+  ASSERT_EQ(blockFor(first, 4), 8);
+  Module later = *Module::parse(kPruned, "k.py", options);
+  EXPECT_EQ(blockFor(later, 20), 32) << "the saved choice";
+  ASSERT_TRUE(succeeds(first.kernel("k")->prepare(gpus[0], "*i32, *i32, i32")));
+  ASSERT_TRUE(succeeds(first.freeze()));
+  EXPECT_EQ(blockFor(first, 12), 16) << "the latest choice";
+  EXPECT_EQ(blockFor(first, 5), 8);
+  EXPECT_EQ(blockFor(first, 33), 0);
+}
+
+TEST_F(Tuning, AWarmLaunchWithAPrunerAllocatesNothing) {
+  Kernel kernel = *Module::parse(kPruned, "k.py", options)->kernel("k");
+  Buffer<int32_t> x = zeros<int32_t>(gpus[0], 32);
+  ASSERT_TRUE(succeeds(kernel.launch(gpus[0], 1, x, x, 20)));
+  control->onLaunch = nullptr;
+  uint64_t before = allocationCount();
+  Status status = kernel.launch(gpus[0], 1, x, x, 20);
+  EXPECT_EQ(allocationCount(), before);
+  EXPECT_TRUE(succeeds(status));
 }
 
 TEST_F(Tuning, AFileThatCannotBeReadIsAnErrorAndIsLeftAlone) {

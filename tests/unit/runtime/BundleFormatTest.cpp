@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <random>
 
 namespace nereid {
@@ -15,7 +16,7 @@ namespace {
 using Op = PlanStep::Op;
 using enum BundleRequirement::Kind;
 
-constexpr encoding::FileType kBundle{"NEREIDKB", "bundle", 1};
+constexpr encoding::FileType kBundle{"NEREIDKB", "bundle", kBundleVersion};
 constexpr size_t kHeaderBytes = 24;
 
 /// Uses every field of the format.
@@ -43,7 +44,8 @@ BundleContents sample() {
                        {.kind = Constant, .constant = BundleConstant::of("relu"), .isTuned = true}},
       .tunedFor = {{1, -5}},
       .image = std::make_shared<KernelImage>(image),
-      .plain = std::make_shared<KernelImage>(plain)};
+      .plain = std::make_shared<KernelImage>(plain),
+      .condition = {{Op::Argument, 0}, {Op::Constant, 0}, {Op::LessEqual, 0, 1}}};
   return {"nereid", {{"k", {"x", "extra", "ACT"}, {variant}}}};
 }
 
@@ -61,6 +63,7 @@ TEST(BundleFormat, KeepsEveryField) {
   EXPECT_EQ(variant.requirements[2].constant.text, "relu");
   EXPECT_TRUE(variant.requirements[2].isTuned);
   EXPECT_EQ(variant.tunedFor[0].value, -5);
+  EXPECT_EQ(variant.condition, written.kernels[0].variants[0].condition);
   EXPECT_EQ(*writeBundle(*read), bytes);
   EXPECT_EQ(readImage(writeImage(original))->sharedBytes, 70000U);
 }
@@ -88,8 +91,35 @@ TEST(BundleFormat, SaysWhyItRefuses) {
   std::string bytes = *writeBundle(sample());
   EXPECT_TRUE(failsWith(readBundle("import triton"), "not a Nereid bundle"));
   EXPECT_TRUE(failsWith(readBundle(bytes + "x"), "damaged"));
-  bytes[8] = 2;
-  EXPECT_TRUE(failsWith(readBundle(bytes), "format version 2, and this runtime reads up to"));
+  bytes[8] = 3;
+  EXPECT_TRUE(failsWith(readBundle(bytes), "format version 3, and this runtime reads up to"));
+}
+
+TEST(BundleFormat, ReadsVersionOneWhole) {
+  std::ifstream file(NEREID_SOURCE_DIR "/tests/delivery/data/version1.bundle");
+  std::string bytes(std::istreambuf_iterator<char>(file), {});
+  ASSERT_EQ(bytes.at(8), 1);
+  Result<BundleContents> contents = readBundle(bytes);
+  ASSERT_TRUE(succeeds(contents));
+  ASSERT_EQ(contents->kernels.size(), 2U);
+  for (const BundleKernel &kernel : contents->kernels) {
+    for (const BundleVariant &variant : kernel.variants) {
+      EXPECT_TRUE(variant.condition.empty());
+      EXPECT_NE(bytes.find(variant.image->code), std::string::npos);
+    }
+  }
+  EXPECT_EQ(writeBundle(*contents)->at(8), 2);
+}
+
+TEST(BundleFormat, APlanMayReadAPointersAddress) {
+  BundleContents contents = sample();
+  auto image = std::make_shared<KernelImage>(*contents.kernels[0].variants[0].image);
+  image->plan.steps[0] = {Op::Argument, 0};
+  contents.kernels[0].variants[0].image = image;
+  Result<BundleContents> read = readBundle(*writeBundle(contents));
+  ASSERT_TRUE(succeeds(read));
+  const uint64_t words[] = {0x7F0000001000, 5};
+  EXPECT_EQ(EvaluatedPlan(*read->kernels[0].variants[0].image, words, {}, {}).grid().x, words[0]);
 }
 
 TEST(BundleFormat, SkipsAFieldThatALaterWriterAppended) {
@@ -107,6 +137,8 @@ TEST(BundleFormat, RefusesContentsThatCouldNotLaunch) {
   EXPECT_TRUE(failsWith(changed([](BundleVariant &v) { v.plain = v.image; }), "fallback"));
   EXPECT_TRUE(failsWith(changed([](BundleVariant &v) { v.requirements[0] = {One}; }), "agree"));
   EXPECT_TRUE(failsWith(changed([](BundleVariant &v) { v.tunedFor = {{3, 0}}; }), "tuned"));
+  for (PlanStep step : {PlanStep{Op::Argument, 3}, {Op::Grid, 0}, {Op::Add, 0, 0}})
+    EXPECT_TRUE(failsWith(changed([&](BundleVariant &v) { v.condition = {step}; }), "condition"));
 }
 
 TEST(BundleFormat, MergesOnlyKernelsThatAgree) {
@@ -127,12 +159,12 @@ void exercise(const std::string &bytes, const BundleContents &contents) {
   for (const BundleKernel &kernel : contents.kernels) {
     std::vector<Candidate> candidates = findCandidates(kernel, device);
     uint64_t words[kMaxKernelArguments];
-    std::optional<size_t> chosen = select(kernel, candidates, arguments, words);
+    std::optional<size_t> chosen = select(candidates, arguments, words);
     if (!chosen) {
       ASSERT_FALSE(explainMiss(kernel, device, arguments).message().empty());
       continue;
     }
-    const KernelImage &image = *kernel.variants[candidates[*chosen].variant].image;
+    const KernelImage &image = *candidates[*chosen].variant->image;
     EvaluatedPlan plan(image, {words, image.arguments.size()}, {}, {});
     (void)plan.failedGuard();
     (void)plan.grid();

@@ -140,6 +140,8 @@ TEST_P(Yardstick, CompilesAndLoads) {
   std::string signature = spell(test.signature, target);
   if (signature.empty())
     GTEST_SKIP() << "the target has no fp8";
+  if (target.isNvidia() && !jit::findPtxas())
+    GTEST_SKIP() << "ptxas is not installed";
   ASSERT_TRUE(std::getenv("NEREID_HIP_LIBRARY")) << "run these tests through ctest";
 
   Result<Module> module =

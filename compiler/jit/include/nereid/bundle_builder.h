@@ -16,7 +16,8 @@ public:
   struct Entry {
     Kernel kernel;
     /// If it stops before the parameters that `autotune` sets, each choice that the module's tuning
-    /// file has for a target becomes a variant. With none, the first configuration that fits does.
+    /// file has for a target becomes a variant. So does the first configuration that fits, for
+    /// the launches that no choice may serve. A variant runs only where the pruner would keep it.
     std::string signature;
     std::vector<std::string> targets;
     Options options;

@@ -96,6 +96,8 @@ private:
   std::vector<Argument> fields;
 };
 
+class TuningHost;
+
 /// All that a launch is given, apart from its stream and grid. It only refers to the values.
 struct Call {
   std::span<const Argument> positional;
@@ -108,6 +110,8 @@ struct Call {
   /// The pointers among the arguments, and the starts of `reachable` memory, that the kernel must
   /// not store through.
   std::span<const void *const> readOnly = {};
+  /// Optional. Runs an autotuned kernel's pruners, hooks and heuristics in place of Nereid.
+  TuningHost *tuningHost = nullptr;
 };
 
 /// Every parameter's value in one launch, once defaults, heuristics and tuning have had their say.

@@ -101,6 +101,25 @@ struct Configuration {
   Options options;
 };
 
+/// For a host that can run the Python of `triton.autotune`. It is called on the launch's thread,
+/// and an error from it ends the launch.
+class NEREID_API TuningHost {
+public:
+  enum class Purpose : uint8_t { Compile, Trial, Launch };
+
+  /// Launches that give the same number have the same `configurations`.
+  virtual uint64_t identity() const = 0;
+  /// Those that may run.
+  virtual Result<std::vector<Configuration>> configurations() = 0;
+  /// Runs what comes before the kernel, and gives the call with all of a configuration's values.
+  /// That lasts until the next `begin` of the same configuration.
+  virtual Result<Call> begin(size_t configuration, Purpose purpose) = 0;
+  virtual Status endTrial(size_t configuration, const Status &outcome) = 0;
+
+protected:
+  ~TuningHost() = default;
+};
+
 class NEREID_API Kernel {
 public:
   explicit Kernel(std::shared_ptr<jit::Dispatcher> state) : state(std::move(state)) {}
@@ -169,7 +188,8 @@ public:
 
   /// From now on no launch compiles or tunes. It takes the most specific prepared variant that
   /// suits its values, or fails and names the argument that none suits. The variants of earlier
-  /// launches count as prepared, and their fallbacks are compiled here. `prepare` still works.
+  /// launches count as prepared. Their fallbacks are compiled here, and so are variants that assume
+  /// nothing of those launches' integers and addresses. `prepare` still works.
   Status freeze() const;
 
 private:

@@ -1,8 +1,9 @@
-#include "compiler/jit/Timer.h"
+#include "runtime/tuning/Timer.h"
 
+#include <algorithm>
 #include <chrono>
 
-namespace nereid::jit {
+namespace nereid {
 namespace {
 
 constexpr size_t kMinScrubBytes = size_t{32} << 20;
@@ -23,8 +24,7 @@ Result<Timer> Timer::create(const Stream &stream) {
   return timer;
 }
 
-Result<double> Timer::medianOf(size_t runs, FunctionRef<Status()> setup,
-                               FunctionRef<Status()> work) {
+Result<double> Timer::medianOf(size_t runs, const Work &setup, const Work &work) {
   while (events.size() < 2 * runs) {
     Result<Event> event = Event::create(stream->device());
     if (!event)
@@ -55,8 +55,7 @@ Result<double> Timer::medianOf(size_t runs, FunctionRef<Status()> setup,
   return times[(runs - 1) / 2];
 }
 
-Result<double> Timer::median(FunctionRef<Status()> setup, FunctionRef<Status()> work,
-                             double budget) {
+Result<double> Timer::median(const Work &setup, const Work &work, double budget) {
   if (Result<double> warmUp = medianOf(1, setup, work); !warmUp)
     return warmUp;
   // The host's clock also sees the setup and the scrub, which count against the budget.
@@ -68,4 +67,4 @@ Result<double> Timer::median(FunctionRef<Status()> setup, FunctionRef<Status()> 
   return medianOf(static_cast<size_t>(runs), setup, work);
 }
 
-} // namespace nereid::jit
+} // namespace nereid

@@ -1,27 +1,30 @@
 // Times work on a GPU.
 #pragma once
 
-#include <nereid/call.h>
 #include <nereid/device.h>
 
-namespace nereid::jit {
+#include <functional>
+
+namespace nereid {
 
 class Timer {
 public:
+  using Work = std::function<Status()>;
+
   /// `stream` must outlive the timer.
   static Result<Timer> create(const Stream &stream);
 
   /// The median time of `work` in milliseconds, over about `budget` milliseconds of runs. Each run
   /// follows `setup`, which is optional and not timed, and finds the L2 cache cold.
-  Result<double> median(FunctionRef<Status()> setup, FunctionRef<Status()> work, double budget);
+  Result<double> median(const Work &setup, const Work &work, double budget);
 
 private:
   explicit Timer(const Stream &stream) : stream(&stream) {}
-  Result<double> medianOf(size_t runs, FunctionRef<Status()> setup, FunctionRef<Status()> work);
+  Result<double> medianOf(size_t runs, const Work &setup, const Work &work);
 
   const Stream *stream;
   std::optional<Memory> scrub; ///< Filling it empties the cache.
   std::vector<Event> events;
 };
 
-} // namespace nereid::jit
+} // namespace nereid
