@@ -94,8 +94,11 @@ public:
     for (auto [entry, value] : llvm::zip(written.entries, frame.values)) {
       Result<Constant> constant = Constant::of(entry);
       // A run-time value is given, and agrees with no configuration.
-      value = constant ? constants.emplace_back(std::move(*constant)).get()
-                       : Argument(static_cast<void *>(nullptr));
+      value = static_cast<void *>(nullptr);
+      if (!constant)
+        continue;
+      constants.push_back(std::move(*constant));
+      value = constants.back().get();
     }
   }
 
