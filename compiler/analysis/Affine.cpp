@@ -1,5 +1,6 @@
 #include "compiler/analysis/Affine.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/Matchers.h>
 
 using namespace mlir;
@@ -25,6 +26,38 @@ std::optional<unsigned> countingDimension(const Affine &form) {
       constantValue(*found) != 1)
     return std::nullopt;
   return found - form.strides.begin();
+}
+
+/// How many bits, with the sign, are enough for the exact result of some integer arithmetic. It is
+/// more than the type's width if that may wrap.
+unsigned exactBits(Value value, unsigned depth = 0) {
+  constexpr unsigned kMaxDepth = 8;
+  unsigned width = getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+  if (std::optional<int64_t> number = constantValue(value))
+    return APInt(64, *number, /*isSigned=*/true).getSignificantBits();
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == kMaxDepth)
+    return width + (op && tile::isTile(value) ? 1 : 0);
+  auto operand = [&](unsigned number) { return exactBits(op->getOperand(number), depth + 1); };
+  if (isa<tile::IotaOp>(op))
+    return indexBits(value.getType()) + 1;
+  if (isRelabelling(op) || isa<tile::HintOp, arith::TruncIOp>(op))
+    return operand(0);
+  if (isa<tile::SplatOp, arith::ExtSIOp>(op))
+    return std::min(operand(0), getElementTypeOrSelf(op->getOperand(0)).getIntOrFloatBitWidth());
+  if (isa<arith::AddIOp, arith::SubIOp>(op))
+    return std::max(operand(0), operand(1)) + 1;
+  if (isa<arith::MulIOp>(op))
+    return operand(0) + operand(1);
+  return width + (isa<arith::ShLIOp>(op) ? 1 : 0);
+}
+
+/// Whether a tile stays between two neighbouring multiples of a power of two.
+bool isAligned(const Strides &strides) {
+  int64_t span = 0;
+  for (std::optional<int64_t> step : strides.steps)
+    span += step && *step >= 0 ? *step : Strides::kMaxDivisor;
+  return span < strides.divisor;
 }
 
 /// Rewrites `a > b` and `a >= b` as `b < a` and `b <= a`. Only signed orderings are taken.
@@ -253,7 +286,8 @@ std::optional<Limit> AffineAnalysis::limitOf(Value mask) {
   std::optional<unsigned> dimension = form ? countingDimension(*form) : std::nullopt;
   if (!dimension)
     return std::nullopt;
-  return Limit{*dimension, first(order->smaller), first(order->larger), order->inclusive};
+  return Limit{*dimension, first(order->smaller), first(order->larger), order->inclusive,
+               order->smaller};
 }
 
 SmallVector<Value> AffineAnalysis::conjuncts(Value mask) {
@@ -280,13 +314,35 @@ SmallVector<Value> AffineAnalysis::conjuncts(Value mask) {
   return parts;
 }
 
+SmallVector<Value> AffineAnalysis::mayWrap(Value index) {
+  SmallVector<Value> found;
+  auto consider = [&](Value tile) {
+    while (isRelabelling(tile.getDefiningOp()))
+      tile = tile.getDefiningOp()->getOperand(0);
+    if (!isAligned(strides.of(tile)) &&
+        exactBits(tile) > getElementTypeOrSelf(tile).getIntOrFloatBitWidth())
+      found.push_back(tile);
+  };
+  consider(index);
+  llvm::SmallSetVector<Value, 8> reached;
+  reached.insert(index);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    for (Value operand : llvm::make_filter_range(op->getOperands(), tile::isTile)) {
+      if (isa<arith::ExtSIOp, arith::MinSIOp, arith::MaxSIOp>(op))
+        consider(operand);
+      reached.insert(operand);
+    }
+  }
+  return found;
+}
+
 /// Bounds on the elements as `i64`, were the arithmetic exact.
 std::optional<std::pair<Value, Value>> AffineAnalysis::extremes(Value tile, OpBuilder &builder) {
   Operation *op = tile.getDefiningOp();
   if (isRelabelling(op))
     return extremes(op->getOperand(0), builder);
   if (isa<arith::MinSIOp, arith::MaxSIOp>(op)) {
-    // Taking in both sides keeps it visible if either wraps.
     auto lhs = extremes(op->getOperand(0), builder), rhs = extremes(op->getOperand(1), builder);
     if (!lhs || !rhs)
       return std::nullopt;
@@ -303,6 +359,8 @@ std::optional<std::pair<Value, Value>> AffineAnalysis::extremes(Value tile, OpBu
       return std::nullopt;
     (*step < 0 ? below : above) += *step * (side - 1);
   }
+  if (!llvm::isInt<32>(above - below))
+    return std::nullopt;
   Location where = tile.getLoc();
   Value start = toI64(builder, first(tile));
   auto plus = [&](int64_t offset) {
@@ -342,14 +400,23 @@ Value AffineAnalysis::allEqual(Value mask, bool truth, OpBuilder &builder) {
   using enum arith::CmpIPredicate;
   Value holds = builder.createOrFold<arith::CmpIOp>(where, order->inclusive ? sle : slt,
                                                     smaller->second, larger->first);
-  // Given that, only the smaller side can wrap downwards and only the larger upwards.
-  if (getElementTypeOrSelf(order->smaller).isInteger(32)) {
-    auto both = [&](Value low, Value high) {
-      holds = builder.createOrFold<arith::AndIOp>(
-          where, holds, builder.createOrFold<arith::CmpIOp>(where, sle, low, high));
-    };
-    both(constantInt(builder, where, builder.getI64Type(), INT32_MIN), smaller->first);
-    both(larger->second, constantInt(builder, where, builder.getI64Type(), INT32_MAX));
+  auto require = [&](arith::CmpIPredicate predicate, Value lhs, Value rhs) {
+    holds = builder.createOrFold<arith::AndIOp>(
+        where, holds, builder.createOrFold<arith::CmpIOp>(where, predicate, lhs, rhs));
+  };
+  for (Value side : {order->smaller, order->larger}) {
+    for (Value tile : mayWrap(side)) {
+      auto ends = extremes(tile, builder);
+      if (!ends)
+        return {};
+      // Had an end wrapped, it would lie on the wrong side of the other.
+      auto narrow = [&](Value end) {
+        return end.getType() == getElementTypeOrSelf(tile)
+                   ? end
+                   : builder.createOrFold<arith::TruncIOp>(where, getElementTypeOrSelf(tile), end);
+      };
+      require(sle, narrow(ends->first), narrow(ends->second));
+    }
   }
   return holds;
 }

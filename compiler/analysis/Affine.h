@@ -42,6 +42,7 @@ struct Limit {
   mlir::Value first;
   mlir::Value bound;
   bool inclusive = false;
+  mlir::Value index; ///< The tile that is compared. The limit holds only if that does not wrap.
 };
 
 class AffineAnalysis {
@@ -54,8 +55,11 @@ public:
   /// The masks whose conjunction this is, each of the mask's own shape.
   llvm::SmallVector<mlir::Value> conjuncts(mlir::Value mask);
   /// An `i1` that implies that every element of a free mask is `truth`, or null if none is found.
-  /// Index arithmetic of 32 bits is checked not to wrap within the tile.
+  /// Index arithmetic is checked not to wrap within the tile.
   mlir::Value allEqual(mlir::Value mask, bool truth, mlir::OpBuilder &builder);
+  /// The tiles at which wrapping would make a free index differ from its affine form: the index
+  /// itself and what it widens, apart from those that are too small or too well aligned to wrap.
+  llvm::SmallVector<mlir::Value> mayWrap(mlir::Value index);
 
   FreeTiles free;
   StrideAnalysis strides{/*trustsRunHints=*/false};

@@ -17,6 +17,8 @@ SmallVector<Value, 2> incoming(Value value) {
   Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
   unsigned number = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    if (value == loop.getInductionVar())
+      return {loop.getLowerBound(), loop.getStep()};
     number -= argument ? 1 : 0;
     return {loop.getInitArgs()[number], loop.getYieldedValues()[number]};
   }
@@ -27,7 +29,32 @@ SmallVector<Value, 2> incoming(Value value) {
       return {loop.getInits()[number], loop.getYieldOp().getOperand(number)};
     return {loop.getConditionOp().getArgs()[number]};
   }
+  if (pointerOf(op))
+    return {};
+  if (isa<tile::PtrCastOp>(op) || !isPointer(value))
+    return op->getOperands();
   return llvm::to_vector<2>(llvm::make_filter_range(op->getOperands(), isPointer));
+}
+
+/// The ancestors of two ops that are siblings or lie in different regions of one op.
+std::pair<Operation *, Operation *> branchesOf(Operation *lhs, Operation *rhs) {
+  while (!lhs->getParentOp()->isProperAncestor(rhs))
+    lhs = lhs->getParentOp();
+  while (rhs->getParentOp() != lhs->getParentOp())
+    rhs = rhs->getParentOp();
+  return {lhs, rhs};
+}
+
+/// Whether one op can run before another without a loop that holds both having to repeat.
+bool comesBefore(Operation *lhs, Operation *rhs) {
+  auto [left, right] = branchesOf(lhs, rhs);
+  if (left->getBlock() == right->getBlock())
+    return left->isBeforeInBlock(right);
+  return isa<scf::WhileOp>(left->getParentOp()) && left->getParentRegion()->getRegionNumber() == 0;
+}
+
+bool shareLoop(Operation *lhs, Operation *rhs) {
+  return branchesOf(lhs, rhs).first->getParentOfType<LoopLikeOpInterface>() != nullptr;
 }
 
 } // namespace
@@ -53,11 +80,11 @@ Roots rootsOf(Value pointer) {
   for (size_t next = 0; next < seen.size(); ++next) {
     auto argument = dyn_cast<BlockArgument>(seen[next]);
     if (argument && isa<tile::KernelOp>(argument.getOwner()->getParentOp())) {
-      roots |= rootOfArgument(argument.getArgNumber());
+      roots |= isPointer(argument) ? rootOfArgument(argument.getArgNumber()) : 0;
       continue;
     }
     SmallVector<Value, 2> sources = incoming(seen[next]);
-    if (sources.empty())
+    if (isPointer(seen[next]) && llvm::none_of(sources, isPointer))
       roots |= Roots{1} << kComputedRoot;
     seen.insert_range(sources);
   }
@@ -72,8 +99,12 @@ MemorySummary MemorySummary::of(Operation *scope) {
     if (Value pointer = pointerOf(op)) {
       Roots roots = rootsOf(pointer);
       summary.reads |= isa<tile::StoreOp>(op) ? 0 : roots;
-      summary.writes |= isa<tile::LoadOp, wave::CopyAsyncOp>(op) ? 0 : roots;
+      if (!isa<tile::LoadOp, wave::CopyAsyncOp>(op)) {
+        summary.writes |= roots;
+        summary.writers.push_back(op);
+      }
     }
+    summary.stops |= isa<tile::AssertOp>(op);
     bool isOpaque = isa<tile::BarrierOp, tile::CompareSwapOp>(op) ||
                     (isa<tile::InlineAsmOp>(op) && !isMemoryEffectFree(op));
     summary.waits |= isOpaque || (load && load.getIsVolatile()) || (atomic && !op->use_empty());
@@ -82,8 +113,39 @@ MemorySummary MemorySummary::of(Operation *scope) {
   return summary;
 }
 
-bool MemorySummary::allowsEarly(tile::LoadOp load) const {
-  return !waits && (rootsOf(load.getPointer()) & writes) == 0;
+bool MemorySummary::allowsEarly(tile::LoadOp load, bool isStreamed) const {
+  if (waits || stops || (rootsOf(load.getPointer()) & writes) != 0)
+    return false;
+  Operation *loop = load->getParentOfType<LoopLikeOpInterface>();
+  return llvm::all_of(writers, [&](Operation *writer) {
+    if (loop && loop->isAncestor(writer))
+      return isStreamed;
+    return !comesBefore(writer, load) && (isStreamed || !shareLoop(writer, load));
+  });
+}
+
+bool isStreamed(tile::LoadOp load) {
+  auto loop = load->getParentOfType<scf::ForOp>();
+  if (!loop)
+    return false;
+  if (auto stages = loop->getAttrOfType<IntegerAttr>(tile::kStagesAttr))
+    return stages.getInt() > 1;
+  llvm::SmallSetVector<Value, 16> reached;
+  reached.insert(load);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    for (OpOperand &use : reached[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<wave::MmaOp>(user) && use.getOperandNumber() < 2)
+        return true;
+      if (auto write = dyn_cast<wave::WriteOp>(user))
+        reached.insert(write.getBuffer());
+      else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
+        reached.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+      else if (!isa<wave::MmaOp>(user))
+        reached.insert_range(user->getResults());
+    }
+  }
+  return false;
 }
 
 bool isZeroFill(Value value) {

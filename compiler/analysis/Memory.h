@@ -1,5 +1,5 @@
-// Which global accesses may meet. Accesses through different pointer arguments are unordered in
-// the language, so only those with a common root count.
+// Which global accesses may meet, and which loads may start early. Any two pointers may overlap, so
+// the argument that a pointer comes from only counts where docs/architecture.md makes an exception.
 #pragma once
 
 #include "dialects/wave/Wave.h"
@@ -18,7 +18,7 @@ using Roots = uint64_t;
 inline constexpr unsigned kComputedRoot = 63;
 inline Roots rootOfArgument(unsigned number) { return Roots{1} << number % kComputedRoot; }
 
-/// The arguments that a pointer, or any pointer of a tile, may come from.
+/// The arguments that a pointer, or any pointer of a tile, may come from, through integers too.
 Roots rootsOf(mlir::Value pointer);
 
 /// What the ops in and below one op do to global memory.
@@ -29,11 +29,20 @@ struct MemorySummary {
   bool waits = false;
   /// It may tell another program that data is ready, so no store may finish late.
   bool signals = false;
+  /// It has an assertion, which must be able to stop every later access.
+  bool stops = false;
+  llvm::SmallVector<mlir::Operation *> writers;
 
   static MemorySummary of(mlir::Operation *scope);
-  /// Whether a load may run at any time within the scope.
-  bool allowsEarly(tile::LoadOp load) const;
+  /// Whether a load may run at any earlier time within the scope: no store can come before it,
+  /// except one that the source lets it pass. That is a store through another argument, in an
+  /// earlier step of a loop that the load is `streamed` in.
+  bool allowsEarly(tile::LoadOp load, bool isStreamed) const;
 };
+
+/// Whether the source expects a loop's load to be pipelined: the loop asks for stages, or what is
+/// loaded becomes an operand of a product, or the address of one.
+bool isStreamed(tile::LoadOp load);
 
 /// True for a zero of any type, splat or converted, and for no value at all.
 bool isZeroFill(mlir::Value value);

@@ -29,6 +29,17 @@ bool RangeAnalysis::requireNonNegative(ArrayRef<Value> values, Location where) {
   return plan.require(conditions, where, "an index is neither negative nor too large");
 }
 
+bool RangeAnalysis::requireExact(ArrayRef<Value> values, Location where) {
+  SmallVector<Step> conditions;
+  for (Value value : values) {
+    Range range = fitted(value);
+    if (!range.low || !range.high)
+      return false;
+    llvm::append_range(conditions, range.conditions);
+  }
+  return plan.require(conditions, where, "the index of a mask does not wrap round");
+}
+
 std::optional<RangeAnalysis::Step> RangeAnalysis::apply(Op op, std::optional<Step> lhs,
                                                         std::optional<Step> rhs) {
   if (!lhs || !rhs)

@@ -12,6 +12,8 @@ public:
 
   /// Makes sure that no element of any value is negative, by a launch guard if need be.
   bool requireNonNegative(llvm::ArrayRef<mlir::Value> values, mlir::Location where);
+  /// The same for the sums and products that give the values not having wrapped.
+  bool requireExact(llvm::ArrayRef<mlir::Value> values, mlir::Location where);
 
 private:
   using Step = PlanBuilder::Step;

@@ -3,6 +3,7 @@
 #include "compiler/backend/Conditions.h"
 #include "compiler/backend/Diagnostics.h"
 #include "compiler/backend/Errata.h"
+#include "compiler/backend/Fusion.h"
 #include "compiler/backend/Linker.h"
 #include "compiler/backend/Machine.h"
 #include "compiler/backend/MathLibrary.h"
@@ -115,7 +116,7 @@ Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context,
   return module;
 }
 
-Status optimize(llvm::Module &module, const Target &target) {
+Status optimize(llvm::Module &module, const Target &target, bool fuses) {
   Result<Machine> machine = borrowMachine(target);
   if (!machine)
     return machine.error();
@@ -123,6 +124,8 @@ Status optimize(llvm::Module &module, const Target &target) {
   if (Status inlined = inlineMathLibrary(module, target); !inlined)
     return inlined;
   runPipeline(module, **machine);
+  for (llvm::Function &function : module)
+    fuseMultiplyAdds(function, fuses);
   avoidErrata(module, target);
   if (target.isNvidia())
     llvm::for_each(module, sinkConditions);

@@ -12,7 +12,8 @@ Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context,
                                                    const Target &target);
 
 /// Links and inlines the library functions that the module calls, then runs a short pipeline.
-Status optimize(llvm::Module &module, const Target &target);
+/// `fuses` allows multiplications and additions to become one instruction.
+Status optimize(llvm::Module &module, const Target &target, bool fuses = true);
 
 /// PTX text or a linked code object. Changes the module.
 Result<std::string> emitCode(llvm::Module &module, const Target &target);

@@ -12,4 +12,7 @@ namespace nereid::codegen {
 mlir::LogicalResult emitKernel(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
                                std::vector<DeviceMessage> &messages);
 
+/// The entry point's name in the code: the kernel's own, as far as every assembler takes it.
+std::string symbolFor(llvm::StringRef name);
+
 } // namespace nereid::codegen

@@ -294,4 +294,13 @@ void emitOp(Emitter &emitter, wave::PartialSumOp op) {
   setResults(emitter, op, reduceRegisters(all, add).tiles);
 }
 
+void emitOp(Emitter &emitter, wave::VoteOp op) {
+  llvm::SmallPtrSet<llvm::Value *, 8> seen;
+  llvm::Value *any = emitter.builder.getFalse();
+  for (llvm::Value *element : emitter.get(op.getSource()))
+    if (seen.insert(element).second)
+      any = emitter.builder.CreateOr(any, element);
+  emitter.set(op, {emitter.isa->anyLane(any)});
+}
+
 } // namespace nereid::codegen

@@ -6,7 +6,6 @@
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Effects.h"
 #include "compiler/codegen/scalar/Packing.h"
-#include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
 #include <llvm/Analysis/ValueTracking.h>
@@ -247,6 +246,9 @@ void copyDirectly(Emitter &emitter, wave::CopyAsyncOp op, const Layout &layout) 
                        emitter.combineThreadBits(ofThreads(places), emitter.firstThreadOfWave()));
   llvm::Value *partner =
       builder.CreateXor(emitter.threadId(), emitter.combineThreadBits(ofThreads(exchanges)));
+  // Between several waves a barrier has waited already.
+  if (emitter.context.options.numWarps == 1)
+    emitter.amd().waitShared();
   Access own(emitter, op, layout);
   for (unsigned number = 0; number < own.count(); ++number) {
     uint32_t index = own.indexOf(number);
@@ -270,7 +272,6 @@ void emitOp(Emitter &emitter, tile::LoadOp op) {
     GlobalAddress address = access.address(number);
     address.cache = op.getCache();
     address.isVolatile = op.getIsVolatile();
-    address.overhangs = op->hasAttr(kOverhangAttr);
     llvm::Value *fill =
         other.empty() ? nullptr : pack(builder, access.gather(other, number), access.carrier());
     llvm::Value *word = address.predicate != builder.getFalse()

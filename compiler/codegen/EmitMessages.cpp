@@ -67,4 +67,8 @@ void emitOp(Emitter &emitter, tile::AssertOp op) {
   emitMessage(emitter, op, {.isAssertion = true, .text = op.getText().str()}, op.getCondition());
 }
 
+void emitOp(Emitter &emitter, wave::FailureFlagOp op) {
+  emitter.set(op, {emitter.offsetBy(emitter.log, offsetof(DeviceLogHeader, failedAssertion))});
+}
+
 } // namespace nereid::codegen

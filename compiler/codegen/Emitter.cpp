@@ -7,6 +7,7 @@
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/transforms/Rewriting.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -18,6 +19,17 @@ bool isFree(mlir::Value value) {
 }
 
 } // namespace
+
+std::string symbolFor(llvm::StringRef name) {
+  std::string symbol;
+  for (char c : name)
+    symbol += llvm::isAlnum(c) || c == '_' ? std::string(1, c) : "_" + llvm::toHex({&c, 1});
+  // The assemblers, the math library and the emitter have names of their own.
+  bool isTaken =
+      name.starts_with("__") || name.starts_with("_Z") ||
+      llvm::is_contained<llvm::StringRef>({"_", "WARP_SZ", "inlined_at", "function_name"}, name);
+  return isTaken ? "kernel_" + symbol : symbol;
+}
 
 mlir::LogicalResult emitKernel(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
                                std::vector<DeviceMessage> &messages) {
@@ -60,7 +72,8 @@ void Emitter::declare() {
   types.append(plan.tensorMaps.size(), builder.getPtrTy());
 
   function = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false),
-                                    llvm::Function::ExternalLinkage, kernel.getSymbol(), module);
+                                    llvm::Function::ExternalLinkage, symbolFor(kernel.getSymbol()),
+                                    module);
   isa->markKernel(*function, context.threads(), context.resources.launchRegisters);
   lines.emplace(*function, kernel.getLoc());
   builder.SetInsertPoint(newBlock());
@@ -122,8 +135,8 @@ void Emitter::emit(mlir::Operation *op) {
             tile::ReduceOp, tile::ScanOp, wave::CopyAsyncOp, wave::ConvertOp, wave::WriteOp,
             wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp,
             wave::RolesOp, wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp, wave::SendOp,
-            wave::ReceiveOp, wave::DrawOp, wave::StoreBulkOp>(
-          [&](auto known) { emitOp(*this, known); })
+            wave::ReceiveOp, wave::DrawOp, wave::StoreBulkOp, wave::VoteOp, wave::StopOp,
+            wave::FailureFlagOp>([&](auto known) { emitOp(*this, known); })
       .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
           [&](auto) { emitRelabelling(op); })
       .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })
@@ -140,7 +153,8 @@ void Emitter::emit(mlir::Operation *op) {
             scalar(slot.getBuffer()),
             builder.CreateMul(scalar(slot.getIndex()), builder.getInt32(slot.getType().bytes()))));
       })
-      .Case([&](wave::FenceProxyOp) { nvidia().fenceAsyncProxy(); })
+      .Case([&](wave::FenceProxyOp fence) { nvidia().fenceAsyncProxy(fence.getGlobal()); })
+      .Case([&](wave::WaitStoresOp) { nvidia().waitBulkStores(); })
       .Case([&](wave::CommitCopiesOp) { isa->commitCopies(); })
       .Case([&](wave::WaitCopiesOp wait) { isa->waitCopies(wait.getPending()); })
       .Default([&](mlir::Operation *) { emitInlineTiles(op); });

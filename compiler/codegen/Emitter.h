@@ -107,6 +107,7 @@ Scalars pickRegisters(llvm::ArrayRef<llvm::Value *> source, const Layout &from, 
 void emitOp(Emitter &emitter, mlir::scf::ForOp op);
 void emitOp(Emitter &emitter, mlir::scf::IfOp op);
 void emitOp(Emitter &emitter, mlir::scf::WhileOp op);
+void emitOp(Emitter &emitter, wave::StopOp op);
 
 void emitOp(Emitter &emitter, tile::LoadOp op);
 void emitOp(Emitter &emitter, tile::StoreOp op);
@@ -116,6 +117,7 @@ void emitOp(Emitter &emitter, wave::CopyAsyncOp op);
 
 void emitOp(Emitter &emitter, tile::PrintOp op);
 void emitOp(Emitter &emitter, tile::AssertOp op);
+void emitOp(Emitter &emitter, wave::FailureFlagOp op);
 
 void emitOp(Emitter &emitter, wave::ConvertOp op);
 void emitOp(Emitter &emitter, wave::WriteOp op);
@@ -125,6 +127,7 @@ void emitOp(Emitter &emitter, tile::GatherOp op);
 void emitOp(Emitter &emitter, tile::ReduceOp op);
 void emitOp(Emitter &emitter, tile::ScanOp op);
 void emitOp(Emitter &emitter, wave::PartialSumOp op);
+void emitOp(Emitter &emitter, wave::VoteOp op);
 
 void emitOp(Emitter &emitter, wave::MmaOp op);
 void emitOp(Emitter &emitter, wave::AwaitOp op);

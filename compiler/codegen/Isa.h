@@ -31,7 +31,6 @@ struct GlobalAddress {
   llvm::Value *predicate = nullptr; ///< Null for always.
   tile::CacheHint cache = tile::CacheHint::Normal;
   bool isVolatile = false;
-  bool overhangs = false; ///< Tells the simulator that only part of a load need be in bounds.
   /// Only with an offset, on a chip with `BufferAccess`: an `i32` that is the same in all lanes.
   /// An access that many bytes or more from the base is masked off, and reads zero.
   llvm::Value *limit = nullptr;
@@ -59,6 +58,9 @@ public:
   virtual llvm::Value *shuffleXor(llvm::Value *word, unsigned mask) = 0;
   /// The `i32` of the given lane. All lanes are active.
   virtual llvm::Value *shuffleFrom(llvm::Value *word, llvm::Value *lane) = 0;
+
+  /// Whether an `i1` is true in any lane. All lanes are active.
+  virtual llvm::Value *anyLane(llvm::Value *condition) = 0;
 
   /// Waits for the first `threads` threads, or all if 0, and orders their shared-memory accesses.
   /// With `global` it orders their global accesses too.

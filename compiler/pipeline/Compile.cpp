@@ -82,7 +82,7 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
   llvm::raw_string_ostream stream(faults);
   if (llvm::verifyModule(module, &stream))
     return Error("internal compiler error\n" + faults, Error::Kind::Internal);
-  if (Status status = backend::optimize(module, target); !status)
+  if (Status status = backend::optimize(module, target, options.fuse); !status)
     return status;
   if (options.keepBitcode) {
     llvm::raw_string_ostream bitcode(result.bitcode);
@@ -150,7 +150,7 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   if (Status status = generateCode(**module, options, result); !status)
     return status.error();
 
-  image.name = kernel.getSymbol();
+  image.name = codegen::symbolFor(kernel.getSymbol());
   image.target = target.name;
   image.threads = context.threads();
   image.sharedBytes = context.resources.sharedBytes;

@@ -84,6 +84,21 @@ void allocateShared(tile::KernelOp kernel, KernelContext &context) {
   context.resources.sharedBytes = total;
 }
 
+SmallVector<wave::AllocOp> crowdedBuffers(tile::KernelOp kernel, const Target &target) {
+  SmallVector<Buffer> buffers = findBuffers(kernel);
+  SmallVector<wave::AllocOp> crowded;
+  for (const Buffer &buffer : buffers) {
+    auto crowds = [&](const Buffer &other) {
+      int64_t offset = other.owner->getAttrOfType<IntegerAttr>(wave::kOffsetAttr).getInt();
+      return offset + other.bytes > target.sharedBytes && other.begin <= buffer.end &&
+             buffer.begin <= other.end;
+    };
+    if (isa<wave::AllocOp>(buffer.owner) && llvm::any_of(buffers, crowds))
+      crowded.push_back(cast<wave::AllocOp>(buffer.owner));
+  }
+  return crowded;
+}
+
 void reportSharedOverflow(tile::KernelOp kernel, const KernelContext &context) {
   constexpr size_t kListed = 4;
   SmallVector<Buffer> buffers = findBuffers(kernel);

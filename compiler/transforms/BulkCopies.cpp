@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
+#include "runtime/LaunchPlan.h"
 
 using namespace mlir;
 
@@ -67,13 +68,17 @@ std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
     return decline("the stride may not be positive");
 
   constexpr uint64_t kReach = uint64_t{1} << (BulkBox::kHighBits - BulkBox::kLowBits);
-  return plan.addTensorMap({argument,
-                            unit,
-                            box.columns * unit,
-                            {box.columns, box.rows, kReach, kReach},
-                            {box.columns, box.rows, 1, 1},
-                            {bytes, plan.constant(int64_t{1} << BulkBox::kLowBits),
-                             plan.constant(int64_t{1} << BulkBox::kHighBits)}});
+  TensorMapPlan map{argument,
+                    unit,
+                    box.columns * unit,
+                    {box.columns, box.rows, kReach, kReach},
+                    {box.columns, box.rows, 1, 1},
+                    {bytes, plan.constant(int64_t{1} << BulkBox::kLowBits),
+                     plan.constant(int64_t{1} << BulkBox::kHighBits)}};
+  const std::vector<TensorMapPlan> &maps = plan.current().tensorMaps;
+  if (maps.size() == kMaxTensorMaps && !llvm::is_contained(maps, map))
+    return decline("a launch takes at most " + Twine(kMaxTensorMaps) + " tensor maps");
+  return plan.addTensorMap(map);
 }
 
 } // namespace nereid

@@ -30,7 +30,9 @@ struct Persistence {
 struct KernelContext {
   explicit KernelContext(const CompileOptions &options)
       : options(options), plan(options.speculate),
-        resources{.launchRegisters = options.maxRegisters} {}
+        resources{.launchRegisters = options.maxRegisters} {
+    this->options.reassociate &= options.fuse && options.optimize;
+  }
 
   const Target &target() const { return *options.target; }
   ThreadShape threadShape() const {
@@ -58,6 +60,8 @@ struct KernelContext {
   unsigned stageLimit = ~0U;
   /// The largest tile that may be pipelined through shared memory when no product reads it there.
   unsigned sideRingBytes = ~0U;
+  /// The last resort when shared memory overflows: nothing stays there longer than it must.
+  bool savesShared = false;
   std::optional<Persistence> persistence;
 };
 

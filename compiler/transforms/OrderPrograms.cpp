@@ -2,7 +2,8 @@
 // share an L2. This renumbers the programs so that each die gets runs of neighbours.
 //
 // 1. The renumbering is a permutation of the grid, and the grid's size is unchanged.
-// 2. No program may wait for another, since that can rely on the order in which they start.
+// 2. No program may wait for another, since that can rely on the order in which they start. Nor may
+//    one print or assert, since the log names programs by their places in the real grid.
 // 3. It is worth its few scalar instructions only in a kernel with a product.
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
@@ -80,7 +81,8 @@ private:
 
 void orderPrograms(tile::KernelOp kernel, KernelContext &context) {
   if (context.target().chiplets == 1 || !containsOp<wave::MmaOp>(kernel) ||
-      MemorySummary::of(kernel).waits)
+      MemorySummary::of(kernel).waits || containsOp<tile::PrintOp>(kernel) ||
+      containsOp<tile::AssertOp>(kernel))
     return;
   SmallVector<tile::ProgramIdOp> ids = collectOps<tile::ProgramIdOp>(kernel);
   llvm::erase_if(ids, [](tile::ProgramIdOp id) { return id.getAxis() == 2; });

@@ -20,11 +20,8 @@ void skipWholeMasks(tile::KernelOp kernel, KernelContext &context);
 /// Turns pointer tiles and their masks into `tile.view`.
 void recoverViews(tile::KernelOp kernel, KernelContext &context);
 
-/// Loads an unaligned row that is only reduced as aligned vectors.
-void widenRows(tile::KernelOp kernel, KernelContext &context);
-
-/// On a load: its aligned vectors may reach past the allocation, though each holds part of it.
-inline constexpr llvm::StringLiteral kOverhangAttr = "wave.overhangs";
+/// Ends a program at an assertion that fails.
+void stopAtAssertions(tile::KernelOp kernel, KernelContext &context);
 
 // From the tile dialect to the wave dialect.
 
@@ -39,11 +36,15 @@ void sinkSums(tile::KernelOp kernel, KernelContext &context);
 void specializeWaves(tile::KernelOp kernel, KernelContext &context);
 /// Starts the remaining loads of loops some iterations early.
 void pipelineLoads(tile::KernelOp kernel, KernelContext &context);
+/// Keeps operands in shared memory for less long, until the kernel fits.
+void shortenBuffers(tile::KernelOp kernel, KernelContext &context);
 /// Waits for each asynchronous product as late as it can, and releases the slots that it read.
 void scheduleProducts(tile::KernelOp kernel, KernelContext &context);
+/// Computes what a select seldom takes only in the waves that take it.
+void branchRareSelects(tile::KernelOp kernel, KernelContext &context);
 /// Gives each buffer its offset, and sets `Resources::sharedBytes`.
 void allocateShared(tile::KernelOp kernel, KernelContext &context);
-/// Orders the accesses of different threads to shared memory, and to one pointer argument.
+/// Orders the accesses of different threads to shared and to global memory.
 void placeBarriers(tile::KernelOp kernel, KernelContext &context);
 /// Renumbers programs so that neighbours share a die's cache.
 void orderPrograms(tile::KernelOp kernel, KernelContext &context);
@@ -52,6 +53,8 @@ void budgetRegisters(tile::KernelOp kernel, KernelContext &context);
 /// Turns `num_programs` into an argument that the launch plan supplies.
 void passGridSizes(tile::KernelOp kernel, KernelContext &context);
 
+/// After `allocateShared`: the buffers that are in use together with one that does not fit.
+llvm::SmallVector<wave::AllocOp> crowdedBuffers(tile::KernelOp kernel, const Target &target);
 /// Reports on the kernel which tiles take more shared memory than the target has.
 void reportSharedOverflow(tile::KernelOp kernel, const KernelContext &context);
 

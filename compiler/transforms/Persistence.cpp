@@ -90,7 +90,7 @@ std::pair<Value, Value> splitNumber(OpBuilder &builder, Value number, Value widt
 void replaceStep(Region &role, function_ref<Value(OpBuilder &, scf::ForOp)> next) {
   scf::ForOp loop = *role.getOps<scf::ForOp>().begin();
   OpBuilder builder(loop);
-  scf::WhileOp::create(
+  auto drawn = scf::WhileOp::create(
       builder, loop.getLoc(), builder.getI32Type(), loop.getLowerBound(),
       [&](OpBuilder &head, Location where, ValueRange number) {
         Value isLeft = arith::CmpIOp::create(head, where, arith::CmpIPredicate::slt, number[0],
@@ -104,6 +104,7 @@ void replaceStep(Region &role, function_ref<Value(OpBuilder &, scf::ForOp)> next
                                                 loop.getBody()->getOperations());
         scf::YieldOp::create(body, where, next(body, loop));
       });
+  drawn->setAttr(wave::kProgramsAttr, builder.getUnitAttr());
   loop.erase();
 }
 
@@ -120,6 +121,8 @@ void passGridSizes(tile::KernelOp kernel, KernelContext &context) {
 }
 
 void makePersistent(tile::KernelOp kernel, KernelContext &context) {
+  if (context.options.cooperative)
+    return;
   using Op = PlanBuilder::Op;
   PlanBuilder &plan = context.plan;
   PlanBuilder::Step total =
@@ -153,6 +156,7 @@ void makePersistent(tile::KernelOp kernel, KernelContext &context) {
   auto loop = scf::ForOp::create(builder, where, first, end,
                                  planArgument(builder, where, persistence.blocks));
   loop->setAttr(tile::kStagesAttr, builder.getI32IntegerAttr(1));
+  loop->setAttr(wave::kProgramsAttr, builder.getUnitAttr());
   loop.getBody()->getOperations().splice(loop.getBody()->begin(), body->getOperations(),
                                          firstOp->getIterator(), body->end());
   builder.setInsertionPointToStart(loop.getBody());

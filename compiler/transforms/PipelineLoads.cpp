@@ -1,7 +1,8 @@
 // Starts a loop's loads early. A second copy of the address computation runs some iterations ahead
 // of the loop, with its own counter and carried values, and is masked off past the last iteration.
 //
-// 1. The loop is innermost, waits for nothing, and never writes through the load's argument.
+// 1. The loop is innermost, waits for nothing and asserts nothing. It stores nothing either, unless
+//    the source expects the load to be pipelined and the stores go through other arguments.
 // 2. The address and mask depend only on the counter, on pure ops, on loads that meet rule 1, and
 //    on carried values that do the same.
 //
@@ -22,7 +23,7 @@ namespace {
 
 constexpr StringLiteral kAheadAttr = "wave.ahead";
 constexpr StringLiteral kDependent =
-    "not pipelined: it depends on what the loop computes or writes";
+    "not pipelined: it may depend on what the loop computes or stores";
 /// A ring and its barrier pay only for a tile of at least this size.
 constexpr unsigned kMinRingBytes = 1024;
 constexpr unsigned kMinCopyBytes = 4;
@@ -125,7 +126,7 @@ private:
   }
 
   bool isSafe(tile::LoadOp load) const {
-    return load->getParentOp() == loop && memory.allowsEarly(load);
+    return load->getParentOp() == loop && memory.allowsEarly(load, isStreamed(load));
   }
 
   MemorySummary memory;

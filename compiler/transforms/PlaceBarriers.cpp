@@ -2,8 +2,15 @@
 // access that another thread's may conflict with.
 //
 // In shared memory, accesses conflict if their bytes overlap and one writes. Channels and the
-// buffers of bulk copies order themselves. In global memory, a load and a store conflict if they
-// may come from the same argument, unless each element provably stays with one thread.
+// buffers of bulk copies order themselves.
+//
+// In global memory any two pointers may overlap, so two accesses conflict if one writes, unless
+// 1. each element provably stays with one thread; or
+// 2. both are atomics that commute, and whose results are unused.
+//
+// No barrier waits for a bulk store. An access after one compares the two ranges of addresses as it
+// runs, and waits if they meet. Where it cannot know the ranges, it always waits.
+#include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/layout/Exchange.h"
 #include "compiler/transforms/Passes.h"
@@ -24,14 +31,29 @@ struct Span {
   auto operator<=>(const Span &) const = default;
 };
 
+/// Global accesses, each with whether it ran in an earlier iteration.
+using Accesses = llvm::SetVector<std::pair<Operation *, unsigned>>;
+
 struct Pending {
   std::set<Span> shared;
-  /// Global accesses, each with whether it ran in an earlier iteration.
-  llvm::SetVector<std::pair<Operation *, unsigned>> global;
+  Accesses global;
+  Accesses bulkStores;
+  /// A thread has stored something that the copy engine does not yet order its own stores after.
+  bool needsProxyFence = false;
 
   void merge(const Pending &other) {
     shared.insert(other.shared.begin(), other.shared.end());
     global.insert_range(other.global);
+    bulkStores.insert_range(other.bulkStores);
+    needsProxyFence |= other.needsProxyFence;
+  }
+
+  void repeat(Operation *loop) {
+    if (loop->hasAttr(wave::kProgramsAttr))
+      *this = {std::move(shared)};
+    for (Accesses *accesses : {&global, &bulkStores})
+      for (auto [access, isOld] : accesses->takeVector())
+        accesses->insert({access, isOld != 0 || loop->isAncestor(access) ? 1 : 0});
   }
 };
 
@@ -57,19 +79,79 @@ SmallVector<Span> spansOf(Operation *op) {
   return spans;
 }
 
+bool isGlobal(Operation *op) { return pointerOf(op) || isa<wave::StoreBulkOp>(op); }
+
 bool writesGlobal(Operation *op) { return !isa<tile::LoadOp, wave::CopyAsyncOp>(op); }
+
+tile::ViewOp viewOf(Operation *access) {
+  return access->getOperand(0).getDefiningOp<tile::ViewOp>();
+}
+
+bool commute(Operation *lhs, Operation *rhs) {
+  auto left = dyn_cast<tile::AtomicOp>(lhs), right = dyn_cast<tile::AtomicOp>(rhs);
+  return left && right && left->use_empty() && right->use_empty() &&
+         left.getKind() == right.getKind() && left.getKind() != tile::AtomicKind::Exchange &&
+         getElementTypeOrSelf(left.getType()) == getElementTypeOrSelf(right.getType());
+}
+
+/// The first thread makes such an access for the whole program.
+bool isScalarWrite(Operation *op) { return writesGlobal(op) && !tile::isTile(op->getOperand(0)); }
 
 /// The layout in which an access runs, if no two threads hold one element.
 Attribute exclusiveLayout(Operation *op) {
-  if (isa<wave::CopyAsyncOp>(op))
+  if (isa<wave::CopyAsyncOp, wave::StoreBulkOp>(op))
     return {};
   Type type = (isa<tile::StoreOp>(op) ? op->getOperand(1) : op->getResult(0)).getType();
   bool isExclusive = wave::layoutAttrOf(type) && Layout::of(type).copyMask() == 0;
   return isExclusive ? wave::layoutAttrOf(type) : Attribute();
 }
 
+bool areSamePointers(Operation *lhs, Operation *rhs) {
+  tile::ViewOp left = viewOf(lhs), right = viewOf(rhs);
+  return lhs->getOperand(0) == rhs->getOperand(0) ||
+         (left && right && left.getType() == right.getType() && left.getBase() == right.getBase() &&
+          llvm::equal(left.getStrides(), right.getStrides()));
+}
+
+/// Each step must pass all smaller ones together.
+bool areDistinct(const Strides &pointers) {
+  auto steps = llvm::map_to_vector(
+      pointers.steps, [](std::optional<int64_t> step) { return std::abs(step.value_or(0)); });
+  llvm::sort(steps);
+  int64_t reach = 0;
+  for (int64_t step : steps) {
+    if (step <= reach)
+      return false;
+    reach += step;
+  }
+  return true;
+}
+
+/// The address of a view's lowest byte, and the one past its highest, were no position masked.
+std::pair<Value, Value> rangeOf(ImplicitLocOpBuilder &builder, tile::ViewOp view) {
+  auto number = [&](int64_t value) {
+    return constantInt(builder, builder.getLoc(), builder.getI64Type(), value);
+  };
+  int64_t unit = tile::elementBytes(view.getBase().getType().getPointee());
+  Value low = tile::PtrCastOp::create(builder, builder.getI64Type(), view.getBase());
+  Value high = arith::AddIOp::create(builder, low, number(unit));
+  for (auto [stride, side] : llvm::zip(view.getStrides(), view.getType().getShape())) {
+    Value reach = arith::MulIOp::create(builder, stride, number((side - 1) * unit));
+    low = arith::AddIOp::create(builder, low, arith::MinSIOp::create(builder, reach, number(0)));
+    high = arith::AddIOp::create(builder, high, arith::MaxSIOp::create(builder, reach, number(0)));
+  }
+  return {low, high};
+}
+
+void waitForStores(ImplicitLocOpBuilder &builder) {
+  wave::WaitStoresOp::create(builder);
+  tile::BarrierOp::create(builder);
+}
+
 class BarrierPlacer {
 public:
+  explicit BarrierPlacer(const Target &target) : target(target) {}
+
   void visit(Block &block, Pending &pending) {
     for (Operation &op : llvm::make_early_inc_range(block)) {
       if (isa<scf::ForOp, scf::WhileOp>(op))
@@ -90,9 +172,7 @@ private:
         visit(region.front(), pending);
         exits.merge(pending);
       }
-      auto accesses = pending.global.takeVector();
-      for (auto [access, isOld] : accesses)
-        pending.global.insert({access, isOld != 0 || loop->isAncestor(access) ? 1 : 0});
+      pending.repeat(loop);
     }
     pending = exits;
   }
@@ -107,60 +187,112 @@ private:
     }
   }
 
+  bool staysWithThread(Operation *earlier, bool isOld, Operation *op) {
+    if (isScalarWrite(earlier) && isScalarWrite(op))
+      return true;
+    Value pointer = op->getOperand(0);
+    bool mayHaveMoved = isOld && !isa<tile::KernelOp>(pointer.getParentBlock()->getParentOp());
+    return !mayHaveMoved && exclusiveLayout(op) && areSamePointers(earlier, op) &&
+           exclusiveLayout(op) == exclusiveLayout(earlier) && areDistinct(strides.of(pointer));
+  }
+
   bool conflictsInGlobal(Operation *op, const Pending &pending) {
     return llvm::any_of(pending.global, [&](std::pair<Operation *, unsigned> entry) {
-      Operation *earlier = entry.first;
-      bool isReadAndWrite = writesGlobal(op) != writesGlobal(earlier) ||
-                            isa<tile::StoreOp>(op) != isa<tile::StoreOp>(earlier);
-      if (!isReadAndWrite || (roots[op] & roots[earlier]) == 0)
-        return false;
-      Value pointer = pointerOf(op);
-      bool mayHaveMoved = entry.second != 0 && pointer.getParentBlock()->getParentOp() !=
-                                                   op->getParentOfType<tile::KernelOp>();
-      return mayHaveMoved || pointer != pointerOf(earlier) || !exclusiveLayout(op) ||
-             exclusiveLayout(op) != exclusiveLayout(earlier);
+      auto [earlier, isOld] = entry;
+      return (writesGlobal(op) || writesGlobal(earlier)) && !commute(earlier, op) &&
+             !staysWithThread(earlier, isOld != 0, op);
     });
   }
 
-  void visitAccess(Operation *op, Pending &pending) {
-    if (isa<tile::BarrierOp>(op))
-      pending.global.clear();
-    if (isa<tile::BarrierOp, wave::BarrierOp>(op)) {
-      pending.shared.clear();
-      return;
+  void followBulkStores(Operation *op, Pending &pending) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
+    auto isInReach = [&](std::pair<Operation *, unsigned> entry) {
+      auto [store, isOld] = entry;
+      return isOld == 0 && viewOf(op) && store->getBlock()->findAncestorOpInBlock(*op);
+    };
+    if (!llvm::all_of(pending.bulkStores, isInReach)) {
+      waitForStores(builder);
+      pending = {.needsProxyFence = pending.needsProxyFence};
     }
+    for (Operation *store : llvm::make_first_range(pending.bulkStores)) {
+      if (!compared.insert({store, op}).second)
+        continue;
+      builder.setInsertionPoint(op);
+      auto [low, high] = rangeOf(builder, viewOf(store));
+      auto [ownLow, ownHigh] = rangeOf(builder, viewOf(op));
+      Value meet = arith::AndIOp::create(
+          builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, low, ownHigh),
+          arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, ownLow, high));
+      builder.setInsertionPointToStart(
+          scf::IfOp::create(builder, meet, /*withElseRegion=*/false).thenBlock());
+      waitForStores(builder);
+    }
+  }
+
+  /// Adds what must come between the pending accesses and this global one.
+  void orderInGlobal(Operation *op, Pending &pending) {
+    followBulkStores(op, pending);
+    OpBuilder builder(op);
+    bool fences = isa<wave::StoreBulkOp>(op) && pending.needsProxyFence;
+    if (fences)
+      visitAccess(wave::FenceProxyOp::create(builder, op->getLoc(), /*global=*/true), pending);
+    if (fences || conflictsInGlobal(op, pending))
+      visitAccess(tile::BarrierOp::create(builder, op->getLoc()), pending);
+  }
+
+  void orderInShared(Operation *op, Pending &pending) {
     SmallVector<Span> spans = spansOf(op);
     // A wait only marks the moment at which earlier accesses are complete.
-    bool needsShared =
+    bool conflicts =
         !isa<wave::AwaitOp, wave::WaitCopiesOp>(op) && llvm::any_of(spans, [&](Span span) {
           return llvm::any_of(pending.shared, [&](Span other) {
             return (span.writes || other.writes) && span.begin < other.end &&
                    other.begin < span.end;
           });
         });
-    if (pointerOf(op) && !roots.contains(op))
-      roots[op] = rootsOf(pointerOf(op));
-
-    OpBuilder builder(op);
-    if (pointerOf(op) && conflictsInGlobal(op, pending))
-      visitAccess(tile::BarrierOp::create(builder, op->getLoc()), pending);
-    else if (needsShared)
+    if (OpBuilder builder(op); conflicts)
       visitAccess(wave::BarrierOp::create(builder, op->getLoc()), pending);
-
     if (!isa<wave::CopyAsyncOp>(op))
       pending.shared.insert(spans.begin(), spans.end());
-    if (pointerOf(op))
-      pending.global.insert({op, 0});
   }
 
-  DenseMap<Operation *, Roots> roots;
+  void visitAccess(Operation *op, Pending &pending) {
+    if (auto fence = dyn_cast<wave::FenceProxyOp>(op); fence && fence.getGlobal())
+      pending.needsProxyFence = false;
+    if (isa<wave::WaitStoresOp>(op))
+      pending.bulkStores.clear();
+    // An op that exchanges values through shared memory has a barrier of its own.
+    bool hasBarrier =
+        isa<wave::BarrierOp>(op) ||
+        (isa<wave::ConvertOp, tile::ReduceOp, tile::ScanOp>(op) && op->hasAttr(wave::kOffsetAttr));
+    if (isa<tile::BarrierOp>(op) || (hasBarrier && target.has(FullBarrier)))
+      pending.global.clear();
+    if (isa<tile::BarrierOp, wave::BarrierOp>(op)) {
+      pending.shared.clear();
+      return;
+    }
+    if (isGlobal(op))
+      orderInGlobal(op, pending);
+    orderInShared(op, pending);
+    // A copy has ended, behind a barrier, before the iteration that it belongs to begins.
+    if (isa<wave::StoreBulkOp>(op)) {
+      pending.bulkStores.insert({op, 0});
+    } else if (pointerOf(op) && !isa<wave::CopyAsyncOp>(op)) {
+      pending.global.insert({op, 0});
+      pending.needsProxyFence |= writesGlobal(op);
+    }
+  }
+
+  const Target &target;
+  StrideAnalysis strides{/*trustsRunHints=*/false};
+  DenseSet<std::pair<Operation *, Operation *>> compared;
 };
 
 } // namespace
 
 void placeBarriers(tile::KernelOp kernel, KernelContext &context) {
   Pending pending;
-  BarrierPlacer().visit(*kernel.getBody(), pending);
+  BarrierPlacer(context.target()).visit(*kernel.getBody(), pending);
 }
 
 } // namespace nereid

@@ -166,11 +166,14 @@ void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
         }))
       return;
     OpBuilder builder(dot);
+    // The smallest values of e5m2 are subnormal in fp16, and none is in bfloat16.
+    bool flushes = context.target().has(FlushingProducts);
+    Type wide = flushes ? builder.getBF16Type() : builder.getF16Type();
     for (OpOperand &operand : dot->getOpOperands().take_front(2))
       operand.set(tile::FpCastOp::create(
-          builder, dot.getLoc(), tile::withElement(operand.get().getType(), builder.getF16Type()),
-          operand.get()));
-    context.missed(dot, "the chip cannot multiply this fp8 encoding; operands are widened to fp16");
+          builder, dot.getLoc(), tile::withElement(operand.get().getType(), wide), operand.get()));
+    context.missed(dot, "the chip cannot multiply this fp8 encoding; operands are widened to " +
+                            Twine(flushes ? "bfloat16" : "fp16"));
   });
 }
 

@@ -2,13 +2,17 @@
 //
 // 1. The pointers must be affine in the position, with strides that are scalars.
 // 2. Each part of the mask that is `start + position < bound`, or the same for the whole tile,
-//    becomes a count. Other parts stay as the access's mask.
+//    becomes a count. Other parts stay as the access's mask, and so does one whose sum may wrap
+//    within the tile. It cannot if it is aligned or small, or a launch guard says so; and it does
+//    not matter if the sum is part of the address, which would then be unspecified.
 // 3. An index that wraps, as in `rows % M`, is affine only up to its bound. That is enough if
 //    a. what is loaded from beyond the bound provably reaches nothing but masked-off stores, so
-//       that the bound can be a count; or
+//       that the bound can be a count. A value may reach them through later iterations only if
+//       the index stays the same there; or
 //    b. a launch guard makes the bound a multiple of the aligned tile, so that none straddles it.
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
+#include "compiler/analysis/Ranges.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -82,6 +86,8 @@ private:
              reach(reduce.getResults(), dimension - (reduce.getAxis() < dimension ? 1 : 0));
     Operation *parent = isa<scf::YieldOp>(user) ? user->getParentOp() : user;
     if (auto loop = dyn_cast<scf::ForOp>(parent)) {
+      if (!loop.isDefinedOutsideOfLoop(wrap.first) || !loop.isDefinedOutsideOfLoop(wrap.bound))
+        return false;
       number -= parent == user ? loop.getNumControlOperands() : 0;
       return reach(ValueRange{loop.getRegionIterArg(number), loop.getResult(number)}, dimension);
     }
@@ -113,14 +119,18 @@ struct Box {
 
 class ViewRecovery {
 public:
-  explicit ViewRecovery(KernelContext &context) : context(context) {}
+  ViewRecovery(tile::KernelOp kernel, KernelContext &context)
+      : context(context),
+        hasBulkStores(context.target().has(BulkCopy) && containsOp<tile::DotOp>(kernel)) {}
 
   std::optional<Box> describe(Operation *access) {
     Value pointer = pointerOf(access);
     if (indexBits(pointer.getType()) == 0 || pointer.getDefiningOp<tile::ViewOp>())
       return std::nullopt;
-    // Every thread works out a view's base and counts, which a pair of elements does not repay.
-    if (!context.target().has(BufferAccess) && !feedsProduct(access) &&
+    // Every thread works out a view's base and counts, which a pair of elements does not repay. But
+    // only a view can show that it need not wait for an earlier bulk store.
+    bool mayFollowBulkStore = hasBulkStores && !access->getParentOfType<scf::ForOp>();
+    if (!context.target().has(BufferAccess) && !feedsProduct(access) && !mayFollowBulkStore &&
         context.options.numWarps >= kManyWaves &&
         (1U << indexBits(pointer.getType())) <= 2 * context.computeThreads())
       return std::nullopt;
@@ -139,7 +149,7 @@ public:
       }
     }
     for (Value part : maskOf(access) ? affine.conjuncts(maskOf(access)) : SmallVector<Value>()) {
-      if (std::optional<Limit> limit = affine.limitOf(part))
+      if (std::optional<Limit> limit = affine.limitOf(part); limit && isExact(*limit, access))
         box.limits.push_back(*limit);
       else if (affine.free.contains(part) && affine.strides.of(part).isUniform())
         box.conditions.push_back(affine.first(part));
@@ -193,6 +203,22 @@ public:
 private:
   using Op = PlanBuilder::Op;
 
+  bool isExact(const Limit &limit, Operation *access) {
+    SmallVector<Value> risks = affine.mayWrap(limit.index);
+    llvm::SmallSetVector<Value, 16> address;
+    address.insert(pointerOf(access));
+    for (size_t next = 0; next < address.size() && !risks.empty(); ++next) {
+      llvm::erase(risks, address[next]);
+      Operation *op = address[next].getDefiningOp();
+      if (!isa<arith::RemUIOp, arith::SelectOp>(op))
+        address.insert_range(llvm::make_filter_range(op->getOperands(), tile::isTile));
+    }
+    if (risks.empty() || ranges.requireExact(risks, access->getLoc()))
+      return true;
+    context.missed(access, "the mask stays a mask: its index may wrap round within the tile");
+    return false;
+  }
+
   bool neverStraddles(const Wrap &wrap, Operation *access) {
     PlanBuilder &plan = context.plan;
     int64_t side = tile::shapeOf(pointerOf(access).getType())[wrap.dimension];
@@ -213,38 +239,29 @@ private:
   }
 
   static Value count(OpBuilder &builder, const Box &box, unsigned dimension, int64_t side) {
-    Location where = box.access->getLoc();
-    auto number = [&](int64_t value) {
-      return constantInt(builder, where, builder.getI64Type(), value);
-    };
-    auto isNarrow = [&](const Limit &limit) {
-      return limit.dimension != dimension ||
-             (!limit.inclusive && limit.first.getType().isInteger(32) &&
-              limit.bound.getType().isInteger(32));
-    };
-    if (llvm::all_of(box.limits, isNarrow)) {
-      // The distance to a bound that is not behind always fits an unsigned word.
-      Value count = constantInt(builder, where, builder.getI32Type(), side);
-      for (const Limit &limit : box.limits) {
-        if (limit.dimension != dimension)
-          continue;
-        Value end = builder.createOrFold<arith::MaxSIOp>(where, limit.bound, limit.first);
-        count = builder.createOrFold<arith::MinUIOp>(
-            where, builder.createOrFold<arith::SubIOp>(where, end, limit.first), count);
-      }
-      return count;
-    }
-    Value count = number(side);
+    ImplicitLocOpBuilder at(box.access->getLoc(), builder);
+    Value count = constantInt(at, at.getLoc(), at.getI32Type(), side);
     for (const Limit &limit : box.limits) {
       if (limit.dimension != dimension)
         continue;
-      Value left = builder.createOrFold<arith::SubIOp>(where, toI64(builder, limit.bound),
-                                                       toI64(builder, limit.first));
-      left = builder.createOrFold<arith::AddIOp>(where, left, number(limit.inclusive ? 1 : 0));
-      count = builder.createOrFold<arith::MinSIOp>(where, left, count);
+      Type type = limit.first.getType();
+      auto number = [&](int64_t value) { return constantInt(at, at.getLoc(), type, value); };
+      // The distance to a bound that is not behind always fits the type, as an unsigned number.
+      Value left = at.createOrFold<arith::SubIOp>(
+          at.createOrFold<arith::MaxSIOp>(limit.bound, limit.first), limit.first);
+      if (limit.inclusive) {
+        Value reaches =
+            at.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sle, limit.first, limit.bound);
+        left =
+            at.createOrFold<arith::AddIOp>(at.createOrFold<arith::MinUIOp>(left, number(side - 1)),
+                                           at.createOrFold<arith::ExtUIOp>(type, reaches));
+      }
+      if (!type.isInteger(32))
+        left = at.createOrFold<arith::TruncIOp>(
+            at.getI32Type(), at.createOrFold<arith::MinUIOp>(left, number(side)));
+      count = at.createOrFold<arith::MinUIOp>(left, count);
     }
-    count = builder.createOrFold<arith::MaxSIOp>(where, count, number(0));
-    return builder.createOrFold<arith::TruncIOp>(where, builder.getI32Type(), count);
+    return count;
   }
 
   /// Buffer instructions take 32-bit offsets from the base, which is worth a guard.
@@ -264,7 +281,9 @@ private:
   }
 
   KernelContext &context;
+  bool hasBulkStores;
   AffineAnalysis affine;
+  RangeAnalysis ranges{context.plan, affine.strides};
 };
 
 } // namespace
@@ -276,8 +295,8 @@ void recoverViews(tile::KernelOp kernel, KernelContext &context) {
       accesses.push_back(op);
   });
   // Rule 3a reads the masks of stores, so all are described before any is rewritten.
-  ViewRecovery recovery(context);
-  SmallVector<Box> boxes;
+  ViewRecovery recovery(kernel, context);
+  std::vector<Box> boxes;
   for (Operation *access : accesses)
     if (std::optional<Box> box = recovery.describe(access))
       boxes.push_back(std::move(*box));

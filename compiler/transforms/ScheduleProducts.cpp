@@ -5,6 +5,9 @@
 // 2. each buffer that it reads is unchanged by the loop, or is a slot of a ring with another slot
 //    for the next iteration. That slot is released after the wait, one iteration late; and
 // 3. an operand that it reads from registers fits there beside the results of all the products.
+//
+// A product holds its buffers until it is awaited. So before a block fills another buffer, all but
+// the latest product are awaited; where shared memory is short, that one too.
 #include "compiler/layout/Product.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -34,11 +37,32 @@ bool isAsyncProduct(Operation *op) {
   return product && product.isAsync();
 }
 
+/// The ops that use the slot of a `wave.get`, or a view of it.
+SmallVector<Operation *> usersOfSlot(wave::GetOp get) {
+  SmallVector<Operation *> users(get->getUsers());
+  for (size_t next = 0; next < users.size(); ++next)
+    if (isa<wave::SlotOp, wave::ReinterpretOp>(users[next]))
+      llvm::append_range(users, users[next]->getUsers());
+  return users;
+}
+
+/// The copy engine may refill the slot at once, and only a fence puts that after the reads that the
+/// threads made themselves.
+void release(OpBuilder &builder, wave::GetOp get, Value condition = {}) {
+  if (llvm::any_of(usersOfSlot(get), [](Operation *user) {
+        return isa<wave::ReadOp, wave::MmaOp>(user) && !isAsyncProduct(user);
+      }))
+    wave::FenceProxyOp::create(builder, get.getLoc());
+  wave::ReleaseOp::create(builder, get.getLoc(), get.getChannel(), condition);
+}
+
 class BlockScheduler {
 public:
-  BlockScheduler(Block &block, DenseSet<Operation *> &releasedLate, unsigned registers)
+  BlockScheduler(Block &block, DenseSet<Operation *> &releasedLate, const KernelContext &context)
       : block(block), loop(dyn_cast<scf::ForOp>(block.getParentOp())), releasedLate(releasedLate),
-        registers(registers) {}
+        registers(std::min(context.target().registersPerThread,
+                           context.target().registersPerUnit / context.computeThreads())),
+        overlapsBuffers(!context.savesShared) {}
 
   void run() {
     findCarried();
@@ -83,7 +107,8 @@ private:
     auto startsProducts = [](Operation &other) {
       return other.getNumRegions() > 0 && containsOp<wave::MmaOp>(&other);
     };
-    if (llvm::any_of(block, startsProducts) || !hasRoomFor(op.getLhs()))
+    if (llvm::any_of(block, startsProducts) || containsOp<wave::StopOp>(loop) ||
+        !hasRoomFor(op.getLhs()))
       return;
     carried = op;
     carriedGets = gets;
@@ -104,21 +129,23 @@ private:
   size_t neededBefore(Operation *op) {
     if (op->hasTrait<OpTrait::IsTerminator>())
       return carried ? 0 : inFlight.size();
-    if (op->getNumRegions() > 0 && containsOp<wave::MmaOp>(op))
+    if (op->getNumRegions() > 0 && (containsOp<wave::MmaOp>(op) || containsOp<wave::StopOp>(op)))
       return inFlight.size();
     size_t needed = 0;
+    if (isa<wave::AllocOp>(op) && !inFlight.empty())
+      needed = inFlight.size() - (overlapsBuffers ? 1 : 0);
     for (auto [position, entry] : llvm::enumerate(inFlight)) {
       // The registers of an operand are read until the product completes.
       if (entry.isPrevious && entry.op.getLhs().getDefiningOp() == op &&
           tile::isTile(entry.op.getLhs()))
-        needed = position + 1;
+        needed = std::max(needed, position + 1);
       if (!entry.result)
         continue;
       if (isAsyncProduct(op) && entry.result.hasOneUse() && op->getOperand(2) == entry.result)
         entry.result = {};
       else if (llvm::any_of(entry.result.getUsers(),
                             [&](Operation *user) { return op->isAncestor(user); }))
-        needed = position + 1;
+        needed = std::max(needed, position + 1);
     }
     return needed;
   }
@@ -155,7 +182,7 @@ private:
     Location where = carried.getLoc();
     Value ran = arith::CmpIOp::create(builder, where, arith::CmpIPredicate::slt, start, end);
     for (wave::GetOp get : carriedGets)
-      wave::ReleaseOp::create(builder, where, get.getChannel(), ran);
+      release(builder, get, ran);
   }
 
   void drainAfterLoop() {
@@ -171,6 +198,7 @@ private:
   scf::ForOp loop;
   DenseSet<Operation *> &releasedLate;
   unsigned registers;
+  bool overlapsBuffers;
   SmallVector<Entry> inFlight;
   wave::MmaOp carried;
   SmallVector<wave::GetOp> carriedGets;
@@ -178,18 +206,14 @@ private:
 
 void releaseAfterLastUse(wave::GetOp get) {
   Operation *last = get;
-  SmallVector<Operation *> users(get->getUsers());
-  while (!users.empty()) {
-    Operation *user = users.pop_back_val();
-    if (isa<wave::SlotOp, wave::ReinterpretOp>(user))
-      llvm::append_range(users, user->getUsers());
+  for (Operation *user : usersOfSlot(get)) {
     Operation *local = get->getBlock()->findAncestorOpInBlock(*user);
     if (last->isBeforeInBlock(local))
       last = local;
   }
   OpBuilder builder(get.getContext());
   builder.setInsertionPointAfter(last);
-  wave::ReleaseOp::create(builder, get.getLoc(), get.getChannel(), Value());
+  release(builder, get);
 }
 
 /// Moves an op, with the pure ops that it needs, up to just after `product`, unless it needs that.
@@ -280,12 +304,9 @@ void scheduleProducts(tile::KernelOp kernel, KernelContext &context) {
       blocks.push_back(block);
   });
   DenseSet<Operation *> releasedLate;
-  const Target &target = context.target();
-  unsigned registers =
-      std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
   for (Block *block : blocks) {
     overlapLoads(*block);
-    BlockScheduler(*block, releasedLate, registers).run();
+    BlockScheduler(*block, releasedLate, context).run();
   }
   for (wave::GetOp get : collectOps<wave::GetOp>(kernel))
     if (!releasedLate.contains(get))

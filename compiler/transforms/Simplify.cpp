@@ -122,14 +122,18 @@ struct SinkRepetition : OpTraitRewritePattern<OpTrait::Elementwise> {
   }
 };
 
-/// `c + dot(a, b, 0)` is `dot(a, b, c)`. This changes the order of a float sum.
+/// `c + dot(a, b, 0)` is `dot(a, b, c)`. This changes the order of a float sum. It is left alone
+/// where the instruction's accumulator is less precise than the addition.
 template <class Add>
-LogicalResult fuseAccumulation(Add add, PatternRewriter &rewriter) {
+LogicalResult fuseAccumulation(Add add, PatternRewriter &rewriter, const Target &target) {
   for (unsigned side : {1, 0}) {
     auto dot = add->getOperand(side).template getDefiningOp<tile::DotOp>();
     Value addend = add->getOperand(1 - side);
     if (!dot || !dot->hasOneUse() || dot->getBlock() != add->getBlock() ||
         !isZeroFill(dot.getAccumulator()))
+      continue;
+    if (target.has(ShortFp8Sums) && isa<arith::AddFOp>(*add) &&
+        tile::elementBytes(dot.getLhs().getType()) == 1)
       continue;
     // A bias is cheaper to add afterwards, since the instruction can start from nothing.
     bool isCarried = add->hasOneUse() && isa<scf::YieldOp>(*add->user_begin());
@@ -142,6 +146,18 @@ LogicalResult fuseAccumulation(Add add, PatternRewriter &rewriter) {
   }
   return failure();
 }
+
+template <class Add>
+struct FuseAccumulation : OpRewritePattern<Add> {
+  FuseAccumulation(MLIRContext *ir, const Target &target)
+      : OpRewritePattern<Add>(ir), target(target) {}
+
+  LogicalResult matchAndRewrite(Add add, PatternRewriter &rewriter) const override {
+    return fuseAccumulation(add, rewriter, target);
+  }
+
+  const Target &target;
+};
 
 template <class Access>
 LogicalResult dropTrueMask(Access op, PatternRewriter &rewriter) {
@@ -184,9 +200,9 @@ void simplify(tile::KernelOp kernel, KernelContext &context) {
   patterns.add(foldRelabelling<tile::ReshapeOp>).add(foldRelabelling<tile::PermuteOp>);
   patterns.add(foldRelabelling<tile::BroadcastOp>);
   patterns.add(dropTrueMask<tile::LoadOp>).add(dropTrueMask<tile::StoreOp>);
-  patterns.add(fuseAccumulation<arith::AddIOp>);
+  patterns.add<FuseAccumulation<arith::AddIOp>>(ir, context.target());
   if (context.options.reassociate)
-    patterns.add(fuseAccumulation<arith::AddFOp>);
+    patterns.add<FuseAccumulation<arith::AddFOp>>(ir, context.target());
   scf::ForOp::getCanonicalizationPatterns(patterns, ir);
   scf::IfOp::getCanonicalizationPatterns(patterns, ir);
 

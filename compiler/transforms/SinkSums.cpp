@@ -3,8 +3,13 @@
 //
 // 1. From the carried value to the yield there is one chain of multiplications and additions, and
 //    nothing else uses any link of it.
-// 2. Each factor is independent of the chain, and each addend is a sum used nowhere else.
-// 3. Float rewrites are allowed, since this changes the order of the additions.
+// 2. Each addend is a sum used nowhere else. Each factor is independent of the chain, and provably
+//    from 0 to 1: a larger one could overflow a part, and an infinite one make NaN of an empty
+//    part.
+// 3. No part may overflow where the total would not. So either nothing is negative, or the parts
+//    are kept in a type whose range no number of iterations can exhaust.
+// 4. Float rewrites are allowed, since this changes the order of the additions.
+#include "compiler/analysis/Floats.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -23,6 +28,25 @@ struct Recurrence {
   RankedTensorType parts; ///< Like the summed tile, with one element a thread along the axis.
   unsigned axis = 0;
 };
+
+/// The type for the parts by rule 3, or null if the chip has none that is fast.
+Type safeElement(Value init, const Recurrence &found, const Target &target) {
+  Type own = found.parts.getElementType();
+  Builder builder(own.getContext());
+  bool onlyGrows = isNonNegative(init) && llvm::all_of(found.links, [](const Link &link) {
+                     return isa<arith::MulFOp>(link.op) ||
+                            isNonNegative(link.other.getDefiningOp()->getOperand(0));
+                   });
+  if (onlyGrows || own.isF16())
+    return own.isF64() ? own : builder.getF32Type();
+  return !own.isF64() && target.has(FastDoubles) ? builder.getF64Type() : Type();
+}
+
+Value castTo(OpBuilder &builder, Value value, Type element) {
+  Type type = tile::withElement(value.getType(), element);
+  return type == value.getType() ? value
+                                 : tile::FpCastOp::create(builder, value.getLoc(), type, value);
+}
 
 RankedTensorType partsOf(tile::ReduceOp sum) {
   auto type = cast<RankedTensorType>(sum.getInputs()[0].getType());
@@ -62,6 +86,7 @@ std::optional<Recurrence> matchRecurrence(scf::ForOp loop, unsigned index) {
 
 /// Repeats a value of the sum's shape for every part.
 Value widen(OpBuilder &builder, Value value, const Recurrence &found) {
+  value = castTo(builder, value, found.parts.getElementType());
   if (!tile::isTile(value))
     return splatAs(builder, value, found.parts);
   SmallVector<int64_t> shape(found.parts.getShape());
@@ -98,6 +123,7 @@ scf::ForOp sink(scf::ForOp loop, unsigned index, const Recurrence &found) {
   OpBuilder builder(loop);
   loop = addCarried(loop, initialParts(builder, loop.getInitArgs()[index], found));
   Value parts = loop.getRegionIterArgs().back();
+  Type element = found.parts.getElementType();
   tile::ReduceOp sum;
   for (const Link &link : found.links) {
     builder.setInsertionPoint(link.op);
@@ -107,9 +133,9 @@ scf::ForOp sink(scf::ForOp loop, unsigned index, const Recurrence &found) {
       continue;
     }
     sum = link.other.getDefiningOp<tile::ReduceOp>();
-    parts = arith::AddFOp::create(
-        builder, where, parts,
-        wave::PartialSumOp::create(builder, where, found.parts, sum.getInputs()[0], found.axis));
+    Value part =
+        wave::PartialSumOp::create(builder, where, partsOf(sum), sum.getInputs()[0], found.axis);
+    parts = arith::AddFOp::create(builder, where, parts, castTo(builder, part, element));
   }
   Operation *yield = loop.getBody()->getTerminator();
   yield->setOperand(yield->getNumOperands() - 1, parts);
@@ -117,7 +143,12 @@ scf::ForOp sink(scf::ForOp loop, unsigned index, const Recurrence &found) {
   builder.setInsertionPointAfter(loop);
   Operation *total = builder.clone(*sum);
   total->setOperand(0, loop.getResults().back());
-  loop.getResult(index).replaceAllUsesWith(total->getResult(0));
+  Block &combiner = total->getRegion(0).front();
+  for (Value value : {Value(combiner.getArgument(0)), Value(combiner.getArgument(1)),
+                      Value(combiner.front().getResult(0)), Value(total->getResult(0))})
+    value.setType(tile::withElement(value.getType(), element));
+  loop.getResult(index).replaceAllUsesWith(
+      castTo(builder, total->getResult(0), getElementTypeOrSelf(sum.getResult(0))));
   return loop;
 }
 
@@ -128,10 +159,23 @@ void sinkSums(tile::KernelOp kernel, KernelContext &context) {
     return;
   for (scf::ForOp loop : loopsOf(kernel)) {
     for (unsigned index = 0, count = loop.getNumResults(); index < count; ++index) {
-      if (std::optional<Recurrence> found = matchRecurrence(loop, index)) {
-        context.applied(found->links.back().op, "the running sum crosses threads after the loop");
-        loop = sink(loop, index, *found);
+      std::optional<Recurrence> found = matchRecurrence(loop, index);
+      if (!found)
+        continue;
+      Operation *last = found->links.back().op;
+      Type element = safeElement(loop.getInitArgs()[index], *found, context.target());
+      bool decays = llvm::all_of(found->links, [](const Link &link) {
+        return isa<arith::AddFOp>(link.op) || isFraction(link.other);
+      });
+      if (!decays || !element) {
+        context.missed(last, Twine("the running sum crosses threads in every iteration: ") +
+                                 (decays ? "a thread's own part could overflow"
+                                         : "its factor is not known to be from 0 to 1"));
+        continue;
       }
+      context.applied(last, "the running sum crosses threads after the loop");
+      found->parts = found->parts.clone(element);
+      loop = sink(loop, index, *found);
     }
   }
   removeDeadOps(kernel);

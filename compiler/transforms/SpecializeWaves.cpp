@@ -4,13 +4,14 @@
 // A load moves to the producer if
 // 1. it reads a view that a tensor map can describe, straight into a buffer with the hardware's
 //    swizzle (see BulkCopies.h);
-// 2. the kernel never writes through the same argument, and never waits for another program;
+// 2. it may pass every store that can come before it (`MemorySummary::allowsEarly`), and the kernel
+//    never waits for another program;
 // 3. its address and the control flow around it depend only on scalar arithmetic and on scalar
 //    loads that meet rule 2, so that the producer can repeat them.
 //
 // A store goes by the copy engine if it meets rule 1, nothing else in the kernel reads or writes
 // through its argument, no loop repeats it in one place, and the kernel signals to no other
-// program.
+// program. `placeBarriers` makes later accesses wait for it.
 #include "compiler/analysis/Memory.h"
 #include "compiler/analysis/Slice.h"
 #include "compiler/layout/Product.h"
@@ -74,13 +75,13 @@ private:
     return group[0].load->getParentOfType<scf::ForOp>();
   }
 
-  Slice makeSlice(Operation *scope) const {
-    return Slice(scope, [this](Operation *op) {
+  Slice makeSlice() const {
+    return Slice(kernel, [this](Operation *op) {
       if (isa<tile::ViewOp>(op))
         return true;
       auto load = dyn_cast<tile::LoadOp>(op);
       return llvm::none_of(op->getResults(), tile::isTile) &&
-             (load ? memory.allowsEarly(load) : isMemoryEffectFree(op));
+             (load ? memory.allowsEarly(load, /*isStreamed=*/true) : isMemoryEffectFree(op));
     });
   }
 
@@ -94,8 +95,8 @@ private:
     std::optional<BulkBox> box = BulkBox::of(copy.buffer.getType(), *inner);
     if (!box)
       return std::nullopt;
-    if (!memory.allowsEarly(copy.load) || !slice.addInputsOf(view) ||
-        !makeSlice(kernel).addInputsOf(copy.buffer)) {
+    if (!memory.allowsEarly(copy.load, /*isStreamed=*/true) || !slice.addInputsOf(view) ||
+        !makeSlice().addInputsOf(copy.buffer)) {
       context.missed(copy.load, "not a bulk copy: it cannot run ahead of the computation");
       return std::nullopt;
     }
@@ -117,11 +118,18 @@ private:
         for (Operation *reader : user->getUsers())
           note(copy.firstReader, reader);
     }
-    return copy.firstReader ? std::optional(copy) : std::nullopt;
+    if (!copy.firstReader)
+      return std::nullopt;
+    // The tile must have arrived before anything can overwrite its source.
+    for (Operation *writer : memory.writers)
+      if (Operation *local = block->findAncestorOpInBlock(*writer);
+          local && write->isBeforeInBlock(local))
+        note(copy.firstReader, writer);
+    return copy;
   }
 
   void findGroups() {
-    Slice slice = makeSlice(kernel);
+    Slice slice = makeSlice();
     for (wave::WriteOp write : collectOps<wave::WriteOp>(kernel)) {
       std::optional<Copy> copy = match(write, slice);
       if (!copy)
@@ -199,7 +207,8 @@ private:
     }
     convertStores(builder);
 
-    Slice slice = makeSlice(roles);
+    // The loads have been vetted, and the stores have changed since.
+    Slice slice(roles, [](Operation *) { return true; });
     for (wave::PutOp put : puts)
       slice.addInputsOf(put);
     IRMapping mapping;

@@ -63,26 +63,3 @@ tile.kernel "wrapped_elements_that_are_stored" divisors [16, 16, 1] {
   %to = tile.addptr %qs, %i : !ptrs, !ints
   tile.store %to, %x : !ptrs, !floats
 }
-
-// RUN: nereid-opt %s --widen-rows --num-warps=1 | FileCheck %s --check-prefix=WIDE
-
-// WIDE-LABEL: "unaligned_rows"
-// WIDE-COUNT-2: tile.load %{{.*}} {wave.overhangs}
-// The second row is stored, so its order matters.
-// WIDE: tile.reduce
-// WIDE-NOT: wave.overhangs
-tile.kernel "unaligned_rows" divisors [4, 4, 1] {
-^bb0(%p: !tile.ptr<f32>, %q: !tile.ptr<f32>, %n: i32):
-  %one = arith.constant 1 : i64
-  %from = tile.view %p strides [%one] counts [%n] : !tile.ptr<f32> -> tensor<512x!tile.ptr<f32>>
-  %to = tile.view %q strides [%one] counts [%n] : !tile.ptr<f32> -> tensor<512x!tile.ptr<f32>>
-  %x = tile.load %from : tensor<512x!tile.ptr<f32>> -> tensor<512xf32>
-  %sum = tile.reduce %x along 0 : (tensor<512xf32>) -> f32 {
-  ^bb0(%l: f32, %r: f32):
-    %s = arith.addf %l, %r : f32
-    tile.yield %s : f32
-  }
-  tile.store %q, %sum : !tile.ptr<f32>, f32
-  %y = tile.load %from : tensor<512x!tile.ptr<f32>> -> tensor<512xf32>
-  tile.store %to, %y : tensor<512x!tile.ptr<f32>>, tensor<512xf32>
-}

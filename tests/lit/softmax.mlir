@@ -2,6 +2,8 @@
 // RUN: nereid-opt %s --fold-softmax-scale --no-reassociate | FileCheck %s --check-prefix=EXACT
 // RUN: nereid-opt %s --skip-whole-masks | FileCheck %s --check-prefix=SKIP
 // RUN: nereid-opt %s --assign-layouts --sink-sums | FileCheck %s --check-prefix=SINK
+// RUN: nereid-opt %s --target=sm_86 --assign-layouts --sink-sums | FileCheck %s --check-prefix=SLOW
+// RUN: nereid-opt %s --fold-softmax-scale --assign-layouts --branch-rare-selects | FileCheck %s --check-prefix=RARE
 
 !halves = tensor<64x64xf16>
 !scores = tensor<64x64xf32>
@@ -12,11 +14,24 @@
 // FOLD: %[[S:.*]] = scf.if
 // FOLD: %[[MAX:.*]] = tile.reduce %[[S]]
 // FOLD: arith.mulf %[[MAX]]
+// FOLD: %[[OPERAND:.*]] = arith.select %{{.*}}, %{{.*}}, %[[S]] {tile.rare}
+// FOLD: %[[PRODUCT:.*]] = arith.mulf %[[OPERAND]]
+// FOLD: %[[EXPONENT:.*]] = arith.subf %[[PRODUCT]]
+// FOLD: tile.math "exp2"(%[[EXPONENT]])
+// RARE-LABEL: "the_scale_moves_behind_the_maximum"
+// RARE: %[[ANY:.*]] = wave.vote
+// RARE-NEXT: scf.if %[[ANY]]
+// RARE: arith.mulf {{.*}}tile.rounded
+// RARE: arith.subf
+// RARE: } else {
+// RARE-NEXT: scf.yield
 // EXACT-LABEL: "the_scale_moves_behind_the_maximum"
 // EXACT: %[[X:.*]] = arith.mulf
 // EXACT: tile.reduce %[[X]]
+// EXACT: arith.subf %[[X]]
+// EXACT: tile.math "exp"(
 tile.kernel "the_scale_moves_behind_the_maximum" divisors [1, 1, 1] {
-^bb0(%h: f16, %scale: f32, %out: tensor<64x!tile.ptr<f32>>):
+^bb0(%h: f16, %scale: f32, %out: tensor<64x64x!tile.ptr<f32>>):
   %zero = arith.constant 0.0 : f32
   %zeros = tile.splat %zero : f32 -> !scores
   %q = tile.splat %h : f16 -> !halves
@@ -28,14 +43,19 @@ tile.kernel "the_scale_moves_behind_the_maximum" divisors [1, 1, 1] {
     %m = arith.maxnumf %l, %r : f32
     tile.yield %m : f32
   }
-  tile.store %out, %peak : tensor<64x!tile.ptr<f32>>, !rows
+  %column = tile.reshape %peak : !rows -> tensor<64x1xf32>
+  %peaks = tile.broadcast %column : tensor<64x1xf32> -> !scores
+  %exponent = arith.subf %x, %peaks : !scores
+  %p = tile.math "exp"(%exponent) : (!scores) -> !scores
+  tile.store %out, %p : tensor<64x64x!tile.ptr<f32>>, !scores
 }
 
-// FOLD-LABEL: "loaded_values_may_be_huge"
+// FOLD-LABEL: "loaded_values_are_exact"
 // FOLD: %[[X:.*]] = arith.mulf
 // FOLD: tile.reduce %[[X]]
-tile.kernel "loaded_values_may_be_huge" divisors [1, 1, 1] {
-^bb0(%in: tensor<64x64x!tile.ptr<f32>>, %scale: f32, %out: tensor<64x!tile.ptr<f32>>):
+// FOLD: arith.subf %[[X]]
+tile.kernel "loaded_values_are_exact" divisors [1, 1, 1] {
+^bb0(%in: tensor<64x64x!tile.ptr<f32>>, %scale: f32, %out: tensor<64x64x!tile.ptr<f32>>):
   %s = tile.load %in : tensor<64x64x!tile.ptr<f32>> -> !scores
   %scales = tile.splat %scale : f32 -> !scores
   %x = arith.mulf %s, %scales : !scores
@@ -44,7 +64,11 @@ tile.kernel "loaded_values_may_be_huge" divisors [1, 1, 1] {
     %m = arith.maxnumf %l, %r : f32
     tile.yield %m : f32
   }
-  tile.store %out, %peak : tensor<64x!tile.ptr<f32>>, !rows
+  %column = tile.reshape %peak : !rows -> tensor<64x1xf32>
+  %peaks = tile.broadcast %column : tensor<64x1xf32> -> !scores
+  %exponent = arith.subf %x, %peaks : !scores
+  %p = tile.math "exp"(%exponent) : (!scores) -> !scores
+  tile.store %out, %p : tensor<64x64x!tile.ptr<f32>>, !scores
 }
 
 // SKIP-LABEL: "masks_in_a_loop"
@@ -75,10 +99,14 @@ tile.kernel "masks_in_a_loop" divisors [1, 1, 1, 1, 1] {
 // SINK-LABEL: "running_sums"
 // SINK: scf.for
 // SINK: wave.partial_sum
+// SINK-NEXT: tile.fp_cast {{.*}}xf64
 // The second total is stored on every iteration, so it stays whole.
 // SINK: tile.reduce
 // SINK: scf.yield
 // SINK: tile.reduce
+// Parts of either sign need float64, which this chip is slow at.
+// SLOW-LABEL: "running_sums"
+// SLOW-NOT: wave.partial_sum
 tile.kernel "running_sums" divisors [1, 1, 1, 1] {
 ^bb0(%in: tensor<256x!tile.ptr<f32>>, %n: i32, %m: i32, %out: !tile.ptr<f32>):
   %zero = arith.constant 0.0 : f32

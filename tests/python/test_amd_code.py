@@ -71,3 +71,43 @@ def test_a_bank_conflict_is_a_remark_at_its_line():
 def test_a_profiler_finds_the_name_and_the_lines(target):
     code = compiled("softmax", target).binary()
     assert b"softmax" in code and b".debug_line" in code and b"streaming.py" in code
+
+
+SIGNED_ZEROS = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def zeros(x, y, out, KIND: tl.constexpr):
+    i = tl.arange(0, 512)
+    a, b = tl.load(x + i), tl.load(y + i)
+    if KIND == "packed":
+        tl.store(out + i, tl.where(i % 2 == 1, a, -0.0))
+    elif KIND == "narrowed":
+        tl.store(out + i, a * b)
+    else:
+        tl.store(out + i, (0.0 - a) * b)
+"""
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("kind, source, result, wrong, right", [
+    ("packed", "fp16", "fp16", r"v_and_b32\w* v\d+, 0xffff0000", r"0x8000|s_bitset1_b32 s\d+, 15"),
+    ("packed", "bf16", "bf16", r"v_and_b32\w* v\d+, 0xffff0000", r"0x8000|s_bitset1_b32 s\d+, 15"),
+    ("narrowed", "fp32", "fp16", r"v_fma_mix\w+ .*, 0\b", r"fma\w+ .*, -?\|?s\[?\d+"),
+    ("subtracted", "fp32", "fp32", r"mul\w+ .*(-v|neg_lo)", r"sub\w*_f32|pk_add_f32"),
+    ("subtracted", "fp16", "fp16", r"mul\w+ .*(-v|neg_lo)", r"sub\w*_f16|pk_add_f16"),
+])
+def test_the_back_end_keeps_the_sign_of_zero(target, kind, source, result, wrong, right):
+    signature = f"*{source}:16, *{source}:16, *{result}:16, '{kind}'"
+    assembly = nereid.parse(SIGNED_ZEROS).zeros.compile(signature, target).text("asm")
+    assert re.search(right, assembly) and not re.search(wrong, assembly)
+
+
+def test_one_wave_finishes_its_reads_before_a_direct_copy_overwrites_them():
+    module = nereid.load(ROOT / "tests/benchmarks/kernels/gemm.py")
+    signature = LAUNCHES["matmul"][2].replace("64, 64, 64", "32, 32, 64")
+    assembly = module.matmul.compile(signature, "gfx950", num_warps=1, num_stages=2).text("asm")
+    steps = re.findall(r"s_waitcnt vmcnt\(0\)|s_waitcnt lgkmcnt\(0\)|ds_read|offen lds", assembly)
+    top = steps.index("s_waitcnt vmcnt(0)")
+    assert steps[top + 1 : top + 3] == ["s_waitcnt lgkmcnt(0)", "offen lds"] and "ds_read" in steps[top:]

@@ -122,3 +122,29 @@ def test_no_pair_holds_a_constant_negative_zero_which_crashes_the_driver(dtype, 
     pairs = "".join(re.findall(r"mov\.b32\s+%r\d+, (\{.*\})", code))
     zeros = re.findall(r"mov\.b16\s+(%rs\d+), (?:0x8000|-32768);", code)
     assert "nctaid" in code and not set(zeros) & set(re.findall(r"%rs\d+", pairs))
+
+
+def test_a_slot_that_threads_have_read_is_fenced_before_the_copy_engine_refills_it():
+    lines = [line for line in compiled("none").text("wave").splitlines() if re.search(r"wave\.(read|fence|release)", line)]
+    first = next(number for number, line in enumerate(lines) if "wave.read" in line)
+    assert "wave.fence_proxy" in lines[first + 1] and "wave.release" in lines[first + 2]
+
+
+MANY_STRIDES = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def many(a, out, n, stride):
+    i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+    for tap in tl.static_range(9):
+        for k in range(0, n, 64):
+            left = tl.load(a + i[:, None] * (stride * (2 * tap + 1)) + k + i[None, :])
+            acc += tl.dot(left, tl.load(a + i[:, None] * (stride * (2 * tap + 2)) + k + i[None, :]))
+    tl.store(out + i[:, None] * 64 + i[None, :], acc)
+"""
+
+
+def test_loads_past_the_limit_on_tensor_maps_go_without():
+    kernel = nereid.parse(MANY_STRIDES).many.compile("*fp16:16, *fp32:16, i32:16, i32:16", "sm_90a")
+    assert "at most 16 tensor maps" in messages(kernel) and kernel.text("asm").count("prefetch.tensormap") == 16

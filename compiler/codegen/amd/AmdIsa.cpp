@@ -202,6 +202,11 @@ Value *AmdIsa::shuffleFrom(Value *word, Value *lane) {
   return builder.CreateIntrinsic(intrinsic::amdgcn_ds_bpermute, {builder.CreateShl(lane, 2), word});
 }
 
+Value *AmdIsa::anyLane(Value *condition) {
+  return builder.CreateIsNotNull(builder.CreateIntrinsic(builder.getIntNTy(target.waveSize),
+                                                         intrinsic::amdgcn_ballot, {condition}));
+}
+
 void AmdIsa::fence(llvm::AtomicOrdering ordering, llvm::StringRef scope, bool global) {
   llvm::LLVMContext &context = builder.getContext();
   llvm::FenceInst *fence = builder.CreateFence(ordering, context.getOrInsertSyncScopeID(scope));
@@ -327,6 +332,11 @@ void AmdIsa::copyToShared(Value *shared, const GlobalAddress &source) {
 void AmdIsa::waitCopies(unsigned pending) {
   constexpr uint32_t kOnlyVectorMemory = 0x0f70; // vmcnt(0) expcnt(7) lgkmcnt(15)
   builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyVectorMemory)});
+}
+
+void AmdIsa::waitShared() {
+  constexpr uint32_t kOnlyLds = 0xc07f; // vmcnt(63) expcnt(7) lgkmcnt(0)
+  builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyLds)});
 }
 
 void AmdIsa::holdOrder() {

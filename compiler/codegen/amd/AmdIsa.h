@@ -17,6 +17,7 @@ public:
   llvm::Value *uniform(llvm::Value *word) override;
   llvm::Value *shuffleXor(llvm::Value *word, unsigned mask) override;
   llvm::Value *shuffleFrom(llvm::Value *word, llvm::Value *lane) override;
+  llvm::Value *anyLane(llvm::Value *condition) override;
   void barrier(unsigned threads, bool global) override;
   void syncWave() override;
   llvm::Value *load(llvm::Type *type, const GlobalAddress &address, llvm::Value *fill) override;
@@ -31,6 +32,8 @@ public:
   /// Starts to copy 16 bytes for each lane, or zeros where it is masked. The lanes land one after
   /// another from `shared`, which is the same in all of them. The source must have an offset.
   void copyToShared(llvm::Value *shared, const GlobalAddress &source);
+  /// Waits for this wave's own LDS accesses, which such a copy could otherwise overtake.
+  void waitShared();
   /// `ds_read_tr`: eight bytes, as `<2 x i32>`, of elements of one or two bytes.
   llvm::Value *readTransposed(llvm::Value *address, unsigned elementBytes);
 

@@ -109,7 +109,11 @@ void NvidiaIsa::waitBulkReads(unsigned pending) {
   Ptx(builder, "cp.async.bulk.wait_group.read").literal(llvm::Twine(pending)).emit();
 }
 
-void NvidiaIsa::fenceAsyncProxy() { Ptx(builder, "fence.proxy.async.shared::cta").emit(); }
+void NvidiaIsa::waitBulkStores() { Ptx(builder, "cp.async.bulk.wait_group").literal("0").emit(); }
+
+void NvidiaIsa::fenceAsyncProxy(bool global) {
+  Ptx(builder, global ? "fence.proxy.async" : "fence.proxy.async.shared::cta").emit();
+}
 
 void NvidiaIsa::fenceGroup() { Ptx(builder, "wgmma.fence.sync.aligned").convergent().emit(); }
 

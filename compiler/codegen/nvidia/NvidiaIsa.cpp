@@ -129,6 +129,11 @@ Value *NvidiaIsa::shuffleFrom(Value *word, Value *lane) {
       {builder.getInt32(kAllLanes), word, lane, builder.getInt32(target.waveSize - 1)});
 }
 
+Value *NvidiaIsa::anyLane(Value *condition) {
+  return builder.CreateIntrinsic(intrinsic::nvvm_vote_any_sync,
+                                 {builder.getInt32(kAllLanes), condition});
+}
+
 // `bar.sync` orders the accesses of its threads in every state space.
 void NvidiaIsa::barrier(unsigned threads, bool global) {
   if (threads)
@@ -156,10 +161,10 @@ void NvidiaIsa::syncWave() {
 }
 
 Value *NvidiaIsa::load(llvm::Type *type, const GlobalAddress &address, Value *fill) {
-  if (isPlain(address) && !address.overhangs)
+  if (isPlain(address))
     return emitPlainLoad(builder, type, address, fill);
   Scalars initial = toRegisters(builder, fill ? fill : llvm::Constant::getNullValue(type));
-  Ptx load(builder, accessOpcode(address.overhangs ? "/* overhang */ ld" : "ld", address, type));
+  Ptx load(builder, accessOpcode("ld", address, type));
   if (isAlways(address.predicate))
     load.results(initial[0]->getType(), initial.size());
   else

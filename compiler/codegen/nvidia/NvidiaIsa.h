@@ -30,6 +30,7 @@ public:
   llvm::Value *uniform(llvm::Value *word) override;
   llvm::Value *shuffleXor(llvm::Value *word, unsigned mask) override;
   llvm::Value *shuffleFrom(llvm::Value *word, llvm::Value *lane) override;
+  llvm::Value *anyLane(llvm::Value *condition) override;
   void barrier(unsigned threads, bool global) override;
   void syncWave() override;
   llvm::Value *load(llvm::Type *type, const GlobalAddress &address, llvm::Value *fill) override;
@@ -75,8 +76,11 @@ public:
                  llvm::Value *predicate);
   /// Waits until at most `pending` of this thread's groups still read shared memory.
   void waitBulkReads(unsigned pending);
-  /// Makes this thread's shared-memory writes visible to `wgmma` and the copy engine.
-  void fenceAsyncProxy();
+  /// Waits until all of them have reached global memory.
+  void waitBulkStores();
+  /// Orders this thread's accesses before those of `wgmma` and the copy engine: to shared memory,
+  /// or with `global` to all.
+  void fenceAsyncProxy(bool global = false);
 
   void fenceGroup();
   /// Products of one shape into one accumulator. LLVM's time goes with the number of operands of

@@ -227,7 +227,7 @@ std::optional<Scalars> Batch::integerOp() {
 
 Scalars Batch::arithmetic(Instruction::BinaryOps opcode) {
   llvm::FastMathFlags flags;
-  flags.setAllowContract();
+  flags.setAllowContract(!op || !op->hasAttr(tile::kRoundedAttr));
   auto combine = [&](ArrayRef<Value *> x) {
     return builder.CreateBinOpFMF(opcode, x[0], x[1], flags);
   };

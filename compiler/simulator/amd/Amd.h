@@ -20,4 +20,8 @@ inline Type eightBitFloat(const Target &target, bool isBf8) {
   return isBf8 ? kE5M2 : kE4M3;
 }
 
+/// Completes the wave's LDS accesses, which a load to LDS could otherwise overtake. The fence of a
+/// barrier does that too, but LLVM leaves it out of a program of one wave.
+void waitForShared(Builder &b, bool unlessAlone);
+
 } // namespace nereid::simulator::amd

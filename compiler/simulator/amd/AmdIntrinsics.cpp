@@ -130,6 +130,8 @@ std::optional<Rows> lowerAmdIntrinsic(Builder &b, const Call &call) {
     Row row = lowerArithmetic(b, call);
     return row != kNoRow ? std::optional(Rows{row}) : std::nullopt;
   }
+  if (name == "s.barrier" && !amd::isRdna(b.target()))
+    amd::waitForShared(b, /*unlessAlone=*/true);
   if (name == "s.barrier")
     arriveAtBarrier(b, Builder::kZero, Builder::kZero, true);
   else if (name == "wave.barrier")

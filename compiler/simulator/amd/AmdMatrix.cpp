@@ -124,7 +124,11 @@ std::optional<Rows> lowerMatrix(Builder &b, const Call &call) {
   for (unsigned argument : form.arguments)
     for (Row row : call.arguments[argument].rows)
       inputs.push_back(row);
-  return multiply(b, {{side, side, form.depth}, lhs, rhs, sums, sums, form.saturates}, inputs);
+  Product product{{side, side, form.depth}, lhs, rhs, sums, sums, form.saturates};
+  // MIOpen's manual, "MI200 MFMA behavior specifics".
+  if (target.has(FlushingProducts) && form.a.bits == 16)
+    product.leastOperand = form.a == kF16 ? 0x1p-14 : 0x1p-126;
+  return multiply(b, std::move(product), inputs);
 }
 
 } // namespace nereid::simulator::amd

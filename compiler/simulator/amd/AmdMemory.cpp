@@ -122,6 +122,7 @@ void loadToShared(Builder &b, Rows inputs, const Call &call, Row instructionOffs
         (isBuffer && !checkScalarOperands(x)))
       return Step::Faulted;
     Accessor copy = x.enqueue(x.wave.copies, AgentKind::Copies, kManyLanes);
+    copy.overtakes = x.block.waves.size();
     for (unsigned lane : Lanes{x.lanes}) {
       Dwords data{};
       Word to = x.first(last) + lane * bytes;
@@ -138,6 +139,8 @@ void loadToShared(Builder &b, Rows inputs, const Call &call, Row instructionOffs
 /// CDNA3 ISA 12.5 "SOPP Instructions", S_WAITCNT. Other loads count in `vmcnt` too, but no code may
 /// rely on how many there are.
 void waitForLoads(Builder &b, Word counts) {
+  if (!isRdna(b.target()) && (counts >> 8 & 0xF) == 0)
+    waitForShared(b, /*unlessAlone=*/false);
   constexpr Word kNoWait = 63;
   Word pending = (counts & 0xF) | (counts >> 14 & 3) << 4;
   if (isRdna(b.target()) || pending == kNoWait)
@@ -181,6 +184,14 @@ Rows readTransposed(Builder &b, const Call &call, unsigned bits) {
 }
 
 } // namespace
+
+void waitForShared(Builder &b, bool unlessAlone) {
+  b.effect({}, 0, [unlessAlone](Instance &x) {
+    if (!unlessAlone || x.block.waves.size() > 1)
+      x.wave.fenceAsyncProxy(x.wave.live);
+    return Step::Next;
+  });
+}
 
 std::optional<Rows> lowerMemory(Builder &b, const Call &call) {
   std::string_view name = call.name;

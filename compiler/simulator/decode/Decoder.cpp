@@ -3,10 +3,12 @@
 #include "compiler/simulator/lower/Waves.h"
 
 #include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/ConstantFolding.h>
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IRReader/IRReader.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -17,11 +19,26 @@ namespace {
 
 constexpr unsigned kSharedAddressSpace = 3;
 
-/// Code of the prelude, whose name is in angle brackets, is blamed on its caller.
-const llvm::DILocation *findSourceLocation(const llvm::DILocation *location) {
-  while (location && (location->getLine() == 0 || location->getFilename().starts_with("<")))
-    location = location->getInlinedAt();
-  return location;
+/// The one parameter that the global address of an access comes from, if there is one.
+const llvm::Argument *originOf(const llvm::Instruction &access) {
+  if (!access.mayReadOrWriteMemory())
+    return nullptr;
+  llvm::SmallSetVector<const llvm::Value *, 8> reached;
+  auto follow = [&](const llvm::User &user) {
+    for (const llvm::Value *operand : user.operands())
+      if (operand->getType()->isPointerTy() && !llvm::isa<llvm::Constant, llvm::InlineAsm>(operand))
+        reached.insert(operand);
+  };
+  follow(access);
+  const llvm::Argument *origin = nullptr;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    const auto *parameter = llvm::dyn_cast<llvm::Argument>(reached[next]);
+    if (!parameter)
+      follow(*llvm::cast<llvm::User>(reached[next]));
+    else if (std::exchange(origin, parameter) || parameter->hasByValAttr())
+      return nullptr;
+  }
+  return origin;
 }
 
 } // namespace
@@ -161,8 +178,9 @@ void Decoder::takeEdge(llvm::BasicBlock *from, llvm::BasicBlock *to) {
 /// An instruction with no position of its own keeps that of the one before.
 void Decoder::locate(const llvm::Instruction &instruction) {
   const llvm::DILocation *location = instruction.getDebugLoc().get();
-  auto [entry, isNew] = sites.try_emplace(location, 0);
-  if (const llvm::DILocation *source = isNew ? findSourceLocation(location) : nullptr) {
+  const llvm::Argument *origin = originOf(instruction);
+  auto [entry, isNew] = sites.try_emplace({location, origin}, 0);
+  if (const llvm::DILocation *source = location; isNew && source && source->getLine() != 0) {
     std::string file = source->getFilename().str();
     if (!file.starts_with('/') && !source->getDirectory().empty() && source->getDirectory() != ".")
       file = source->getDirectory().str() + "/" + file;
@@ -170,7 +188,8 @@ void Decoder::locate(const llvm::Instruction &instruction) {
     if (index == code.files.size())
       code.files.push_back(file);
     entry->second = code.sites.size();
-    code.sites.push_back({index, source->getLine(), source->getColumn()});
+    code.sites.push_back({index, source->getLine(), source->getColumn(),
+                          origin ? std::optional(origin->getArgNo()) : std::nullopt});
   }
   if (entry->second != 0)
     b.site = entry->second;
@@ -270,6 +289,8 @@ Result<Program> Program::create(std::string_view module, const KernelImage &imag
   code->sharedBytes = image.sharedBytes;
   if (std::optional<Fault> fault = Decoder(*kernel, *code).run())
     return Error(fault->text());
+  for (auto [parameter, argument] : llvm::zip(code->parameters, image.arguments))
+    parameter.name = argument.name;
   if (code->sharedBytes > target.sharedBytes)
     return Error("the kernel needs " + std::to_string(code->sharedBytes) +
                      " bytes of shared memory, but " + std::string(target.name) + " has " +

@@ -63,7 +63,7 @@ private:
   /// While a loop is being decoded, its header's label is that of its single back edge.
   llvm::DenseMap<const llvm::BasicBlock *, Builder::Label> labels;
   llvm::DenseSet<const llvm::BasicBlock *> passed;
-  llvm::DenseMap<const llvm::DILocation *, uint32_t> sites;
+  llvm::DenseMap<std::pair<const llvm::DILocation *, const llvm::Argument *>, uint32_t> sites;
   uint32_t staticSharedBytes = 0;
 };
 

@@ -2,6 +2,8 @@
 
 #include "compiler/simulator/machine/Machine.h"
 
+#include <cmath>
+
 namespace nereid::simulator {
 
 Fragment::Fragment(Type type, unsigned rowBits, unsigned lanes, unsigned slots, unsigned columns,
@@ -62,6 +64,36 @@ void accumulate(Shape shape, std::span<const double> a, std::span<const double> 
   }
 }
 
+void accumulateShort(Shape shape, unsigned run, std::span<const double> a,
+                     std::span<const double> b, std::span<double> d) {
+  constexpr double kResolution = 0x1p-13;
+  auto powerOf = [](double value) {
+    return std::bit_cast<double>(std::bit_cast<Word>(value) & Word{0x7FF} << 52);
+  };
+  // In units of the resolution every term is far below 2^31.
+  auto units = [](double value) { return static_cast<int32_t>(value); };
+  for (size_t index = 0; index < d.size(); ++index) {
+    const double *row = &a[index / shape.n * shape.k], *column = &b[index % shape.n];
+    for (size_t first = 0; first < shape.k; first += run) {
+      double top = powerOf(d[index]), exact = d[index];
+      for (size_t step = first; step < first + run; ++step) {
+        top = std::max(top, powerOf(row[step]) * powerOf(column[step * shape.n]));
+        exact += row[step] * column[step * shape.n];
+      }
+      if (top == 0 || !std::isfinite(exact)) {
+        d[index] = exact;
+        continue;
+      }
+      double perUnit = 1 / (top * kResolution);
+      int32_t total = units(d[index] * perUnit);
+      for (size_t step = first; step < first + run; ++step)
+        total += units(row[step] * column[step * shape.n] * perUnit);
+      double step = std::max(powerOf(total) * kResolution, 1.0);
+      d[index] = units(total / step) * step / perUnit;
+    }
+  }
+}
+
 Rows multiply(Builder &b, Product product, const Rows &inputs) {
   unsigned results = product.d.rowCount();
   if (inputs.size() != product.a.rowCount() + product.b.rowCount() + product.c.rowCount())
@@ -75,7 +107,14 @@ Rows multiply(Builder &b, Product product, const Rows &inputs) {
     if (!p.a.gather(x, 0, lhs) || !p.b.gather(x, firstOfB, rhs) || !p.c.gather(x, firstOfC, sums))
       return x.fail(Fault::Kind::Illegal,
                     "both halves of the wave must hold the same matrix operand, but they differ");
-    accumulate(p.shape, lhs, rhs, sums);
+    for (std::vector<double> *operand : {&lhs, &rhs})
+      if (p.leastOperand != 0)
+        std::ranges::replace_if(
+            *operand, [&](double it) { return std::abs(it) < p.leastOperand; }, 0);
+    if (p.shortRun != 0)
+      accumulateShort(p.shape, p.shortRun, lhs, rhs, sums);
+    else
+      accumulate(p.shape, lhs, rhs, sums);
     p.d.scatter(x, sums, p.saturates);
     x.wave.converge();
     return Step::Next;

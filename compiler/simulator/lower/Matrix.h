@@ -42,10 +42,17 @@ struct Shape {
 void accumulate(Shape shape, std::span<const double> a, std::span<const double> b,
                 std::span<double> d);
 
+/// The same as the fp8 instructions of Hopper and Ada do it. Each `run` of products and the sum so
+/// far are aligned to their largest exponent and cut to 13 bits below it, and so is their total.
+void accumulateShort(Shape shape, unsigned run, std::span<const double> a,
+                     std::span<const double> b, std::span<double> d);
+
 struct Product {
   Shape shape;
   Fragment a, b, c, d;
   bool saturates = false;
+  unsigned shortRun = 0;   ///< For `accumulateShort`; 0 sums exactly.
+  double leastOperand = 0; ///< Smaller magnitudes count as zero.
 };
 
 /// `inputs` are the rows of A, of B and of C.

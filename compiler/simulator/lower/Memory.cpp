@@ -49,16 +49,6 @@ bool movePrivate(Instance &x, unsigned lane, Word address, unsigned bytes, std::
   return true;
 }
 
-bool readOverhanging(Instance &x, unsigned lane, Word address, unsigned bytes, std::byte *data) {
-  bool any = false;
-  for (unsigned index = 0; index < bytes; ++index) {
-    const std::byte *host = x.block.grid.find(address + index, 1, false);
-    data[index] = host ? *host : static_cast<std::byte>(kPoison);
-    any |= host != nullptr;
-  }
-  return any || x.readGlobal(lane, address, bytes, data);
-}
-
 bool move(Instance &x, const Access &access, unsigned lane, Buffer &buffer, bool writes) {
   Word address = x.in(0)[lane];
   unsigned bytes = access.bytes();
@@ -73,8 +63,6 @@ bool move(Instance &x, const Access &access, unsigned lane, Buffer &buffer, bool
                   : x.readShared(x.accessor(lane), address & kWindowOffset, bytes, data);
   if (writes)
     return x.writeGlobal(lane, address, bytes, data);
-  if (access.overhangs && !x.block.grid.find(address, bytes, false))
-    return readOverhanging(x, lane, address, bytes, data);
   return x.readGlobal(lane, address, bytes, data);
 }
 
@@ -222,7 +210,7 @@ void checkOffset(Builder &b, const Address &address) {
           "a 32-bit offset overflowed in thread " + std::to_string(x.thread(lane)) +
               " before it reached a pointer; widen an operand with .to(tl.int64)" +
               x.block.code.note(x.op.site, "without the overflow, this would access " +
-                                               x.block.grid.locate(x.in(1)[lane])));
+                                               x.block.grid.locate(x.in(1)[lane], x.op.site)));
     }
     return Step::Next;
   });

@@ -21,8 +21,7 @@ struct Access {
   unsigned elementBytes = 0;
   unsigned count = 1;
   unsigned alignment = 1;
-  bool polls = false;     ///< Volatile or atomic: it may be waiting for another program.
-  bool overhangs = false; ///< An aligned load of which only one byte needs to be in bounds.
+  bool polls = false; ///< Volatile or atomic: it may be waiting for another program.
 
   unsigned bytes() const { return elementBytes * count; }
 };

@@ -79,7 +79,17 @@ Block::State Block::runSlice() {
 }
 
 /// The next program takes over the shared memory, so the copy engine must be done with it.
+void Block::landStores(Wave &wave, uint32_t time) {
+  auto isDue = [&](const Wave::LateStore &store) { return store.time <= time; };
+  for (auto store = wave.lateStores.rbegin(); store != wave.lateStores.rend(); ++store)
+    if (isDue(*store))
+      std::ranges::copy(store->bytes, store->to);
+  grid.version += std::erase_if(wave.lateStores, isDue);
+}
+
 Block::State Block::finish() {
+  for (Wave &wave : waves)
+    landStores(wave, UINT32_MAX);
   for (const Wave &wave : waves)
     if (wave.bulkStores.lastIssue > wave.bulkStores.done)
       fail(Fault::Kind::Race, wave.bulkStores.lastSite,

@@ -70,7 +70,9 @@ private:
 /// What a barrier passes from those who arrive to those who wait.
 struct Knowledge {
   Clock ordered;
-  Clock fenced; ///< The writes that the async proxy can see (PTX ISA, "Async Proxy").
+  /// The accesses that asynchronous operations come after: by a proxy fence (PTX ISA, "Async
+  /// Proxy"), or on AMD by a wait on `lgkmcnt`.
+  Clock fenced;
 
   void join(const Knowledge &other) {
     ordered.join(other.ordered);

@@ -53,6 +53,7 @@ struct Site {
   uint32_t file = 0;
   uint32_t line = 0;
   uint32_t column = 0;
+  std::optional<uint32_t> origin; ///< The parameter that an access's address is an offset from.
 };
 
 enum class Step : uint8_t {
@@ -94,6 +95,7 @@ struct Parameter {
   Row row;
   uint32_t bytes;
   bool byAddress; ///< The kernel receives the value's address, as for a tensor map.
+  std::string name;
 };
 
 /// Blocks are in topological order, and each loop is contiguous and ends in its only back edge. So

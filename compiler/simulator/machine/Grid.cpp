@@ -60,21 +60,21 @@ std::byte *Grid::search(Word address, Word bytes, bool writes) {
   return nullptr;
 }
 
-std::string Grid::locate(Word address) const {
-  const Range *nearest = nullptr;
-  auto distance = [&](const Range &range) {
-    return address < range.begin ? range.begin - address
-                                 : address - std::min(address, range.begin + range.size);
-  };
-  for (const Range &range : ranges)
-    if ((range.writable || !range.name.empty()) &&
-        (!nearest || distance(range) < distance(*nearest)))
-      nearest = &range;
-  if (!nearest)
-    return "address " + std::to_string(address);
-  return "byte " + std::to_string(static_cast<int64_t>(address - nearest->begin)) + " of " +
-         (nearest->name.empty() ? "an allocation" : "'" + std::string(nearest->name) + "'") +
-         ", which has " + std::to_string(nearest->size) + " bytes";
+std::string Grid::locate(Word address, uint32_t site) const {
+  std::optional<uint32_t> origin = code.sites[site].origin;
+  Word start = origin ? arguments[*origin] : address;
+  const Range *home = nullptr;
+  // The end of one allocation may be the start of the next.
+  for (Word bytes : {1, 0})
+    for (const Range &range : ranges)
+      if (!home && range.holds(start, bytes))
+        home = &range;
+  if (!home)
+    return "address " + std::to_string(address) + ", which is in no allocation of the launch";
+  std::string_view name = home->name.empty() && origin ? code.parameters[*origin].name : home->name;
+  return "byte " + std::to_string(static_cast<int64_t>(address - home->begin)) + " of " +
+         (name.empty() ? "an allocation" : "'" + std::string(name) + "'") + ", which has " +
+         std::to_string(home->size) + " bytes";
 }
 
 /// One program runs at a time, and the next starts early only if those that run seem to wait for

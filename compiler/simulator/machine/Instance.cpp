@@ -48,7 +48,7 @@ std::byte *Instance::findGlobal(unsigned lane, Word address, Word bytes, bool wr
     return host;
   std::string message =
       (block.grid.find(address, bytes, false) ? "read-only memory: " : "out of bounds: ") +
-      describeAccess(lane, bytes, writes) + " at " + block.grid.locate(address);
+      describeAccess(lane, bytes, writes) + " at " + block.grid.locate(address, op.site);
   for (Word wrap = Word{1} << 32; wrap <= Word{8} << 32; wrap *= 2)
     if (block.grid.find(address + wrap, bytes, writes))
       fail(Fault::Kind::OffsetOverflow, message + "; a 32-bit offset overflowed");
@@ -86,10 +86,11 @@ bool Instance::checkSharedBounds(const Accessor &accessor, Word address, uint32_
 bool Instance::reportConflict(const Accessor &accessor, const Conflict &conflict, Word address,
                               bool writes) {
   bool wasAsynchronous = block.agents[conflict.earlier.agent].first != AgentKind::Wave;
-  std::string verb = conflict.kind == Conflict::Kind::Access ? "read" : "written";
-  std::string missing = conflict.kind == Conflict::Kind::MissingProxyFence ? "fence.proxy.async"
-                        : wasAsynchronous                                  ? "wait that covers it"
-                                                                           : "barrier";
+  bool isOvertaken = conflict.kind == Conflict::Kind::Overtaken;
+  std::string verb = conflict.kind == Conflict::Kind::Access || isOvertaken ? "read" : "written";
+  std::string missing = wasAsynchronous ? "wait that covers it" : "barrier";
+  if (conflict.kind == Conflict::Kind::MissingProxyFence || isOvertaken)
+    missing = block.code.target->has(BulkCopy) ? "fence.proxy.async" : "s_waitcnt on lgkmcnt";
   fail(Fault::Kind::Race,
        "race on shared memory: " + block.describe(accessor.stamp) +
            (writes ? " writes" : " reads") + " at byte " + std::to_string(address - kSharedBase) +

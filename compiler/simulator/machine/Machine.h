@@ -38,6 +38,13 @@ struct Wave {
     Mask lanes;
   };
 
+  /// A chunk of a bulk store that is on its way to global memory.
+  struct LateStore {
+    std::byte *to;
+    std::array<std::byte, 16> bytes;
+    uint32_t time;
+  };
+
   Agent index = 0;
   Word *registers = nullptr;
   Mask live = 0;
@@ -49,6 +56,7 @@ struct Wave {
   uint32_t time = 1;
   uint32_t converged = 0; ///< When its lanes last ran a collective instruction together.
   Queue copies, bulkStores, multiplies;
+  std::vector<LateStore> lateStores;
   bool multipliesFenced = false;
   std::optional<uint32_t> barrierRound; ///< Of the barrier at which it has arrived.
   uint32_t registerLimit = 0;
@@ -101,6 +109,9 @@ public:
   void reportStuck();
   /// Records a read of something that another program may be about to write.
   void notePoll(Word address, Word value);
+
+  /// Completes a wave's bulk stores up to a time. They have no order, so the latest land first.
+  void landStores(Wave &wave, uint32_t time);
 
   Agent addAgent(AgentKind kind, uint32_t owner);
   std::string describe(Stamp stamp) const;
@@ -158,8 +169,8 @@ public:
       return reinterpret_cast<std::byte *>(address); // NOLINT(performance-no-int-to-ptr)
     return search(address, bytes, writes);
   }
-  /// Says where an address lies, in terms of the nearest allocation.
-  std::string locate(Word address) const;
+  /// Says where an address lies, in terms of the allocation that a site's pointer came from.
+  std::string locate(Word address, uint32_t site) const;
 
   const Code &code;
   const Launch &launch;

@@ -74,6 +74,13 @@ std::optional<Conflict> SharedMemory::write(const Accessor &accessor, uint32_t o
     for (uint32_t byte = done; repeats && byte < done + granule; ++byte)
       repeats = source[byte] == data[offset + byte];
 
+    auto isOvertaken = [&](Stamp it) {
+      return it.agent < accessor.overtakes && accessor.follows(it) &&
+             !accessor.knowledge->fenced.covers(it);
+    };
+    if (const Stamp *read = accessor.overtakes != 0 ? findVisitor(index, isOvertaken) : nullptr)
+      return Conflict{Conflict::Kind::Overtaken, *read};
+
     const Stamp *visitor = findVisitor(index, [&](Stamp it) { return !accessor.follows(it); });
     if (!visitor && accessor.follows(cell.writer))
       cell = {accessor.stamp, {}};

@@ -15,6 +15,8 @@ struct Accessor {
   Agent copies;
   uint32_t copiesDone;
   bool usesAsyncProxy = false;
+  /// A write that overtakes what the agents below this number, the waves, have not fenced.
+  Agent overtakes = 0;
 
   bool follows(Stamp earlier) const {
     if (knowledge->ordered.covers(earlier))
@@ -25,7 +27,7 @@ struct Accessor {
 };
 
 struct Conflict {
-  enum class Kind : uint8_t { Write, Access, MissingProxyFence };
+  enum class Kind : uint8_t { Write, Access, MissingProxyFence, Overtaken };
   Kind kind;
   Stamp earlier;
 };

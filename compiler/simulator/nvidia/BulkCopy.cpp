@@ -110,6 +110,7 @@ public:
     Accessor engine = x.accessor(lane);
     engine.stamp = Stamp::of(barrier->agent, barrier->time, kManyLanes, x.op.site);
     engine.usesAsyncProxy = true;
+    engine.overtakes = x.block.waves.size();
     bool copied = forEachChunk([&](Word shared, Word global, Word valid) {
       std::array<std::byte, kChunkBytes> data{};
       return (valid == 0 || x.readGlobal(lane, global, valid, &data)) &&
@@ -127,8 +128,12 @@ public:
     Accessor engine = x.enqueue(x.wave.bulkStores, AgentKind::BulkStores, lane);
     return forEachChunk([&](Word shared, Word global, Word valid) {
       std::array<std::byte, kChunkBytes> data{};
-      return x.readShared(engine, shared, kChunkBytes, &data) &&
-             (valid == 0 || x.writeGlobal(lane, global, kChunkBytes, &data));
+      if (!x.readShared(engine, shared, kChunkBytes, &data))
+        return false;
+      std::byte *host = valid == 0 ? nullptr : x.findGlobal(lane, global, kChunkBytes, true);
+      if (host)
+        x.wave.lateStores.push_back({host, data, x.wave.bulkStores.time});
+      return valid == 0 || host != nullptr;
     });
   }
 
@@ -200,10 +205,12 @@ void ptx::lowerBulkCopy(Instruction &it) {
       return Step::Next;
     });
   } else if (it.take("wait_group")) {
-    it.ignore({"read"});
-    it.b.effect({}, 0, [pending = it.b.immediate(it.read(0, kU32))](Instance &x) {
+    bool lands = !it.take("read");
+    it.b.effect({}, 0, [lands, pending = it.b.immediate(it.read(0, kU32))](Instance &x) {
       Queue &stores = x.wave.bulkStores;
       stores.wait(x.lanes, pending);
+      if (lands)
+        x.block.landStores(x.wave, stores.done);
       if (stores.agent != kNoAgent)
         x.wave.knowledge.ordered.advance(stores.agent, {stores.done});
       return Step::Next;

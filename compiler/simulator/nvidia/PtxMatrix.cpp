@@ -84,6 +84,10 @@ void lowerMma(Instruction &it) {
                   sumFragment(c, shape, lanes),
                   sumFragment(d, shape, lanes),
                   it.take("satfinite")};
+  // On Hopper, ptxas turns this instruction into products of fp16.
+  if (a.isFloat() && a.bits == 8 && it.b.target().has(ShortFp8Sums) &&
+      it.b.target().matrix != MatrixFamily::Hopper)
+    product.shortRun = 16;
   it.write({registerBits(d)}, multiply(it.b, std::move(product), inputs));
 }
 
@@ -238,7 +242,10 @@ Step GroupProduct::operator()(Instance &x) const {
     element *= sign;
   if (x.first(1) != 0)
     d.gather(x, firstOfD(), sums);
-  accumulate(shape, lhs, rhs, sums);
+  if (a.type.isFloat() && a.type.bits == 8)
+    accumulateShort(shape, k, lhs, rhs, sums);
+  else
+    accumulate(shape, lhs, rhs, sums);
   d.scatter(x, sums, saturates, x.wave.multiplies.time);
   x.wave.converge();
   return Step::Next;

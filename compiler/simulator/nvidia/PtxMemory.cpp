@@ -28,7 +28,6 @@ Access takeAccess(Instruction &it, size_t addressOperand, PackedType type) {
   access.elementBytes = type.element.bits / 8;
   access.count = type.count * (it.take("v2") ? 2 : it.take("v4") ? 4 : it.take("v8") ? 8 : 1);
   access.alignment = access.bytes();
-  access.overhangs = it.statement.overhangs && access.bytes() == 16;
   return access;
 }
 

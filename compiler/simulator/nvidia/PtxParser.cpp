@@ -43,7 +43,6 @@ private:
       rest.remove_prefix(found == std::string_view::npos ? rest.size() : found + end.size());
     };
     while (!rest.empty()) {
-      sawOverhang |= rest.starts_with("/* overhang */");
       if (consumePrefix(rest, "/*"))
         skipPast("*/");
       else if (rest.starts_with("//"))
@@ -106,7 +105,6 @@ private:
       }
       if (rest.starts_with(" /*") || rest.starts_with("/*"))
         skipSpace();
-      statement.overhangs = std::exchange(sawOverhang, false);
       result.statements.push_back(std::move(statement));
     }
   }
@@ -206,7 +204,6 @@ private:
   unsigned operandCount;
   std::vector<std::map<std::string, unsigned, std::less<>>> scopes{1};
   Template result;
-  bool sawOverhang = false;
   bool failed = false;
 };
 

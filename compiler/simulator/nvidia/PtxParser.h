@@ -29,7 +29,6 @@ struct Statement {
   std::string_view opcode;
   std::optional<Operand> guard;
   std::vector<Operand> operands;
-  bool overhangs = false; ///< It has the comment `/* overhang */`.
 };
 
 struct Template {

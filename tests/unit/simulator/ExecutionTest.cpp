@@ -104,20 +104,6 @@ TEST(Execution, ReportsAMisalignedAccess) {
                               4, "thread 1"));
 }
 
-TEST(Execution, LetsOnlyAMarkedLoadOverhang) {
-  std::string body =
-      R"(%v = call {i32, i32, i32, i32} asm "ld.global.v4.b32 {$0,$1,$2,$3}, [$4+128]; /* overhang */", "=r,=r,=r,=r,l"(ptr addrspace(1) %in) ; 2
-%a = extractvalue {i32, i32, i32, i32} %v, 0
-%b = extractvalue {i32, i32, i32, i32} %v, 1
-%r = xor i32 %a, %b
-store i32 %r, ptr addrspace(1) %to)";
-  Kernel k{.in = Words(33, 5)};
-  ASSERT_TRUE(k.runs(body));
-  EXPECT_EQ(k.out[0], ~5U);
-  EXPECT_TRUE(k.faults(replaced(body, "/* overhang */", ""), OutOfBounds, 2));
-  EXPECT_TRUE(k.faults(replaced(body, "+128", "+144"), OutOfBounds, 2));
-}
-
 constexpr const char *kStridedStore = R"(%row = mul i32 %x, %x ; 3
 %offset = add i32 %row, %t ; 4
 %wide = sext i32 %offset to i64
