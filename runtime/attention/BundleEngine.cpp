@@ -61,6 +61,10 @@ public:
     return {};
   }
 
+  bool holds(std::string_view kernel) const override {
+    return std::ranges::count(contents.kernels, kernel, &BundleKernel::name) != 0;
+  }
+
   Tiling builtTiling(Tiled tiled, const Target &target, HeadSizes sizes) const override {
     auto kernel = std::ranges::find(contents.kernels, nameOf(tiled), &BundleKernel::name);
     if (kernel == contents.kernels.end())

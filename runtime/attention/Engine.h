@@ -67,6 +67,9 @@ public:
   /// The tile sides that a kernel was built with, if they can no longer be chosen.
   virtual Tiling builtTiling(Tiled, const Target &, HeadSizes) const { return {}; }
 
+  /// A bundle of format 1 lacks a kernel, whose results its other kernels do not read.
+  virtual bool holds(std::string_view kernel) const { return true; }
+
   bool has(Hook hook) const { return !hooks.elements()[hook].elements().empty(); }
   bool has(Hook hook, size_t part) const {
     return has(hook) && hooks.elements()[hook].elements()[part].kind() != Argument::Kind::None;

@@ -20,6 +20,8 @@ constexpr unsigned kStreamingWaves = 4;
 constexpr int64_t kResidentPrograms = 4;
 /// Programs that inspect one row of blocks together.
 constexpr int64_t kInspectors = 8;
+/// A block that fits every chip at every head size. Few queries need refining.
+constexpr int64_t kRefinedQueries = 64, kRefinedKeys = 16;
 
 int64_t roundUp(int64_t number, int64_t unit) { return cdiv(number, unit) * unit; }
 bool isEmpty(const Tensor &tensor) { return std::ranges::min(tensor.shape) == 0; }
@@ -163,10 +165,15 @@ private:
     if (given.logSumExp) {
       int64_t slots = roundUp(slotsOf(queries, pad), kSteady),
               rows = std::min(streamedRows(sizes.value), pad);
-      notes = tuple({scratch(F32, {heads, slots, pad}), scratch(F32, {heads, slots, pad}), slots});
+      notes =
+          tuple({scratch(F32, {heads, slots, pad}), scratch(F32, {heads, 3, slots, pad}), slots});
       add("take_notes", {roundUp(queries.longest, pad) / rows, heads, batch}, kStreamingWaves,
           {tensor(given.out), tensor(dOut), perQuery(given.logSumExp), perQuery(task.dLogSumExp),
            notes, side(queries), sizes.value, rows, pad, engine.hooks});
+      if (engine.holds("refine_notes"))
+        add("refine_notes", {cdiv(queries.longest, kRefinedQueries), heads, batch}, kStreamingWaves,
+            {tensor(given.q), tensor(given.k), notes, side(queries), side(keys), group, scale,
+             extras, sizes.key, kRefinedQueries, kRefinedKeys, pad, engine.hooks});
     }
     auto arguments = [&](std::initializer_list<Argument> results, const Tiling &tiling,
                          Argument lists) {

@@ -13,13 +13,16 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language.extra.nereid import bounds, depends_on, gradient, is_boundable
+from triton.language.extra.nereid import assert_pointwise, bounds, depends_on, gradient, is_boundable
 
 LOG2E = tl.constexpr(1.4426950408889634)
 INFINITY = tl.constexpr(float("inf"))
 # A running maximum starts finite, so that a hidden score never meets it as inf - inf.
 LOWEST = tl.constexpr(-3.4028234663852886e38)
 HIDDEN, EDGE, WHOLE = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
+# A log-sum-exp this large has lost too many bits to give back the weights.
+COARSE = tl.constexpr(2048.0)
+MIXES = tl.constexpr("a hook sees one block of positions at a time, so it cannot combine or move elements along them")
 SURVEYED = tl.constexpr(128)  # blocks that are classified at a time
 
 
@@ -54,17 +57,26 @@ class Sequence(NamedTuple):
 
 
 @triton.jit
-def chain(functions, site, x, row, column):
+def chain(functions, site, x, row, column, AXES: tl.constexpr = 2):
     for function, extra in zip(functions, site.extras):
         if function is not None:
-            x = tl.broadcast_to(tl.cast(function(x, site.batch, site.head, row, column, extra), tl.float32), x.shape)
+            y = tl.broadcast_to(tl.cast(function(x, site.batch, site.head, row, column, extra), tl.float32), x.shape)
+            assert_pointwise(y, (x, row, column), AXES, MIXES)
+            x = y
     return x
+
+
+@triton.jit
+def at_pairs(function, site, q_pos, k_pos, extra, dtype: tl.constexpr):
+    result = tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), dtype)
+    assert_pointwise(tl.broadcast_to(result, (q_pos + k_pos).shape), (q_pos, k_pos), 2, MIXES)
+    return result
 
 
 @triton.jit
 def shows(function, site, row, column, extra, BY_KEYS: tl.constexpr = False):
     q_pos, k_pos = (column, row) if BY_KEYS else (row, column)
-    return tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.int1)
+    return at_pairs(function, site, q_pos, k_pos, extra, tl.int1)
 
 
 @triton.jit
@@ -80,7 +92,7 @@ def visible(site, row, column, BY_KEYS: tl.constexpr = False):
 def weighted(site, x, q_pos, k_pos, seen=None):
     for function, extra in zip(site.hooks.weight, site.extras):
         if function is not None:
-            x *= tl.cast(function(site.batch, site.head, q_pos, k_pos, extra), tl.float32)
+            x *= at_pairs(function, site, q_pos, k_pos, extra, tl.float32)
     # A hook need not be finite where the mask hides it.
     return x if seen is None or len(site.hooks.weight) == 0 else tl.where(seen, x, 0.0)
 
@@ -91,9 +103,9 @@ def transformed(functions, site, x, position, D: tl.constexpr):
     if len(functions) > 0:
         channel = tl.arange(0, x.shape[1])[None, :]
         if D == x.shape[1]:
-            x = chain(functions, site, x.to(tl.float32), position, channel)
+            x = chain(functions, site, x.to(tl.float32), position, channel, AXES=1)
         else:
-            x = chain(functions, site, x.to(tl.float32), position, tl.minimum(channel, D - 1))
+            x = chain(functions, site, x.to(tl.float32), position, tl.minimum(channel, D - 1), AXES=1)
             x = tl.where(channel < D, x, 0.0)
     return x
 
@@ -341,6 +353,13 @@ def empty_state(ROWS: tl.constexpr, DV: tl.constexpr):
 
 
 @triton.jit
+def sink_logit(function, site, q_pos, extra):
+    logit = tl.broadcast_to(tl.cast(function(site.batch, site.head, q_pos, extra), tl.float32), q_pos.shape)
+    assert_pointwise(logit, (q_pos,), 1, MIXES)
+    return logit * unit_of(site.hooks)
+
+
+@triton.jit
 def finish(site, state, q_pos, DV: tl.constexpr):
     """The output, and the log-sum-exp as a column. A row that saw nothing gives 0 and -inf."""
     acc, peak, total = state[0], state[1][:, None], state[2][:, None]
@@ -348,7 +367,7 @@ def finish(site, state, q_pos, DV: tl.constexpr):
         factor = tl.full(peak.shape, 1.0, tl.float32)
         for function, extra in zip(site.hooks.sink, site.extras):
             if function is not None:
-                logit = tl.cast(function(site.batch, site.head, q_pos, extra), tl.float32) * unit_of(site.hooks)
+                logit = sink_logit(function, site, q_pos, extra)
                 new_peak = tl.maximum(peak, logit)
                 decay = power(site, peak - new_peak)
                 factor, peak, total = factor * decay, new_peak, total * decay + power(site, logit - new_peak)
@@ -415,13 +434,18 @@ def transform(x, weights, out, side, extras, WHICH: tl.constexpr, D: tl.constexp
         store_block(out, sequence, site.head, first, result, D)
 
 
-# Backward. `notes` is `(levels, deltas, slots for each head)`: for each query, what its score is
-# measured against, and its output times the output's gradient. A slot has PAD queries.
+# Backward. `notes` is `(levels, details, slots for each head)`, and a slot has PAD queries. A query's
+# level is what its scores are measured against. `details` has three planes for each head:
+DELTA = tl.constexpr(0)  # The query's output times the output's gradient.
+SHIFT = tl.constexpr(1)  # For a coarse query, its largest score, which the level then leaves out. Otherwise 0.
+SHIFTED = tl.constexpr(2)  # At a sequence's first query: whether any of them has a shift.
 
 
 @triton.jit
-def notes_at(notes, q_side, queries, head, first, SIZE: tl.constexpr, PAD: tl.constexpr):
-    return (head.to(tl.int64) * notes[2] + first_slot(q_side, queries, PAD)) * PAD + first + tl.arange(0, SIZE)
+def note_at(notes, q_side, queries, head, PAD: tl.constexpr, PLANE: tl.constexpr = None):
+    """The first level of a sequence, or the first entry in one plane of its details."""
+    plane = head if PLANE is None else head * 3 + PLANE
+    return notes[0 if PLANE is None else 1] + (plane.to(tl.int64) * notes[2] + first_slot(q_side, queries, PAD)) * PAD
 
 
 @triton.jit(do_not_specialize=["lse", "d_lse", "q_side"])
@@ -436,18 +460,76 @@ def take_notes(out, d_out, lse, d_lse, notes, q_side, DV: tl.constexpr, ROWS: tl
             delta -= tl.load(row_pointers(d_lse, queries, head, first, ROWS), mask=inside, other=0.0)
         level = tl.load(row_pointers(lse, queries, head, first, ROWS), mask=inside, other=-INFINITY)
         # Against an infinite level, every weight of an empty or absent row is zero.
-        at = notes_at(notes, q_side, queries, head, first, ROWS, PAD)
-        tl.store(notes[0] + at, tl.where(level == -INFINITY, INFINITY, level * unit_of(Hooks(*HOOKS))))
-        tl.store(notes[1] + at, tl.where(level == -INFINITY, 0.0, delta))
+        at = first + tl.arange(0, ROWS)
+        tl.store(note_at(notes, q_side, queries, head, PAD) + at,
+                 tl.where(level == -INFINITY, INFINITY, level * unit_of(Hooks(*HOOKS))))
+        tl.store(note_at(notes, q_side, queries, head, PAD, DELTA) + at, tl.where(level == -INFINITY, 0.0, delta))
+        tl.store(note_at(notes, q_side, queries, head, PAD, SHIFT) + at, 0.0)
+        if first == 0:
+            tl.store(note_at(notes, q_side, queries, head, PAD, SHIFTED), 0.0)
 
 
 @triton.jit
-def differentiate(site, product, d_weights, level, delta, scale, q_pos, k_pos, seen):
-    """A block's weights, and the gradient of its scaled scores."""
+def shifted(z, shift):
+    """Two products of the same rows may round differently, and no weight must pass 1 for that."""
+    return tl.where(shift == 0, z, tl.minimum(z - shift, 0.0, propagate_nan=tl.PropagateNan.ALL))
+
+
+@triton.jit(do_not_specialize=["q_side", "k_side"])
+def refine_notes(q, k, notes, q_side, k_side, group, scale, extras, D: tl.constexpr, BM: tl.constexpr,
+                 BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    """Takes the softmax of coarse queries again, such as those that see only a large fill. With no `score`
+    hook, a shift counts in products, with the sign of the scale."""
+    first, site = tl.program_id(0) * BM, Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
+    at = first + tl.arange(0, BM)[:, None]
+    levels = note_at(notes, q_side, queries, site.head, PAD) + at
+    level = tl.abs(tl.load(levels, mask=at < queries.length, other=0.0))
+    is_coarse = (level >= COARSE) & (level < INFINITY)
+    if tl.max(is_coarse.to(tl.int32)) > 0:
+        q_block = load_block(q, queries, site.head, first, BM, D)
+        q_pos = positions(first, queries.length, BM)[:, None]
+        slope = 1.0 if len(site.hooks.score) > 0 else tl.abs(scale) * LOG2E
+        peak, total = tl.full((BM, 1), LOWEST, tl.float32), tl.zeros((BM, 1), tl.float32)
+        for start in range(0, keys.length, BN):
+            z = tl.dot(q_block, load_block(k, keys, site.head // group, start, BN, D).T)
+            k_pos, seen = columns_of(site, q_pos, start, keys.length, BN, True)
+            z = chain(site.hooks.score, site, z * scale, q_pos, k_pos) if len(site.hooks.score) > 0 else z * sign(scale)
+            new_peak = tl.maximum(peak, tl.max(tl.where(seen, z, LOWEST), 1, keep_dims=True))
+            weights = tl.where(seen, power(site, (z - new_peak) * slope), 0.0)
+            total = total * power(site, (peak - new_peak) * slope) + tl.sum(weights, 1, keep_dims=True)
+            peak = new_peak
+        is_coarse &= total > 0
+        for function, extra in zip(site.hooks.sink, site.extras):
+            if function is not None:
+                total += power(site, sink_logit(function, site, q_pos, extra) - peak * slope)
+        tl.store(levels, tl.log(total) * unit_of(site.hooks), mask=is_coarse)
+        tl.store(note_at(notes, q_side, queries, site.head, PAD, SHIFT) + at, peak, mask=is_coarse)
+        tl.store(note_at(notes, q_side, queries, site.head, PAD, SHIFTED), 1.0)
+
+
+@triton.jit
+def sign(x):
+    return tl.where(x < 0, -1.0, 1.0)
+
+
+@triton.jit
+def differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos, k_pos, seen):
+    """A block's weights, and the gradient of its scaled scores. `shifts` are pointers."""
     hooks = site.hooks
+    if len(hooks.score) + len(hooks.activation) == 0:
+        if has_shifts:
+            product = shifted(product * sign(scale), tl.load(shifts)) * sign(scale)
     x = product * (scale * (1.0 if len(hooks.activation) > 0 else unit_of(hooks)))
     y = chain(hooks.score, site, x, q_pos, k_pos)
-    p = chain(hooks.activation, site, y, q_pos, k_pos) if len(hooks.activation) > 0 else power(site, y - level)
+    if len(hooks.activation) > 0:
+        p = chain(hooks.activation, site, y, q_pos, k_pos)
+    else:
+        z = y
+        if len(hooks.score) > 0:
+            if has_shifts:
+                z = shifted(y, tl.load(shifts))
+        p = power(site, z - level)
     shown = p if seen is None else tl.where(seen, p, 0.0)
     d_p = weighted(site, d_weights, q_pos, k_pos, seen)
     d_x = gradient(p, x, d_p) if len(hooks.activation) > 0 else gradient(y, x, shown * (d_p - delta))
@@ -458,12 +540,22 @@ def differentiate(site, product, d_weights, level, delta, scale, q_pos, k_pos, s
 
 
 @triton.jit
-def load_notes(notes, q_side, queries, head, first, SIZE: tl.constexpr, PAD: tl.constexpr):
+def load_notes(notes, q_side, queries, head, at, PAD: tl.constexpr):
+    """The levels and deltas of some queries, and the pointers to their shifts."""
     if notes is None:
-        return tl.zeros((SIZE,), tl.float32), tl.zeros((SIZE,), tl.float32)
+        return None, None, None
     else:
-        at = notes_at(notes, q_side, queries, head, first, SIZE, PAD)
-        return tl.load(notes[0] + at), tl.load(notes[1] + at)
+        return (tl.load(note_at(notes, q_side, queries, head, PAD) + at),
+                tl.load(note_at(notes, q_side, queries, head, PAD, DELTA) + at),
+                note_at(notes, q_side, queries, head, PAD, SHIFT) + at)
+
+
+@triton.jit
+def any_shifts(notes, q_side, queries, head, PAD: tl.constexpr):
+    if notes is None:
+        return False
+    else:
+        return tl.load(note_at(notes, q_side, queries, head, PAD, SHIFTED), mask=queries.length > 0) != 0
 
 
 @triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
@@ -476,7 +568,8 @@ def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, s
         route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
         q_block = load_block(q, queries, site.head, row * BM, BM, D)
         d_block = load_block(d_out, queries, site.head, row * BM, BM, DV)
-        level, delta = load_notes(notes, q_side, queries, site.head, row * BM, BM, PAD)
+        level, delta, shifts = load_notes(notes, q_side, queries, site.head, row * BM + tl.arange(0, BM)[:, None], PAD)
+        has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
         q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
         acc = tl.zeros((BM, padded(D)), tl.float32)
         for at_edge in tl.static_range(2):
@@ -486,8 +579,8 @@ def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, s
                 product = tl.dot(q_block, k_block.T)
                 d_weights = tl.dot(d_block, load_block(v, keys, kv_head, first, BN, DV).T)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
-                _, d_x = differentiate(site, product, d_weights, level[:, None], delta[:, None], scale, q_pos, k_pos,
-                                       seen)
+                _, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos,
+                                       k_pos, seen)
                 acc = tl.dot(d_x.to(k_block.dtype), k_block, acc)
         store_block(d_q, queries, site.head, row * BM, acc * scale, D)
 
@@ -506,6 +599,7 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
         for member in range(group):
             site = Site(Hooks(*HOOKS), extras, batch, kv_head * group + member)
             route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM)
+            has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
             for at_edge in tl.static_range(2):
                 for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                     first = start_of(route, step, BM)
@@ -513,10 +607,11 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
                     product = tl.dot(k_block, q_block.T)
                     d_block = load_block(d_out, queries, site.head, first, BM, DV)
                     d_weights = tl.dot(v_block, d_block.T)
-                    level, delta = load_notes(notes, q_side, queries, site.head, first, BM, PAD)
+                    level, delta, shifts = load_notes(notes, q_side, queries, site.head,
+                                                      first + tl.arange(0, BM)[None, :], PAD)
                     q_pos, seen = columns_of(site, k_pos, first, queries.length, BM, at_edge, BY_KEYS=True)
-                    p, d_x = differentiate(site, product, d_weights, level[None, :], delta[None, :], scale, q_pos,
-                                           k_pos, seen)
+                    p, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale,
+                                           q_pos, k_pos, seen)
                     p, d_x = p.to(d_block.dtype), d_x.to(q_block.dtype)
                     if d_v is not None:
                         v_acc = tl.dot(p, d_block, v_acc)

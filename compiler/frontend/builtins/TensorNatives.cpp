@@ -293,6 +293,7 @@ constexpr NamedNative kNatives[] = {
     {"bounds", boundsNative},
     {"is_boundable", boundableNative},
     {"depends_on", dependsNative},
+    {"assert_pointwise", pointwiseNative},
 
 };
 

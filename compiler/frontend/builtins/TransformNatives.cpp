@@ -96,4 +96,16 @@ Object dependsNative(Call &call) {
                         depends(call[0].tensor().value, call[1].tensor().value));
 }
 
+Object pointwiseNative(Call &call) {
+  llvm::SmallVector<mlir::Value> sources;
+  for (const Tensor &source : call.tensorsOf(1, call[1]))
+    sources.push_back(source.value);
+  unsigned axes = call.integer(2);
+  if (call.failed() || !call[0].isTensor())
+    return Object::none();
+  if (mlir::Operation *op = findMixing(call[0].tensor().value, sources, axes))
+    return failAt(call.evaluator, op, std::string(call.string(3)));
+  return Object::none();
+}
+
 } // namespace nereid::frontend

@@ -9,5 +9,6 @@ Object gradientNative(Call &call);
 Object boundsNative(Call &call);
 Object boundableNative(Call &call);
 Object dependsNative(Call &call);
+Object pointwiseNative(Call &call);
 
 } // namespace nereid::frontend

@@ -37,6 +37,10 @@ std::pair<Tensor, Tensor> bound(TensorBuilder &builder, Tensor result,
 /// Whether each op between the sources and `result` has a rule that keeps narrow bounds narrow.
 bool isBoundable(mlir::Value result, llvm::ArrayRef<mlir::Value> sources);
 
+/// An op on the way from `sources` to `result` that combines or moves their elements along one of
+/// their first `axes` dimensions, or null. The sources broadcast against each other.
+mlir::Operation *findMixing(mlir::Value result, llvm::ArrayRef<mlir::Value> sources, unsigned axes);
+
 /// Calls `visit` on what an op reads: its operands, and those of the ops in its regions.
 void forEachInput(mlir::Operation *op, llvm::function_ref<void(mlir::Value)> visit);
 
