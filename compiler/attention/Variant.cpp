@@ -126,6 +126,7 @@ std::vector<Task> formsOf(std::span<const Task> examples) {
       decode->splits = 1;
       tasks.push_back(task);
       decode->splits = 2;
+      decode->pageTable.shape[1] = UINT16_MAX; // Only a long sequence is split.
     }
     tasks.push_back(task);
   }

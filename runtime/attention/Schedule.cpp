@@ -18,6 +18,8 @@ constexpr int64_t kStreamedElements = 4096;
 constexpr unsigned kStreamingWaves = 4;
 /// Programs for each compute unit, in kernels that loop over their work.
 constexpr int64_t kResidentPrograms = 4;
+/// `LEAST_SHARE` of the kernels: a split takes at least this many keys.
+constexpr int64_t kLeastShare = 512;
 /// Programs that inspect one row of blocks together.
 constexpr int64_t kInspectors = 8;
 /// A block that fits every chip at every head size. Few queries need refining.
@@ -85,10 +87,11 @@ public:
     int64_t tokens = given.q.shape[2], page = given.k.shape[2], keyHeads = given.k.shape[1];
     int64_t capacity = task.pageTable.shape[1] * page;
     int64_t rowBlocks = cdiv(group * tokens, tiling.queries), splits = task.splits;
-    // Two programs on each unit saturate the memory, if each has a few blocks to pipeline.
+    // Two programs on each unit saturate the memory. One sequence alone must be able to, since its
+    // shares, and so its bits, may not depend on the batch.
     if (splits == 0)
-      splits = std::clamp<int64_t>(int64_t{2} * chip.computeUnits / (batch * keyHeads * rowBlocks),
-                                   1, std::max<int64_t>(capacity / tiling.keys / 4, 1));
+      splits = std::max<int64_t>(int64_t{2} * chip.computeUnits / (keyHeads * rowBlocks), 1);
+    splits = std::min(splits, std::max<int64_t>(cdiv(capacity, kLeastShare), 1));
     Argument cache = tuple({pointer(task.pageTable), task.pageTable.strides[0],
                             pointer(task.lengths), task.lengths.strides[0], capacity});
     Argument parts, out = tensor(given.out), logSumExp = perQuery(given.logSumExp);

@@ -205,14 +205,14 @@ def check_decoding(backend, model, lengths, tokens=1, page=16, size=64, stored=B
 
 @pytest.mark.parametrize("splits", [1, 3])
 def test_decoding(backend, splits):
-    check_decoding(backend, Model(), [300, 0, 1, 64], splits=splits)
+    check_decoding(backend, Model(), [1100, 0, 1, 64], splits=splits, heads=(4, 1))
 
 
 @pytest.mark.parametrize("name", ["sliding_window", "alibi", "document", "sinks", "sigmoid", "rotary", "dropout"])
 def test_decoding_several_tokens_with_hooks(backend, name):
     only_on(backend, "sm_90a", "gfx942")
-    model = gallery_model(name, 2, 8, 100 if name == "sliding_window" else 400, 48)
-    check_decoding(backend, model, [400, 37], tokens=5, page=12, size=48, splits=130)
+    model = gallery_model(name, 2, 8, 100 if name == "sliding_window" else 600, 48)
+    check_decoding(backend, model, [600, 37], tokens=5, page=12, size=48, splits=130)
 
 
 def test_an_fp8_cache(backend):

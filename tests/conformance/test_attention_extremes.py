@@ -86,3 +86,14 @@ def test_a_bad_page_is_blamed_on_the_cache(backend, page):
     q, (k, v) = np.ones((1, 1, 1, 32), np.float16), (np.ones((2, 1, 16, 32), np.float16) for _ in range(2))
     with pytest.raises(nereid.Error, match=r"^<attention>:\d+:\d+: error: out of bounds: .* of 'k"):
         decode(q, k, v, np.int32([[0, page]]), np.int32([32]), causal, target=backend)
+
+
+def test_a_sequence_decodes_to_the_same_bits_in_any_batch(backend):
+    rng = np.random.default_rng(3)
+    q, (k, v) = rng.normal(size=(8, 2, 1, 32)).astype(np.float16), rng.normal(size=(2, 128, 1, 16, 32)).astype(np.float16)
+    table, lengths = np.int32([rng.permutation(128) for _ in range(8)]), np.int32([1400, 300, 2048, 5, 5, 5, 5, 5])
+    together = call(decode, backend, q, k, v, table, lengths, return_lse=True)
+    for at, pages in [(0, 88), (1, 19)]:
+        alone = call(decode, backend, q[at : at + 1], k, v, table[at : at + 1, :pages], lengths[at : at + 1], return_lse=True)
+        for one, all_of_them in zip(alone, together):
+            np.testing.assert_array_equal(one[0], all_of_them[at])

@@ -22,6 +22,7 @@ LOWEST = tl.constexpr(-3.4028234663852886e38)
 HIDDEN, EDGE, WHOLE = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 # A log-sum-exp this large has lost too many bits to give back the weights.
 COARSE = tl.constexpr(2048.0)
+LEAST_SHARE = tl.constexpr(512)  # keys of one split; runtime/attention/Schedule.cpp has it too
 MIXES = tl.constexpr("a hook sees one block of positions at a time, so it cannot combine or move elements along them")
 SURVEYED = tl.constexpr(128)  # blocks that are classified at a time
 
@@ -683,16 +684,18 @@ def load_pages(functions, site, pages, page, n, length, dtype: tl.constexpr, D: 
 @triton.jit(do_not_specialize=["lse", "cache", "splits"])
 def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras, D: tl.constexpr, DV: tl.constexpr,
            PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
-    """Each of `splits` programs takes an equal share of the keys, and leaves its state in `parts`."""
+    """Up to `splits` programs take equal shares of the keys, and leave their states in `parts`."""
     hooks, kv_head, batch = Hooks(*HOOKS), tl.program_id(0), tl.program_id(2)
     split, first_row = tl.program_id(1) % splits, tl.program_id(1) // splits * BM
     site, token, q_pos, live, length = decode_rows(hooks, extras, cache, batch, kv_head, first_row, group, tokens, BM)
+    if not has_share(split, length):
+        return
     channel = tl.arange(0, padded(D))[None, :]
     q_block = tl.load(token_pointers(q, site, token) + channel * q[4], mask=channel < D, other=0.0)
     if length > 0:
         q_block = transformed(hooks.query, site, q_block, q_pos, D).to(q_block.dtype)
     first, last = visible_blocks(site, q_pos, length, BN)
-    share = tl.cdiv(tl.maximum(last - first, 0), splits)
+    share = tl.maximum(tl.cdiv(tl.maximum(last - first, 0), splits), tl.cdiv(LEAST_SHARE, BN))
     kv_site, state = Site(hooks, extras, batch, kv_head), empty_state(BM, DV)
     for block in range(first + split * share, tl.minimum(first + (split + 1) * share, last)):
         n = block * BN + tl.arange(0, BN)
@@ -712,6 +715,11 @@ def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras
 
 
 @triton.jit
+def has_share(split, length):
+    return split * LEAST_SHARE < tl.maximum(length, 1)
+
+
+@triton.jit
 def part_index(site, token, group, tokens, splits):
     return ((site.batch.to(tl.int64) * tl.num_programs(0) * group + site.head) * tokens + token) * splits
 
@@ -719,15 +727,16 @@ def part_index(site, token, group, tokens, splits):
 @triton.jit(do_not_specialize=["lse", "cache", "splits"])
 def merge_splits(out, lse, cache, parts, group, tokens, splits, extras, DV: tl.constexpr, CHUNK: tl.constexpr,
                  HOOKS: tl.constexpr):
-    site, token, q_pos, live, _ = decode_rows(Hooks(*HOOKS), extras, cache, tl.program_id(2), tl.program_id(0),
-                                              tl.program_id(1), group, tokens, 1)
+    site, token, q_pos, live, length = decode_rows(Hooks(*HOOKS), extras, cache, tl.program_id(2), tl.program_id(0),
+                                                   tl.program_id(1), group, tokens, 1)
     acc, peak, total = empty_state(1, DV)
     for first in range(0, splits, CHUNK):
         split = first + tl.arange(0, CHUNK)[:, None]
         at = part_index(site, token, group, tokens, splits) + split
-        peaks = tl.load(parts[1] + at, mask=split < splits, other=LOWEST)
-        totals = tl.load(parts[2] + at, mask=split < splits, other=0.0)
-        sums = tl.load(parts[0] + at * padded(DV) + tl.arange(0, padded(DV))[None, :], mask=split < splits, other=0.0)
+        ran = (split < splits) & has_share(split, length)
+        peaks = tl.load(parts[1] + at, mask=ran, other=LOWEST)
+        totals = tl.load(parts[2] + at, mask=ran, other=0.0)
+        sums = tl.load(parts[0] + at * padded(DV) + tl.arange(0, padded(DV))[None, :], mask=ran, other=0.0)
         new_peak = tl.maximum(peak, tl.max(peaks, 0))
         decay, shares = power(site, peak - new_peak), power(site, peaks - new_peak[None, :])
         acc = acc * decay[:, None] + tl.sum(sums * shares, 0)[None, :]

@@ -84,7 +84,7 @@ struct Decode {
   Operands operands;
   Tensor pageTable;    ///< i32 `[batch, page, 1, 1]`.
   Tensor lengths;      ///< i32 `[batch, 1, 1, 1]`.
-  unsigned splits = 0; ///< How many programs share one sequence's keys; 0 fills the device.
+  unsigned splits = 0; ///< The most programs that share a sequence's keys; 0 fills the device.
   Tiling tiling;
 };
 
