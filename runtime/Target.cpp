@@ -10,7 +10,7 @@ namespace {
 constexpr uint32_t kKiB = 1024;
 constexpr uint32_t kAmpere =
     AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduce | DefaultTf32 | FullBarrier;
-constexpr uint32_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
+constexpr uint32_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics;
 constexpr uint32_t kCdna = BufferAccess | PackedFloat | MatrixRegisters | FastDoubles | TallGrids;
 constexpr uint32_t kCdna4 =
     kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;

@@ -32,14 +32,13 @@ enum Feature : uint32_t {
   TransposingRead = 1U << 11,  ///< `ds_read_tr`.
   PermlaneSwap = 1U << 12,     ///< `permlane16_swap` and `permlane32_swap`.
   RowXorMask = 1U << 13,       ///< DPP `row_xmask` and `permlanex16`.
-  DependentLaunch = 1U << 14,  ///< `griddepcontrol`.
-  PackedFloat = 1U << 15,      ///< One instruction adds or multiplies two pairs of floats.
-  MatrixRegisters = 1U << 16,  ///< Half of the registers serve only matrix instructions and memory.
-  ShortFp8Sums = 1U << 17,     ///< Products of fp8 accumulate with about 14 bits of precision.
-  FlushingProducts = 1U << 18, ///< Products of 16-bit floats take subnormal operands for zero.
-  FastDoubles = 1U << 19,      ///< Float64 runs at half the rate of float32 or better.
-  FullBarrier = 1U << 20,      ///< Every barrier orders global memory too, at no extra cost.
-  TallGrids = 1U << 21,        ///< Program ids along axes 1 and 2 have more than 16 bits.
+  PackedFloat = 1U << 14,      ///< One instruction adds or multiplies two pairs of floats.
+  MatrixRegisters = 1U << 15,  ///< Half of the registers serve only matrix instructions and memory.
+  ShortFp8Sums = 1U << 16,     ///< Products of fp8 accumulate with about 14 bits of precision.
+  FlushingProducts = 1U << 17, ///< Products of 16-bit floats take subnormal operands for zero.
+  FastDoubles = 1U << 18,      ///< Float64 runs at half the rate of float32 or better.
+  FullBarrier = 1U << 19,      ///< Every barrier orders global memory too, at no extra cost.
+  TallGrids = 1U << 20,        ///< Program ids along axes 1 and 2 have more than 16 bits.
 };
 
 struct Target {

@@ -76,7 +76,7 @@ struct Code;
 /// A kernel that is ready to run. It is cheap to copy, and many threads may launch it at once.
 class Program {
 public:
-  /// `module` is `Compilation::bitcode`, or LLVM IR as text. Of `image`, only the name, the
+  /// `module` is `Compilation::bitcode`, or LLVM IR as text. Of `image`, only the names, the
   /// threads and the shared bytes are read. An instruction that the simulator does not model is an
   /// error here, worded as `Fault::text`.
   static Result<Program> create(std::string_view module, const KernelImage &image,

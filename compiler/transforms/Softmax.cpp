@@ -19,7 +19,6 @@
 #include "compiler/transforms/Masking.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
-#include "dialects/tile/MathFunctions.h"
 
 #include <cmath>
 #include <numbers>

@@ -35,7 +35,4 @@ const MathFunction *findLibdeviceFunction(llvm::StringRef name, mlir::TypeRange 
 /// All overloads of `libdevice.name`, for an error message; none if there is no such function.
 llvm::SmallVector<const MathFunction *, 2> libdeviceOverloads(llvm::StringRef name);
 
-/// On an `arith.mulf`: the result is rounded, so it is never fused with an addition.
-inline constexpr llvm::StringLiteral kRoundedAttr = "tile.rounded";
-
 } // namespace nereid::tile

@@ -18,8 +18,10 @@ namespace nereid::tile {
 /// On an `scf.for`: the source's `num_stages` for this loop, an integer.
 inline constexpr llvm::StringLiteral kStagesAttr = "tile.stages";
 
-/// On an `arith.select`: the condition is seldom true. It is only a hint.
+/// On an `arith.select`: the condition is seldom true, and where it is false both values are equal.
 inline constexpr llvm::StringLiteral kRareAttr = "tile.rare";
+/// On an `arith.mulf`: the result is rounded, so it is never fused with an addition.
+inline constexpr llvm::StringLiteral kRoundedAttr = "tile.rounded";
 
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 

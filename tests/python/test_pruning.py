@@ -121,3 +121,10 @@ def test_a_tuning_file_that_cannot_be_used_is_refused(tmp_path):
     (tmp_path / "k.py").write_text(source(configs="[triton.Config({'B': 8}, pre_hook=print), triton.Config({'B': 4})]",
                                           options=""))
     assert "pre_hook" in cli("compile", *common, "-s", "*i32, i32", status=1).stderr
+
+
+def test_options_that_only_python_could_give_may_hide_a_pruner():
+    with pytest.raises(nereid.Error, match="host"):
+        stored(nereid.parse(source(options="**host.options()")), 12)
+    asks = "**({'cache_results': True} if 'cache_results' in inspect.signature(triton.autotune).parameters else host.no)"
+    assert stored(nereid.parse("import inspect" + source(options=asks)), 4) == 8

@@ -22,7 +22,7 @@ Object Evaluator::evalCall(const Expr &expr) {
 }
 
 /// Host code may pass a value that is unknown: only a callee that reads it fails.
-bool Evaluator::evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnknownKeywords) {
+bool Evaluator::evalArguments(Exprs exprs, Arguments &arguments) {
   for (const Expr *expr : exprs) {
     if (expr->kind == Expr::Kind::Keyword) {
       arguments.keywords.emplace_back(expr->text, evalOrSkip((*expr)[0]));
@@ -33,8 +33,6 @@ bool Evaluator::evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnkno
     } else if (Object dict = eval((*expr)[0]); dict.is(Kind::Dict)) {
       for (size_t index = 0; index < dict.items().size(); index += 2)
         arguments.keywords.emplace_back(format(dict[index], false), dict[index + 1]);
-    } else if (skipsUnknownKeywords && failure && failure->kind != Failure::Kind::Limit) {
-      skip((*expr)[0]);
     } else {
       fail("'**' needs a dict, but this is " + describe(dict), "TypeError");
     }

@@ -95,9 +95,8 @@ Object Evaluator::decorate(const Object &function, const Expr &decorator) {
   StringRef applied;
   auto apply = [&](Object wrapper) {
     applied = isBuiltIn(wrapper) ? wrapper.function().definition->name : "";
-    if (Arguments arguments; isCall && wrapper &&
-                             evalArguments(decorator.operands.drop_front(), arguments,
-                                           isJit(function) && isBuiltIn(wrapper)))
+    if (Arguments arguments;
+        isCall && wrapper && evalArguments(decorator.operands.drop_front(), arguments))
       wrapper = call(wrapper, std::move(arguments));
     frame->position = decorator.position;
     return call(wrapper, {{function}});

@@ -248,7 +248,7 @@ private:
 
   // Calls.cpp
   Object evalCall(const Expr &expr);
-  bool evalArguments(Exprs exprs, Arguments &arguments, bool skipsUnknownKeywords = false);
+  bool evalArguments(Exprs exprs, Arguments &arguments);
   std::optional<Objects> bind(const Function &function, Arguments arguments);
 
   // Definitions.cpp
