@@ -141,7 +141,9 @@ public:
     }
     Box box{access, affine.first(pointer), form->strides};
     for (const Wrap &wrap : form->wraps) {
-      if (isa<tile::LoadOp>(access) && DeadPositions(affine, wrap).holdFor(access->getResult(0))) {
+      // The remainder is unsigned and the masks are signed: they agree only from zero upwards.
+      if (isa<tile::LoadOp>(access) && DeadPositions(affine, wrap).holdFor(access->getResult(0)) &&
+          (!wrap.isRemainder || ranges.requireNonNegative({wrap.first}, access->getLoc()))) {
         box.limits.push_back({wrap.dimension, wrap.first, wrap.bound});
       } else if (!neverStraddles(wrap, access)) {
         context.missed(access, "not a view: an index wraps round, and the wrapped part is used");

@@ -6,19 +6,22 @@
 //    `x` is made by scales and masks in any order, and it is used only in `max(x)` and `x - m`.
 // 2. A mask after a scale is applied to `s` instead, with its fill divided by the scale. Where `x`
 //    is needed, such a stand-in turns back into exactly the fill.
-// 3. Scales that are not positive, or are extreme, are applied as written behind a uniform branch.
+// 3. Scales that are not positive, are extreme, or would make a stand-in overflow, are applied as
+//    written behind a uniform branch.
 // 4. The multiply-add does not round `s * c`, so the largest exponent is off zero by up to 2^-23 of
 //    `m`. A row whose `m` is large takes the source's own `x - m`. That is decided row by row, so
 //    no row's bits depend on its neighbours.
 //
-// A source that is already written as `s * c - max(s) * c` needs rule 4 too, or fusing it would
-// overflow the exponential.
+// Plain fusion has the same fault wherever an exponent is a product less something, since that is
+// usually the same product, rounded. Such a product takes rule 4 too, or else is not fused.
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Floats.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/transforms/Masking.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+
+#include <llvm/ADT/SetVector.h>
 
 #include <cmath>
 #include <numbers>
@@ -131,9 +134,6 @@ struct ScaledScores {
   StringRef obstacle() const {
     if (llvm::any_of(masks, [](const ScaledMask &mask) { return !mask.fill(); }))
       return "a mask's fill is not one number";
-    // A stand-in may be infinite where the fill is not, which only an exponential hides.
-    if (!llvm::all_of(masks, std::mem_fn(&ScaledMask::isInfinite)) && !onlyFeeds({"exp", "exp2"}))
-      return "a finite fill reaches more than an exponential";
     if (llvm::any_of(differences, [&](Operation *difference) {
           Operation *local = maximum->getBlock()->findAncestorOpInBlock(*difference);
           return !local || local->isBeforeInBlock(maximum);
@@ -146,7 +146,7 @@ struct ScaledScores {
 class Fold {
 public:
   explicit Fold(const ScaledScores &found)
-      : found(found), builder(found.maximum->getLoc(), found.maximum->getContext()) {}
+      : found(found), builder(found.differences[0]->getLoc(), found.scores.getContext()) {}
 
   void run() {
     tile::ReduceOp maximum = found.maximum;
@@ -195,6 +195,14 @@ private:
     return tile;
   }
 
+  Value magnitude(Value value) {
+    return tile::MathOp::create(builder, value.getType(), "abs", value);
+  }
+  Value divided(const ScaledMask &mask) {
+    return builder.createOrFold<arith::DivFOp>(
+        mask.fill(), times(number(1), ArrayRef(found.scales).take_front(mask.scales)));
+  }
+
   void checkScales() {
     isUsable = constantInt(builder, builder.getLoc(), builder.getI1Type(), 1);
     Value product = number(1);
@@ -203,6 +211,15 @@ private:
       isUsable = both(both(compare(Predicate::OGT, product, number(1 / kExtremeScale)),
                            compare(Predicate::OLT, product, number(kExtremeScale))),
                       isUsable);
+    }
+    for (const ScaledMask &mask : found.masks) {
+      if (mask.isInfinite())
+        continue;
+      // Below 2^103, adding it to any finite score gives a finite sum.
+      Value fits = compare(Predicate::OLT, magnitude(divided(mask)),
+                           number(mask.mask.adds() ? 0x1p103F : INFINITY));
+      Value isInfinite = compare(Predicate::OEQ, magnitude(mask.fill()), number(INFINITY));
+      isUsable = both(arith::OrIOp::create(builder, fits, isInfinite), isUsable);
     }
     for (Value scale : found.scales)
       deferred.push_back(choose(isUsable, scale, number(1)));
@@ -221,8 +238,7 @@ private:
     Value fill = times(mask.fill(), scales.drop_front(mask.scales));
     if (mask.isInfinite())
       return choose(isUsable, mask.fill(), fill);
-    Value before = times(number(1), scales.take_front(mask.scales));
-    Value value = choose(isUsable, builder.createOrFold<arith::DivFOp>(mask.fill(), before), fill);
+    Value value = choose(isUsable, divided(mask), fill);
     standIns.emplace_back(value, fill);
     return value;
   }
@@ -257,8 +273,7 @@ private:
   void rewrite(arith::SubFOp difference, Value scores, bool isNatural) {
     builder.setInsertionPoint(difference);
     Value unit = number(isNatural ? std::numbers::log2e_v<float> : 1), m = difference.getRhs();
-    Value isLarge = compare(Predicate::UGE, tile::MathOp::create(builder, m.getType(), "abs", m),
-                            number(kLargeMaximum));
+    Value isLarge = compare(Predicate::UGE, magnitude(m), number(kLargeMaximum));
     auto exact = arith::SubFOp::create(builder, decode(scores, isLarge), only(isLarge, m, 0));
     auto operand = arith::SelectOp::create(builder, isLarge, exact, scores);
     operand->setAttr(tile::kRareAttr, builder.getUnitAttr());
@@ -277,21 +292,50 @@ private:
   SmallVector<std::pair<Value, Value>> standIns;
 };
 
-bool guardFoldedSource(tile::ReduceOp reduce) {
-  Value scores = reduce.getInputs()[0];
-  if (!isMaximum(reduce))
-    return false;
+/// The sums that the kernel's exponents are, apart from masks, clamps and scales.
+SmallVector<Operation *> exponentsOf(tile::KernelOp kernel) {
+  llvm::SetVector<Value> reached;
+  kernel.walk([&](tile::MathOp math) {
+    if (math.getFunction().starts_with("exp"))
+      reached.insert(math.getInputs()[0]);
+  });
+  SmallVector<Operation *> sums;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Operation *op = reached[next].getDefiningOp();
+    if (isa_and_nonnull<arith::AddFOp, arith::SubFOp>(op))
+      sums.push_back(op);
+    else if (isa_and_nonnull<arith::SelectOp, arith::MulFOp, arith::DivFOp, arith::MinNumFOp,
+                             arith::MaxNumFOp, tile::FpCastOp>(op))
+      reached.insert_range(op->getOperands());
+  }
+  return sums;
+}
+
+/// Whether a tile has one value for each row, which makes a test of it cheap.
+bool isPerRow(Value tile) {
+  auto broadcast = tile.getDefiningOp<tile::BroadcastOp>();
+  return broadcast && broadcast.getSource().getType().getShape().back() == 1;
+}
+
+bool guardExponents(tile::KernelOp kernel) {
   bool changed = false;
-  for (Operation *product : llvm::to_vector(scores.getUsers())) {
-    std::optional<unsigned> side = scaledSide(product);
-    if (!side || !product->hasOneUse() || product->use_begin()->getOperandNumber() != 0)
+  for (Operation *sum : exponentsOf(kernel)) {
+    if (llvm::any_of(sum->getOperands(),
+                     [](Value side) { return constantFloat(side).has_value(); }))
       continue;
-    auto difference = dyn_cast<arith::SubFOp>(*product->user_begin());
-    ScaledScores found{reduce, {difference}, nullptr, scores};
-    if (difference && found.onlyFeeds({"exp", "exp2"})) {
-      Fold(found).guard(splatSource(product->getOperand(1 - *side)));
+    Operation *first = sum->getOperand(0).getDefiningOp();
+    auto difference = dyn_cast<arith::SubFOp>(sum);
+    if (std::optional<unsigned> side = scaledSide(first);
+        side && difference && first->hasOneUse() && isPerRow(difference.getRhs()) &&
+        getElementTypeOrSelf(difference.getType()).isF32()) {
+      ScaledScores found{nullptr, {difference}, nullptr, first->getOperand(*side)};
+      Fold(found).guard(splatSource(first->getOperand(1 - *side)));
       changed = true;
+      continue;
     }
+    for (Value side : sum->getOperands())
+      if (auto product = side.getDefiningOp<arith::MulFOp>())
+        product->setAttr(tile::kRoundedAttr, UnitAttr::get(kernel.getContext()));
   }
   return changed;
 }
@@ -299,11 +343,10 @@ bool guardFoldedSource(tile::ReduceOp reduce) {
 } // namespace
 
 void foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context) {
-  bool changed = false;
+  bool changed = context.options.fuse && guardExponents(kernel);
   for (tile::ReduceOp reduce : collectOps<tile::ReduceOp>(kernel)) {
-    changed |= context.options.fuse && guardFoldedSource(reduce);
     if (!context.options.reassociate)
-      continue;
+      break;
     std::optional<ScaledScores> found = ScaledScores::match(reduce);
     if (!found || found->differences.empty() ||
         (found->scales.empty() && !found->onlyFeeds({"exp"})))

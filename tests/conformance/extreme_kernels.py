@@ -62,6 +62,24 @@ def online(q, k, totals, peaks, first_row, n, scale, fill, ADDS: tl.constexpr):
 
 
 @triton.jit
+def two_masks(a, out, scale, fill):
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    x = tl.where(j >= 8, tl.dot(tl.load(a + i * 64 + j), tl.load(a + i * 64 + j)) * scale, fill)
+    x = tl.where(j <= i, x, float("-inf"))
+    tl.store(out + i * 64 + j, tl.exp(x - tl.max(x, 1)[:, None]))
+
+
+@triton.jit
+def two_passes(x, out, scale, n, AXIS: tl.constexpr):
+    at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+    peak = tl.full((32,), float("-inf"), tl.float32)
+    for t in range(n):
+        peak = tl.maximum(peak, tl.max(tl.load(x + t * 1024 + at) * scale, AXIS))
+    for t in range(n):
+        tl.store(out + t * 1024 + at, tl.exp(tl.load(x + t * 1024 + at) * scale - tl.expand_dims(peak, AXIS)))
+
+
+@triton.jit
 def decayed_sum(x, decays, out, n, B: tl.constexpr):
     total = 1.0
     for t in range(n):
@@ -130,3 +148,10 @@ def _(x):
 @triton.jit
 def WARP_SZ(x):
     tl.store(x, 1)
+
+
+@triton.jit
+def unsigned_ring(x, out, start, M, B: tl.constexpr):
+    position = start + tl.arange(0, B)
+    wrapped = (position.to(tl.uint32) % M.to(tl.uint32)).to(tl.int32)
+    tl.store(out + tl.arange(0, B), tl.load(x + wrapped), mask=position < M)

@@ -11,6 +11,13 @@ def test_wrapped_rows_that_are_carried_to_a_later_iteration(run):
     assert_array_equal(out, [2] * 256 + [1] * 44)
 
 
+@pytest.mark.parametrize("start", [-5, 3])
+def test_an_unsigned_remainder_of_a_negative_index(run, start):
+    out = np.zeros(64, np.float32)
+    run("extreme_kernels:unsigned_ring", np.arange(128, dtype=np.float32), out, start, 128, 64)
+    assert_array_equal(out, (start + np.arange(64)) % 128)
+
+
 def far_bounds(dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     return [(2, high), (low, high), (high - 100, 0), (high - 100, high), (high - 300, low), (low, low + 7)]
@@ -83,6 +90,20 @@ def test_a_rows_softmax_ignores_its_place_and_its_neighbours(run, fill):
     others = q * np.float16(3000)
     others[20] = q[60]
     assert online(run, q, k, 30, 0.11, fill, False)[0][60] == online(run, others, k, 70, 0.11, fill, False)[0][20]
+
+
+def test_the_lowest_fill_is_still_above_minus_infinity(run):
+    out = np.zeros((64, 64), np.float32)
+    run("extreme_kernels:two_masks", np.zeros((64, 64), np.float16), out, 0.125, float(np.finfo(np.float32).min))
+    assert_array_equal(out[:8], np.tri(8, 64))
+
+
+@pytest.mark.beyond_triton
+@pytest.mark.parametrize("axis", [0, 1])
+def test_fusion_does_not_overflow_an_exponential(run, axis):
+    x = np.random.default_rng(3).normal(size=(2, 32, 32)).astype(np.float32) * np.float32(1e10)
+    run("extreme_kernels:two_passes", x, out := np.zeros_like(x), 1 / 0.7, 2, axis)
+    assert_array_equal(out, x == x.max((0, 1 + axis), keepdims=True))
 
 
 def test_a_running_sum_with_an_infinite_factor(run):

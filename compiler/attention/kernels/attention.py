@@ -525,12 +525,14 @@ def differentiate(site, product, d_weights, level, delta, shifts, has_shifts, sc
     y = chain(hooks.score, site, x, q_pos, k_pos)
     if len(hooks.activation) > 0:
         p = chain(hooks.activation, site, y, q_pos, k_pos)
-    else:
+    elif len(hooks.score) > 0:
         z = y
-        if len(hooks.score) > 0:
-            if has_shifts:
-                z = shifted(y, tl.load(shifts))
-        p = power(site, z - level)
+        if has_shifts:
+            z = shifted(y, tl.load(shifts))
+        p = tl.exp(z - level)
+    else:
+        # No level is large, so the product need not be rounded first.
+        p = tl.exp2(tl.fma(product, scale * LOG2E, level * -1.0))
     shown = p if seen is None else tl.where(seen, p, 0.0)
     d_p = weighted(site, d_weights, q_pos, k_pos, seen)
     d_x = gradient(p, x, d_p) if len(hooks.activation) > 0 else gradient(y, x, shown * (d_p - delta))
