@@ -18,7 +18,7 @@ void readAsSource(const std::string &text) {
   if (!tree)
     return require(tree.error().message().starts_with("input.py:"));
   forEachExpression((*tree)->body, [](const Expr &expr) { require(expr.position.line > 0); });
-  forEachWrittenName((*tree)->body, [](llvm::StringRef name, bool) { require(!name.empty()); });
+  forEachWrittenName((*tree)->body, [](llvm::StringRef name) { require(!name.empty()); });
 }
 
 void readAsSignature(const std::string &text) {

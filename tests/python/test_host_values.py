@@ -49,6 +49,9 @@ class Name(str, Enum):
 """
 
 COMPUTED = {
+    "iterator read once": "pairs = zip([1, 2], [3, 4])\nn = 1\nV = dict(pairs), sorted(map(abs, [-2, 1])), max(i for i in [1])",
+    "view read twice": "ks = {'a': 1}.keys()\nn = 1\nn = 2\nV = list(ks) + list(ks)",
+    "class comprehension": "x = 1\nclass A:\n    x = 2\n    y = [(x, z) for z in [x]]\nV = A.y",
     "helper": "C = {'b': 1}\ndef tweak(c):\n    c['b'] = 2\ntweak(C)\nV = C['b']",
     "helper's global": "L = []\ndef f(): L.append(1)\nx = f()\nV = L",
     "alias": "L = [1]\nK = L\nK.append(2)\nV = len(L)",
@@ -106,6 +109,11 @@ COMPUTED = {
 }
 
 RIGHT_OR_REFUSED = {
+    "iterator read twice": "import itertools\nP = itertools.product([1, 2], [3])\na = list(P)\nV = len(list(P))",
+    "iterator passed on": "def f(g): return sum(g) + sum(g)\nV = f(i for i in [1, 2])",
+    "late generator": "k = 1\ng = (i * k for i in range(4))\nk = 5\nV = sum(g)",
+    "late view": "d = {'a': 1}\nvs = d.values()\nd['a'] = 2\nV = sum(vs)",
+    "late reversal": "L = [1, 2]\nr = reversed(L)\nL[0] = 5\nV = list(r)",
     "globals": "V = 1\nglobals()['V'] = 2",
     "globals by name": "V = 1\ng = globals()\nfor name in ['V']: g[name] = 2",
     "globals update": "V = 1\nglobals().update(V=2)",

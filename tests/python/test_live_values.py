@@ -250,3 +250,76 @@ def logged(function):
 def test_unknown_decorator_is_refused_by_name(decorator, name):
     with pytest.raises(nereid.Error, match=f"decorator '({name})'"):
         stored(decorator(everything))
+
+
+def test_a_missing_attribute_is_missing_until_it_is_set():
+    class Settings:
+        pass
+
+    @triton.constexpr_function
+    def read():
+        return getattr(Settings, "bias", 3) * 10 + hasattr(Settings, "gate")
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    compiled, out = nereid.jit(kernel), np.zeros(1, np.int32)
+    for key, want in [("other", 30), ("gate", 31), ("bias", 51)]:
+        setattr(Settings, key, 5)
+        compiled[(1,)](out, target="sm_90a")
+        assert out[0] == want
+
+
+def test_defaults_keywords_and_builtins_are_followed(monkeypatch):
+    def digits(a=1, *, b=1, c):
+        return a * 1000 + b * 100 + c * 10 + abs(-1)
+
+    bound = functools.partial(digits, c=1)
+
+    @triton.constexpr_function
+    def read():
+        return bound()
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    compiled, out = nereid.jit(kernel), np.zeros(1, np.int32)
+    for change, want in [
+        (lambda: None, 1111),
+        (lambda: setattr(digits, "__defaults__", (2,)), 2111),
+        (lambda: digits.__kwdefaults__.update(b=3), 2311),
+        (lambda: bound.keywords.update(c=4), 2341),
+        (lambda: monkeypatch.setitem(globals(), "abs", lambda _: 5), 2345),
+    ]:
+        change()
+        compiled[(1,)](out, target="sm_90a")
+        assert out[0] == want
+
+
+class Saturating(int):
+    def __add__(self, other):
+        return 7
+
+
+@dataclasses.dataclass
+class Never:
+    size: int = 1
+
+    def __bool__(self):
+        return False
+
+
+@pytest.mark.parametrize("odd", [Saturating(2), Never(), np.uint8(200)])
+def test_a_value_with_arithmetic_of_its_own_is_refused(odd):
+    @triton.constexpr_function
+    def read():
+        return odd + odd if odd else 0
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    with pytest.raises(nereid.Error, match=type(odd).__name__):
+        stored(kernel)

@@ -49,6 +49,7 @@ Object mutableList(Call &call) {
 }
 
 Object append(Call &call) {
+  call.evaluator.noteChange();
   if (mutableList(call))
     call[0].mutableItems().push_back(call[1]);
   return Object::none();
@@ -57,6 +58,7 @@ Object append(Call &call) {
 Object refill(Call &call) {
   if (call[0].kind() != call[1].kind() || !(call[0].is(Kind::List) || call[0].is(Kind::Dict)))
     return call.expected(0, "a list or a dict", call[0]);
+  call.evaluator.noteChange();
   call.evaluator.charge(call[1].items().size());
   call[0].mutableItems() = Objects(call[1].items());
   return Object::none();
@@ -232,6 +234,9 @@ constexpr NamedNative kNatives[] = {
     {"to_list", [](Call &call) { return collect(call, Kind::List); }},
     {"to_tuple", [](Call &call) { return collect(call, Kind::Tuple); }},
     {"as_set", [](Call &call) { return collect(call, Kind::List, Object::Order::Set); }},
+    {"as_iterator",
+     [](Call &call) { return call.evaluator.makeLazy(call[0], Object::Lazy::Iterator); }},
+    {"as_view", [](Call &call) { return call.evaluator.makeLazy(call[0], Object::Lazy::View); }},
     {"in_any_order", [](Call &call) { return collect(call, Kind::List, Object::Order::Known); }},
     {"to_lower", [](Call &call) { return changeCase(call, /*toUpper=*/false); }},
     {"to_upper", [](Call &call) { return changeCase(call, /*toUpper=*/true); }},

@@ -281,6 +281,8 @@ std::optional<Objects> Evaluator::iterate(const Object &object, bool inAnyOrder)
     return iterate(call(getAttribute(object, "__iter__"), {}), inAnyOrder);
   if (object.isSequence() && checkLength(object.items().size())) {
     items = object.items();
+    if (object.lazy() == Object::Lazy::Iterator)
+      expire(object, "this uses up an iterator that is read again");
   } else if (object.is(Kind::Class) && object.asClass()->isEnum) {
     std::shared_ptr<const Class> type = object.asClass();
     if (type->derivesFrom("Flag"))

@@ -134,6 +134,12 @@ public:
   /// Adds a member to an enum. `value` may be `enum.auto()`. Gives the value that it gets.
   Object addMember(Class &type, llvm::StringRef name, Object value);
 
+  // Iterators.cpp
+  /// Marks a list that stands for an iterator or a view.
+  Object makeLazy(const Object &list, Object::Lazy lazy);
+  /// Host code has changed a container, or with `onlyVariable` a variable.
+  void noteChange(bool onlyVariable = false);
+
   // Structures.cpp
   using LeafMap = llvm::function_ref<Object(const Object &)>;
   /// Replaces whatever is not a tuple or list inside `object`. Lists become tuples.
@@ -239,6 +245,10 @@ private:
   Object findClassAttribute(const Object &type, llvm::StringRef name);
   Object slice(const Object &object, const Object &range);
 
+  // Iterators.cpp
+  void noteAssignment(llvm::StringRef name, const Object &value);
+  void expire(const Object &lazy, const llvm::Twine &reason);
+
   // Operators.cpp
   Object binaryOnIntegers(Operator op, const Object &lhs, const Object &rhs);
   Object binaryOnFloats(Operator op, double lhs, double rhs);
@@ -326,6 +336,7 @@ private:
     size_t begin = 0;
     size_t end = 0;
   } unseen;
+  Objects heldLazily; ///< The iterators and views in variables that are still as Python's would be.
   unsigned depth = 0;
   unsigned callDepth = 0;
   uint64_t steps = 0;

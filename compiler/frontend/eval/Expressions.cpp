@@ -207,7 +207,8 @@ Object Evaluator::evalDisplay(const Expr &expr) {
     tuple.setOrder(std::min(container.order(), Object::Order::Open));
     return tuple;
   }
-  return container;
+  bool isGenerator = expr.kind == ListComprehension && !expr.text.empty();
+  return isGenerator ? makeLazy(container, Object::Lazy::Iterator) : container;
 }
 
 bool Evaluator::addElement(const Object &container, const Expr &element) {

@@ -21,7 +21,11 @@ bool isPlainData(const Object &value) {
 } // namespace
 
 Object Evaluator::readName(StringRef name) {
-  if (auto local = frame->locals.find(name); local != frame->locals.end() && local->second)
+  // A comprehension does not see the variables of a class around it.
+  bool isHidden = frame->isClassBody && !frame->comprehended.empty() &&
+                  !llvm::is_contained(frame->comprehended, name);
+  if (auto local = frame->locals.find(name);
+      !isHidden && local != frame->locals.end() && local->second)
     return force(local->second, name);
   if (frame->function && frame->function->captured)
     if (Object captured = frame->function->captured->lookup(name))

@@ -21,7 +21,7 @@ using Kind = Object::Kind;
 /// Modules that have no model in the prelude, but whose import never fails.
 bool isAlwaysInstalled(StringRef name) {
   constexpr StringRef kNames =
-      " __future__ abc argparse contextlib copy ctypes hashlib inspect io json logging numbers "
+      " __future__ abc argparse contextlib copy ctypes hashlib io json logging numbers "
       "numpy pathlib platform random re shutil subprocess sys tempfile threading time traceback "
       "types warnings weakref ";
   return kNames.contains(" " + name.str() + " ");

@@ -12,6 +12,7 @@ struct Sequence {
   std::shared_ptr<const Class> type;
   Object::Order order = Object::Order::Known;
   Object doubt;
+  Object::Lazy lazy = Object::Lazy::No;
 };
 
 namespace {
@@ -233,6 +234,9 @@ const Object &Object::memberValue() const { return as<Sequence>().items[1]; }
 
 Object::Order Object::order() const { return hasItems() ? as<Sequence>().order : Order::Known; }
 void Object::setOrder(Order order) const { as<Sequence>().order = order; }
+
+Object::Lazy Object::lazy() const { return is(Kind::List) ? as<Sequence>().lazy : Lazy::No; }
+void Object::setLazy(Lazy lazy) const { as<Sequence>().lazy = lazy; }
 
 bool Object::isMutable() const {
   return is(Kind::List) || is(Kind::Dict) || (instanceOf() && !instanceOf()->isTuple);

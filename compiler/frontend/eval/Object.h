@@ -51,6 +51,9 @@ public:
   /// Python leaves the order of a set open, and so that of a list made from one.
   enum class Order : uint8_t { Known, Open, Set };
 
+  /// What a list stands for, if Python would compute its items only as they are read.
+  enum class Lazy : uint8_t { No, View, Iterator };
+
   Object() = default;
   Object(Tensor tensor)
       : tag(tensor ? Kind::Tensor : Kind::Null), type(tensor.type),
@@ -108,6 +111,8 @@ public:
   const Object &memberValue() const;
   Order order() const;
   void setOrder(Order order) const;
+  Lazy lazy() const;
+  void setLazy(Lazy lazy) const;
   /// A list, a dict, or an instance that is not a tuple.
   bool isMutable() const;
   /// Null unless this is unknown, or has been forgotten. Then it is an unknown value.

@@ -175,11 +175,13 @@ Object Evaluator::unary(Operator op, const Object &operand) {
     result = combineFlags(op, operand, operand);
   else if (operand.is(Kind::Float) && op != Operator::Invert)
     result = Object::ofFloat(op == Operator::Negate ? -operand.real() : operand.real());
-  else if (!operand.isInteger() && !(operand.is(Kind::Symbol) && op == Operator::Negate))
+  else if (!operand.isInteger() && !operand.is(Kind::Symbol))
     return fail("'" + Twine(spellingOf(op)) + "' does not apply to " + describe(operand),
                 "TypeError");
   else if (op == Operator::Negate)
     result = binary(Operator::Sub, Object::ofInt(0), operand);
+  else if (operand.is(Kind::Symbol))
+    result = op == Operator::Invert ? binary(Operator::Sub, Object::ofInt(-1), operand) : operand;
   else
     result = Object::ofInt(op == Operator::Invert ? ~operand.integer() : operand.integer());
   result.isConstexpr = operand.isConstexpr;

@@ -111,6 +111,7 @@ Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
 }
 
 void Evaluator::setVariable(StringRef name, Object value) {
+  noteAssignment(name, value);
   if (frame->globals && !llvm::is_contained(frame->comprehended, name)) {
     frame->globals->globals[name] = std::move(value);
     return;
@@ -141,6 +142,7 @@ bool Evaluator::assign(const Expr &target, const Object &value) {
   }
   if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List)
     return unpack(target, value);
+  noteChange();
   if (target.kind != Expr::Kind::Subscript)
     return setAttribute(eval(target[0]), target.text, value);
   Object container = eval(target[0]);
@@ -222,6 +224,7 @@ Evaluator::Flow Evaluator::execUpdate(const Stmt &stmt) {
   frame->position = stmt.position;
   Object after = binary(stmt.op, before, operand);
   if (after && !inKernel() && (before.is(Kind::List) || before.is(Kind::Dict))) {
+    noteChange();
     before.mutableItems() = after.items();
     before.setOrder(after.order());
     after = before;

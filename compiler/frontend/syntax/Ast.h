@@ -53,7 +53,7 @@ struct Expr {
     Set,
     Dict,              ///< `Pair`s and `DoubleStarred`s.
     Pair,              ///< key, value
-    ListComprehension, ///< element, then `ForClause`s and conditions. Also a generator.
+    ListComprehension, ///< element, then `ForClause`s and conditions. A generator has a `text`.
     SetComprehension,
     DictComprehension,
     ForClause,   ///< target, iterable

@@ -273,7 +273,8 @@ void Parser::parseArguments(ExprList &arguments) {
       const Expr *value = parseElement();
       if (hasKeyword && value->kind != Kind::Starred)
         fail(start, "a positional argument cannot follow a keyword argument");
-      arguments.push_back(startsComprehension() ? parseComprehension(Kind::ListComprehension, value)
+      arguments.push_back(startsComprehension() ? parseComprehension(Kind::ListComprehension, value,
+                                                                     /*isGenerator=*/true)
                                                 : value);
     }
     if (!accept(","))
@@ -400,7 +401,7 @@ const Expr *Parser::parseDisplay(Kind kind, llvm::StringRef close) {
     result = parseComprehension(kind == Kind::Dict  ? Kind::DictComprehension
                                 : kind == Kind::Set ? Kind::SetComprehension
                                                     : Kind::ListComprehension,
-                                items[0]);
+                                items[0], /*isGenerator=*/kind == Kind::Tuple);
   } else if (kind != Kind::Tuple || peek().is(",")) {
     while (accept(",") && !peek().is(close)) {
       items.push_back(parseItem());
@@ -424,7 +425,7 @@ const Expr *Parser::parseBraceItem() {
 }
 
 // (['async'] 'for' targets 'in' disjunction ('if' disjunction)*)+
-const Expr *Parser::parseComprehension(Kind kind, const Expr *element) {
+const Expr *Parser::parseComprehension(Kind kind, const Expr *element, bool isGenerator) {
   Nested nested(*this);
   if (element->kind == Kind::Starred || element->kind == Kind::DoubleStarred)
     fail(element->position, "a comprehension cannot unpack its element");
@@ -439,7 +440,9 @@ const Expr *Parser::parseComprehension(Kind kind, const Expr *element) {
     while (accept("if"))
       operands.push_back(parseLogical(Kind::Or));
   }
-  return makeExpr(kind, element->position, operands);
+  Expr *result = makeExpr(kind, element->position, operands);
+  result->text = isGenerator ? "generator" : "";
+  return result;
 }
 
 } // namespace nereid::frontend

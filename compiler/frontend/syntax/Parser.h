@@ -84,7 +84,7 @@ private:
   const Expr *parseDisplay(Expr::Kind kind, llvm::StringRef close);
   const Expr *parseBraceItem();
   bool startsComprehension() const { return peek().is("for") || peek().is("async"); }
-  const Expr *parseComprehension(Expr::Kind kind, const Expr *element);
+  const Expr *parseComprehension(Expr::Kind kind, const Expr *element, bool isGenerator);
   llvm::ArrayRef<Parameter> parseParameters(llvm::StringRef close);
   const Expr *checkTarget(const Expr *target);
 

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import sys
 from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 from ._triton import is_constexpr, is_dtype
@@ -27,6 +28,20 @@ def fields_of(kind: Any) -> list[str] | None:
     fields, compare = dataclasses.fields(kind), getattr(kind.__eq__, "__code__", None)
     is_generated = compare is not None and compare.co_filename == "<string>"
     return [f.name for f in fields] if is_generated and all(f.compare for f in fields) else None
+
+
+@lru_cache(maxsize=256)
+def has_own_operators(kind: Any) -> bool:
+    """Whether the program has changed what an instance's plain form would compute."""
+    plain = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    inherited = set() if plain is object else {k for k in dir(plain) if k.startswith("__")}
+    harmless = {"__new__", "__init__", "__repr__", "__hash__", "__getnewargs__", "__reduce__"}
+    operators = (inherited - harmless) | {"__bool__", "__len__"}
+    return any(
+        isinstance(vars(base).get(name), FunctionType)
+        for base in kind.__mro__
+        for name in operators
+    )
 
 
 @lru_cache(maxsize=256)
@@ -87,11 +102,15 @@ def _spell(value: Any, prefix: str) -> str | None:
         return f"{prefix}tl.{value.codegen_name()}"
     if (kind.__module__, kind.__name__) == ("torch", "dtype"):
         return f"{prefix}{value}" if prefix else None
+    if not isinstance(value, enum.Enum) and has_own_operators(kind):
+        return None
     if (parts := parts_of(value)) is not None:
         made, given = spell_class(kind, prefix), each(parts)
         return None if made is None or given is None else f"{made}({given})"
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.number | numpy.bool_):
-        return None if type(value.item()) is kind else _spell(value.item(), prefix)
+        # These wrap round where Python's integers grow.
+        wraps = value.dtype.kind == "u" or (value.dtype.kind == "i" and value.itemsize < 4)
+        return None if wraps or type(value.item()) is kind else _spell(value.item(), prefix)
     if isinstance(value, int | str):
         return int.__repr__(value) if isinstance(value, int) else ascii(str.__str__(value))
     if isinstance(value, float):

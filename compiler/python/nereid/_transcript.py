@@ -20,7 +20,7 @@ from typing import Any
 
 from ._records import Error
 from ._source import Edit, Sheet, edited, read_definition, read_lambda
-from ._spelling import fields_of, is_named_tuple, spell, spell_class
+from ._spelling import fields_of, has_own_operators, is_named_tuple, spell, spell_class
 from ._triton import check_layers, is_a, is_constexpr, is_jit_function, layers_of
 from ._watch import MISSING, Watch
 
@@ -173,6 +173,9 @@ class Transcript:
             for each, node in zip(given.kwonlyargs, given.kw_defaults)
             if node and each.arg in keywords
         ]
+        for key in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, key):
+                self._watch.attribute(function, key, f"a default of {function.__name__}")
         edits = [(node, self._express(sheet, value, "default")) for node, value in defaults]
         for each in (*given.posonlyargs, *given.args, *given.kwonlyargs):
             if each.annotation and "constexpr" not in ast.unparse(each.annotation):
@@ -195,10 +198,8 @@ class Transcript:
         if path in (free := function.__code__.co_freevars):
             cell = (function.__closure__ or ())[free.index(path)]
             value = self._watch.attribute(cell, "cell_contents", path)
-        elif path in function.__globals__ or not hasattr(builtins, path):
-            value = self._watch.item(function.__globals__, path, path)
-        else:
-            value = getattr(builtins, path)
+        elif (value := self._watch.item(function.__globals__, path, path)) is MISSING:
+            value = getattr(builtins, path, MISSING)
         if value is MISSING:
             return []
         for outer, key in links[1:]:
@@ -376,10 +377,11 @@ class Transcript:
         if isinstance(value, types.MethodType):
             return f"_functools.partial({part(value.__func__)}, {part(value.__self__)})"
         if isinstance(value, functools.partial):
+            self._watch.elements(value.keywords, name)
             given = [*map(part, (value.func, *value.args)), f"**{part(value.keywords)}"]
             return f"_functools.partial({', '.join(given)})"
         kind = type(value)
-        is_inert = not any(
+        is_inert = not has_own_operators(kind) and not any(
             hasattr(kind, m) for m in ("__bool__", "__len__", "__call__", "__index__")
         )
         if isinstance(value, type | types.ModuleType) or (is_inert and hasattr(value, "__dict__")):
@@ -392,8 +394,11 @@ class Transcript:
         sheet, is_new = self._home(owner, lambda: self._new_sheet(named))
         if not is_new:
             return sheet
-        sheet.tail += ["def __getattr__(name):", f"    _unknown({named.__name__ + '.'!a} + name)"]
         classes = () if isinstance(owner, types.ModuleType) else named.__mro__
+        sheet.tail.append("def __getattr__(name):")
+        if (present := self._watch.names(owner, named.__name__)) is not None:
+            sheet.tail += [f"    if name not in {present!a}:", "        raise AttributeError(name)"]
+        sheet.tail.append(f"    return _unknown({named.__name__ + '.'!a} + name)")
         for key in dict.fromkeys(key for each in (owner, *classes) for key in vars(each)):
             held = inspect.getattr_static(owner, key, None)
             held = held.__func__ if isinstance(held, staticmethod) else held

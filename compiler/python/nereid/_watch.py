@@ -1,6 +1,7 @@
 """Notices that a live value has changed since it was read."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from ._spelling import is_settled, spell
@@ -66,6 +67,20 @@ class Watch:
         self._others.append((lambda: [*map(id, read())] == [*map(id, held)], name))
         for element in held:
             self._contents(element, name)
+
+    def names(self, owner: Any, name: str) -> list[str] | None:
+        """All the attributes that an object has, or None if it makes them up when asked."""
+        bases = owner.__mro__ if isinstance(owner, type) else (owner,)
+        spaces = [vars(each) for each in (*bases, *type(owner).__mro__)]
+        if any(
+            isinstance(space.get(hook), FunctionType)
+            for space in spaces
+            for hook in ("__getattr__", "__getattribute__")
+        ):
+            return None
+        keys = [set(space) for space in spaces]
+        self._others.append((lambda: [space.keys() for space in spaces] == keys, name))
+        return sorted(key for key in set().union(*keys) if isinstance(key, str))
 
     def _is_new(self, owner: object, key: str) -> bool:
         is_new = (id(owner), key) not in self._seen

@@ -147,7 +147,7 @@ TEST(Tuning, ReadsComprehensionsAndLambdas) {
   auto module = load(R"(
 import host
 def configs(): return [triton.Config({'B': b}, num_warps=w) for b in (32, 64) for w in (2, 8) if b * w != 64]
-@triton.autotune(configs(), key=['n'], reset_to_zero=['p'], prune_configs_by=host.prune, **host.options)
+@triton.autotune(configs(), key=['n'], reset_to_zero=['p'], prune_configs_by=host.prune)
 @triton.heuristics({'EVEN': lambda a: a['n'] % a['B'] == 0, 'ROWS': lambda a: a['p'].shape[0] + a['EVEN']})
 @triton.jit
 def k(p, n, B: tl.constexpr, EVEN: tl.constexpr, ROWS: tl.constexpr): pass)");

@@ -2,6 +2,7 @@
 
 #include <nereid/interruption.h>
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -58,8 +59,10 @@ TEST_F(Failures, AnInterruptedTuningRestoresMemoryAndChoosesNothing) {
 TEST_F(Failures, AForkedChildFindsBackgroundWorkDone) {
   std::future<Status> pending = load("fill").prepareInBackground(simulator, "*fp32, i32, fp32");
   pid_t child = fork();
+  // At `_exit`, ThreadSanitizer would report the parent's thread as leaked.
   if (child == 0)
-    _exit(pending.wait_for(std::chrono::seconds(0)) == std::future_status::ready ? 0 : 1);
+    syscall(SYS_exit_group,
+            pending.wait_for(std::chrono::seconds(0)) == std::future_status::ready ? 0 : 1);
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
