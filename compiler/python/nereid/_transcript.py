@@ -380,7 +380,7 @@ class Transcript:
             self._watch.elements(value.keywords, name)
             given = [*map(part, (value.func, *value.args)), f"**{part(value.keywords)}"]
             return f"_functools.partial({', '.join(given)})"
-        kind = type(value)
+        kind: Any = type(value)
         is_inert = not has_own_operators(kind) and not any(
             hasattr(kind, m) for m in ("__bool__", "__len__", "__call__", "__index__")
         )
