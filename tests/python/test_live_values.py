@@ -323,3 +323,28 @@ def test_a_value_with_arithmetic_of_its_own_is_refused(odd):
 
     with pytest.raises(nereid.Error, match=type(odd).__name__):
         stored(kernel)
+
+
+def test_a_memoized_function_gives_what_it_holds():
+    sizes = [1]
+
+    @functools.cache
+    def first():
+        return sizes[0]
+
+    @triton.constexpr_function
+    def read():
+        return first()
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    first()
+    sizes[0] = 2
+    compiled, out = nereid.jit(kernel), np.zeros(1, np.int32)
+    compiled[(1,)](out, target="sm_90a")
+    assert out[0] == 1
+    first.cache_clear()
+    compiled[(1,)](out, target="sm_90a")
+    assert out[0] == 2

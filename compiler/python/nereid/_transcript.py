@@ -304,7 +304,11 @@ class Transcript:
         elif is_constexpr(value):
             self._assign(sheet, name, value.value, is_early)
         elif isinstance(value, functools._lru_cache_wrapper):
-            self._assign(sheet, name, value.__wrapped__, is_early)
+            if value.cache_info().currsize and not inspect.signature(value).parameters:
+                held = self._express(sheet, self._watch.cached(value, name), f"{name}_cached")
+                sheet.head.append(f"{name} = lambda: {held}")
+            else:
+                self._assign(sheet, name, value.__wrapped__, is_early)
         elif statement := self._import(name, value):
             sheet.head.append(statement)
         elif is_jit_function(value) or (isinstance(value, Function) and not _is_foreign(value)):

@@ -68,6 +68,13 @@ class Watch:
         for element in held:
             self._contents(element, name)
 
+    def cached(self, function: Any, name: str) -> Any:
+        """What a memoized function of no arguments holds, whatever it would compute now."""
+        value = function()
+        self._others.append((lambda: function.cache_info().currsize and function() is value, name))
+        self._contents(value, name)
+        return value
+
     def names(self, owner: Any, name: str) -> list[str] | None:
         """All the attributes that an object has, or None if it makes them up when asked."""
         bases = owner.__mro__ if isinstance(owner, type) else (owner,)
