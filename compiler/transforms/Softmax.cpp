@@ -317,6 +317,19 @@ bool isPerRow(Value tile) {
   return broadcast && broadcast.getSource().getType().getShape().back() == 1;
 }
 
+/// Keeps from fusion each product that is a term of `sum` once shapes are gone and masks decided.
+void roundTerms(Operation *sum) {
+  llvm::SetVector<Value> terms(sum->operand_begin(), sum->operand_end());
+  for (size_t next = 0; next < terms.size(); ++next) {
+    Operation *op = terms[next].getDefiningOp();
+    if (isa_and_nonnull<arith::MulFOp>(op))
+      op->setAttr(tile::kRoundedAttr, UnitAttr::get(op->getContext()));
+    else if (isa_and_nonnull<tile::SplatOp, tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp,
+                             arith::SelectOp, arith::NegFOp>(op))
+      terms.insert_range(op->getOperands());
+  }
+}
+
 bool guardExponents(tile::KernelOp kernel) {
   bool changed = false;
   for (Operation *sum : exponentsOf(kernel)) {
@@ -333,9 +346,7 @@ bool guardExponents(tile::KernelOp kernel) {
       changed = true;
       continue;
     }
-    for (Value side : sum->getOperands())
-      if (auto product = side.getDefiningOp<arith::MulFOp>())
-        product->setAttr(tile::kRoundedAttr, UnitAttr::get(kernel.getContext()));
+    roundTerms(sum);
   }
   return changed;
 }

@@ -80,6 +80,14 @@ def two_passes(x, out, scale, n, AXIS: tl.constexpr):
 
 
 @triton.jit
+def scaled_peak(x, out, scale, n):
+    at = tl.arange(0, 256)
+    scores = tl.load(x + at)
+    peak = tl.max(tl.where(at < n, scores, float("-inf")), 0) * scale
+    tl.store(out + at, tl.where(at < n, tl.exp(scores * scale - peak), 0.0))
+
+
+@triton.jit
 def decayed_sum(x, decays, out, n, B: tl.constexpr):
     total = 1.0
     for t in range(n):

@@ -106,6 +106,14 @@ def test_fusion_does_not_overflow_an_exponential(run, axis):
     assert_array_equal(out, x == x.max((0, 1 + axis), keepdims=True))
 
 
+@pytest.mark.beyond_triton
+@pytest.mark.parametrize("seed", range(3))
+def test_fusion_does_not_reach_into_a_scaled_maximum(run, seed):
+    x = np.random.default_rng(seed).normal(size=256).astype(np.float32) * np.float32(1e10)
+    run("extreme_kernels:scaled_peak", x, out := np.zeros_like(x), 1 / 0.7, 256)
+    assert_array_equal(out, x == x.max())
+
+
 def test_a_running_sum_with_an_infinite_factor(run):
     x, out = np.ones((2, 512), np.float32), np.zeros(1, np.float32)
     run("extreme_kernels:decayed_sum", x, np.float32([np.inf, 1]), out, 2, 512)
