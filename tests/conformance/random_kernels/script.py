@@ -131,6 +131,10 @@ class Script(Kernel):
     def magnitudes(self, results: Arrays) -> Arrays:
         return {name: 1 + np.abs(values.astype(np.float64)) for name, values in results.items()}
 
+    def ill_conditioned(self, name: str, moved: np.ndarray) -> np.ndarray:
+        """The elements that rounding could move, given those that it did move."""
+        return moved
+
     def expected(self) -> dict[str, Expectation]:
         """A result that changes when nothing is rounded is ill-conditioned, and need only stay finite."""
         results = self.evaluate(self.memory())
@@ -143,6 +147,6 @@ class Script(Kernel):
                 values, other = results[name].astype(np.float64), unrounded[name].astype(np.float64)
                 errors = np.nan_to_num(self.tolerance * magnitudes[name], nan=np.inf, posinf=np.inf)
                 with np.errstate(invalid="ignore"):
-                    errors[~(np.abs(values - other) <= errors / 4)] = np.inf
+                    errors[self.ill_conditioned(name, ~(np.abs(values - other) <= errors / 4))] = np.inf
                 expected[name] = Expectation(np.where(np.isinf(values) & (values != other), np.nan, values), errors)
         return expected

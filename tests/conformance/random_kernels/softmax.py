@@ -63,6 +63,10 @@ class Softmax(Script):
             self.output(name, 2 * self.m * width, "float32")
             self.pair(name, positions, positions + self.m - self.step, width)
 
+    def ill_conditioned(self, name: str, moved: np.ndarray) -> np.ndarray:
+        """A row shares its weights, so if rounding moves one element, the others stay only by chance."""
+        return moved.reshape(-1, DEPTH).any(1).repeat(DEPTH) if name == "out" else moved
+
     def number(self, value: float) -> str:
         return self.scalar(float(np.float32(np.clip(value, -LARGEST, LARGEST))))
 
