@@ -33,10 +33,12 @@ struct PlanStep {
     Min,
     Max,
     LessEqual, ///< 1 or 0.
-    Queue,     ///< Below `kQueues`, and shared with no launch that may overlap this one; or -1.
+    /// A counter that no launch which may overlap this one has, or -1. The code has `kQueues`
+    /// counters for streams, and then `lhs` for launches that graphs have captured.
+    Queue,
   };
-  /// How many counters a kernel has from which its blocks draw programs.
   static constexpr int kQueues = 64;
+  static constexpr int kCapturedQueues = 16384; ///< What the compiler gives as `lhs`.
 
   Op op;
   int64_t lhs = 0;
@@ -52,16 +54,22 @@ struct PlanStep {
 struct PlanGuard {
   uint32_t step;
   std::string requirement; ///< For people: "the row stride at gemm.py:31 is positive".
+
+  bool operator==(const PlanGuard &) const = default;
 };
 
 /// A tiled tensor map with zero fill and no interleave. Dimensions go innermost first.
 struct TensorMapPlan {
+  /// How a bulk reduction adds elements. Copies only move bits.
+  enum class Format : uint8_t { Integer, Float, Bfloat };
+
   uint32_t baseArgument; ///< A pointer argument.
   uint32_t elementBytes;
   uint32_t swizzleBytes; ///< 0, 32, 64 or 128.
   std::vector<uint64_t> extents;
   std::vector<uint32_t> box;
   std::vector<uint32_t> strideSteps; ///< In bytes, for each dimension but the innermost.
+  Format format = Format::Integer;
 
   bool operator==(const TensorMapPlan &) const = default;
 };
@@ -76,6 +84,7 @@ struct LaunchPlan {
 
   /// Whether a launch may fail a guard, or have a tensor map that the driver refuses.
   bool needsFallback() const { return !guards.empty() || !tensorMaps.empty(); }
+  bool operator==(const LaunchPlan &) const = default;
 };
 
 /// One `device_print` or `device_assert` of the source.
@@ -121,6 +130,7 @@ struct KernelImage {
   LaunchPlan plan;
   std::vector<DeviceMessage> messages;
   bool cooperative = false; ///< All programs of a launch must run at once.
+  bool dependent = false;   ///< A launch may start before the one in front of it has ended.
 };
 
 } // namespace nereid

@@ -14,14 +14,14 @@ int64_t saturated(bool negative) { return negative ? INT64_MIN : INT64_MAX; }
 
 bool isBelow(int64_t index, size_t size) { return static_cast<uint64_t>(index) < size; }
 
-bool isValid(const KernelImage &image, const PlanStep &step, size_t position) {
+bool isValid(const PlanStep &step, size_t position) {
   switch (step.op) {
   case Op::Constant:
   case Op::Multiprocessors:
-  case Op::Queue:
-    return true;
   case Op::Argument:
-    return isBelow(step.lhs, image.arguments.size());
+    return true;
+  case Op::Queue:
+    return isBelow(step.lhs, INT32_MAX - PlanStep::kQueues);
   case Op::Grid:
     return isBelow(step.lhs, 3);
   default:
@@ -33,41 +33,54 @@ bool areSteps(const LaunchPlan &plan, const std::vector<uint32_t> &indices) {
   return std::ranges::all_of(indices, [&](uint32_t index) { return index < plan.steps.size(); });
 }
 
-bool isValid(const KernelImage &image, const TensorMapPlan &map) {
+bool isValid(const LaunchPlan &plan, const TensorMapPlan &map) {
+  using enum TensorMapPlan::Format;
   size_t rank = map.extents.size();
-  uint32_t swizzle = map.swizzleBytes;
-  return map.baseArgument < image.arguments.size() && image.arguments[map.baseArgument].isPointer &&
-         std::has_single_bit(map.elementBytes) && map.elementBytes <= 8 &&
+  uint32_t swizzle = map.swizzleBytes, bytes = map.elementBytes;
+  return std::has_single_bit(bytes) && bytes <= 8 &&
+         (map.format == Integer || (map.format == Float && bytes >= 2) ||
+          (map.format == Bfloat && bytes == 2)) &&
          (swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128) &&
          rank <= kMaxTensorRank && map.box.size() == rank && map.strideSteps.size() + 1 == rank &&
-         areSteps(image.plan, map.strideSteps);
+         areSteps(plan, map.strideSteps);
 }
 
 bool isValid(ScalarType type) { return type <= ScalarType::F8E5M2FNUZ; }
 
-/// What is wrong with `image`, or null.
-const char *findFault(const KernelImage &image) {
-  const LaunchPlan &plan = image.plan;
-  if (image.threads == 0 || image.threads > Target::kMaxThreads)
-    return "a number of threads";
+/// What is wrong with `plan`, or null.
+const char *findFault(const LaunchPlan &plan) {
   if (plan.steps.size() > kMaxPlanSteps || plan.tensorMaps.size() > kMaxTensorMaps)
     return "a size of launch plan";
-  for (const KernelArgument &argument : image.arguments)
-    if (!isValid(argument.type) || argument.divisor == 0)
-      return "an argument";
   for (size_t i = 0; i < plan.steps.size(); ++i)
-    if (!isValid(image, plan.steps[i], i))
+    if (!isValid(plan.steps[i], i))
       return "a step of its launch plan";
   for (const PlanGuard &guard : plan.guards)
     if (guard.step >= plan.steps.size())
       return "a guard";
   for (const TensorMapPlan &map : plan.tensorMaps)
-    if (!isValid(image, map))
+    if (!isValid(plan, map))
       return "a tensor map";
   if (!areSteps(plan, plan.extraArguments))
     return "an extra argument";
   if ((!plan.grid.empty() && plan.grid.size() != 3) || !areSteps(plan, plan.grid))
     return "a grid";
+  return nullptr;
+}
+
+const char *findFault(const KernelImage &image) {
+  if (image.threads == 0 || image.threads > Target::kMaxThreads)
+    return "a number of threads";
+  for (const KernelArgument &argument : image.arguments)
+    if (!isValid(argument.type) || argument.divisor == 0)
+      return "an argument";
+  if (const char *fault = findFault(image.plan))
+    return fault;
+  for (const PlanStep &step : image.plan.steps)
+    if (step.op == Op::Argument && !isBelow(step.lhs, image.arguments.size()))
+      return "a step of its launch plan";
+  for (const TensorMapPlan &map : image.plan.tensorMaps)
+    if (map.baseArgument >= image.arguments.size() || !image.arguments[map.baseArgument].isPointer)
+      return "a tensor map";
   for (const DeviceMessage &message : image.messages)
     if (!isValid(message.type) || std::ranges::count(message.shape, 0U) != 0)
       return "a message";
@@ -109,6 +122,8 @@ Status verify(const KernelImage &image) {
                  Error::Kind::Internal);
   return {};
 }
+
+bool isWellFormed(const LaunchPlan &plan) { return !findFault(plan); }
 
 Status verify(Grid grid) {
   for (size_t axis = 0; axis < 3; ++axis)
@@ -170,7 +185,7 @@ TensorMapDescription EvaluatedPlan::tensorMap(size_t index) const {
   const TensorMapPlan &map = plan.tensorMaps[index];
   TensorMapDescription description{arguments[map.baseArgument],
                                    static_cast<uint32_t>(map.extents.size()), map.elementBytes,
-                                   map.swizzleBytes};
+                                   map.swizzleBytes, map.format};
   for (size_t i = 0; i < description.rank; ++i) {
     description.extents[i] = map.extents[i];
     description.box[i] = map.box[i];

@@ -19,6 +19,9 @@ constexpr size_t kMaxTensorRank = 5;
 /// Checks the bounds above and every index in the image. All that follows assumes that this passed.
 Status verify(const KernelImage &image);
 
+/// The same for a plan alone, but for what it says about the kernel's arguments.
+bool isWellFormed(const LaunchPlan &plan);
+
 /// Refuses a negative side, or one that does not fit a program id.
 Status verify(Grid grid);
 
@@ -37,6 +40,7 @@ struct TensorMapDescription {
   uint32_t rank;
   uint32_t elementBytes;
   uint32_t swizzleBytes;
+  TensorMapPlan::Format format;
   std::array<uint64_t, kMaxTensorRank> extents;
   std::array<uint64_t, kMaxTensorRank - 1> strides; ///< In bytes, from the second dimension on.
   std::array<uint32_t, kMaxTensorRank> box;

@@ -63,16 +63,20 @@ const PlanGuard &refusedTensorMap() {
 
 struct LoadedKernel::State {
   State(GpuDriver &device, const Target &chip, std::shared_ptr<const KernelImage> code)
-      : driver(device), target(chip), image(std::move(code)),
-        hasQueues(std::ranges::count(image->plan.steps, PlanStep::Op::Queue, &PlanStep::op) != 0) {}
+      : driver(device), target(chip), image(std::move(code)) {
+    for (const PlanStep &step : image->plan.steps)
+      if (step.op == PlanStep::Op::Queue)
+        graphQueues = step.lhs;
+  }
 
   /// Loads the code if the device's present context does not have it.
   Result<ResidentCode *> resident();
+  int queueFor(ResidentCode &code, void *stream, bool isCaptured) const;
 
   GpuDriver &driver;
   const Target &target;
   std::shared_ptr<const KernelImage> image;
-  bool hasQueues;
+  std::optional<int64_t> graphQueues; ///< Nothing if the kernel draws from no queue.
 
   std::atomic<ResidentCode *> latest = nullptr;
   Turn loading;
@@ -94,6 +98,15 @@ Result<ResidentCode *> LoadedKernel::State::resident() {
   ForkFence fence;
   std::lock_guard lock(fence);
   return latest = all.emplace_back(*loaded).get();
+}
+
+int LoadedKernel::State::queueFor(ResidentCode &code, void *stream, bool isCaptured) const {
+  if (!graphQueues)
+    return -1;
+  if (isCaptured)
+    return code.queues.forCapture(*graphQueues);
+  std::optional<uint64_t> id = driver.identify(stream);
+  return id ? code.queues.ofStream(*id) : -1;
 }
 
 LoadedKernel::LoadedKernel(std::unique_ptr<State> state) : state(std::move(state)) {}
@@ -148,11 +161,8 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
     return failedTo("launch", image, status.error());
   bool isCaptured = capture != vendor::kNotCapturing;
 
-  // A graph may later run beside the stream that recorded it, so it cannot share its work queue.
-  std::optional<uint64_t> id =
-      state->hasQueues && !isCaptured ? driver.identify(*queue) : std::nullopt;
   EvaluatedPlan plan(image, arguments, grid,
-                     {driver.properties.computeUnits, id ? (*code)->queues.queueOf(*id) : -1});
+                     {driver.properties.computeUnits, state->queueFor(**code, *queue, isCaptured)});
   if (const PlanGuard *guard = plan.failedGuard())
     return LaunchOutcome{guard};
   if (plan.grid().empty())

@@ -39,6 +39,11 @@ enum Feature : uint32_t {
   FastDoubles = 1U << 18,      ///< Float64 runs at half the rate of float32 or better.
   FullBarrier = 1U << 19,      ///< Every barrier orders global memory too, at no extra cost.
   TallGrids = 1U << 20,        ///< Program ids along axes 1 and 2 have more than 16 bits.
+  WarpGroups = 1U << 21,       ///< Four waves issue one asynchronous product together: `wgmma`.
+  EmulatedFp8 = 1U << 22,      ///< One wave's fp8 product is conversions and a product of fp16.
+  DependentLaunch = 1U << 23,  ///< A launch may start before the one in front of it has ended.
+  MaskRegisters = 1U << 24,    ///< A condition is a word of lanes, so many can be live at once.
+  PackedBf16Fma = 1U << 25,    ///< One instruction multiplies and adds two pairs of bfloat16.
 };
 
 struct Target {
@@ -53,8 +58,11 @@ struct Target {
   uint32_t registersPerThread; ///< The most that a thread can address.
   uint32_t registersPerUnit;   ///< 32-bit registers of one multiprocessor or compute unit.
   uint32_t wavesPerUnit;
-  uint32_t chiplets;   ///< Dies with their own L2, over which programs are dealt in turn.
-  uint32_t ptxVersion; ///< Times ten; 0 on AMD.
+  uint32_t blocksPerUnit;
+  uint32_t reservedShared; ///< What the driver keeps of a unit's shared memory for each block.
+  uint32_t matrixRate;     ///< Operations on 16-bit floats that a unit does in a cycle.
+  uint32_t chiplets;       ///< Dies with their own L2, over which programs are dealt in turn.
+  uint32_t ptxVersion;     ///< Times ten; 0 on AMD.
   uint32_t features;
 
   static constexpr uint32_t kMaxThreads = 1024;

@@ -105,8 +105,11 @@ unsigned FreeTiles::heightOf(Value value, unsigned depth) {
   if (auto found = heights.find(value); found != heights.end())
     return found->second;
   Operation *op = value.getDefiningOp();
-  bool isPureFunction = op && (isa<tile::IotaOp, tile::SplatOp, tile::ViewOp>(op) ||
-                               isRelabelling(op) || op->hasTrait<OpTrait::Elementwise>());
+  // A view is never held, even if its offsets are.
+  if (isa_and_nonnull<tile::ViewOp>(op))
+    return 0;
+  bool isPureFunction = op && (isa<tile::IotaOp, tile::SplatOp>(op) || isRelabelling(op) ||
+                               op->hasTrait<OpTrait::Elementwise>());
   unsigned height = isPureFunction && depth < kMaxHeight ? 0 : kMaxHeight;
   if (height == 0)
     for (Value operand : op->getOperands())
@@ -280,14 +283,18 @@ std::optional<Limit> AffineAnalysis::limitOf(Value mask) {
     return limit;
   }
   std::optional<Ordered> order = Ordered::of(mask);
-  if (!order || !free.contains(mask) || !strides.of(order->larger).isUniform())
+  if (!order || !free.contains(mask))
     return std::nullopt;
-  std::optional<Affine> form = of(order->smaller);
+  bool isLower = !strides.of(order->larger).isUniform();
+  if (isLower)
+    order = Ordered{order->larger, order->smaller, !order->inclusive};
+  std::optional<Affine> form =
+      strides.of(order->larger).isUniform() ? of(order->smaller) : std::nullopt;
   std::optional<unsigned> dimension = form ? countingDimension(*form) : std::nullopt;
   if (!dimension)
     return std::nullopt;
-  return Limit{*dimension, first(order->smaller), first(order->larger), order->inclusive,
-               order->smaller};
+  return Limit{*dimension,       first(order->smaller), first(order->larger),
+               order->inclusive, order->smaller,        isLower};
 }
 
 SmallVector<Value> AffineAnalysis::conjuncts(Value mask) {
@@ -349,15 +356,12 @@ std::optional<std::pair<Value, Value>> AffineAnalysis::extremes(Value tile, OpBu
     return std::pair(builder.createOrFold<arith::MinSIOp>(op->getLoc(), lhs->first, rhs->first),
                      builder.createOrFold<arith::MaxSIOp>(op->getLoc(), lhs->second, rhs->second));
   }
-  std::optional<Affine> form = of(tile);
-  if (!form || !form->wraps.empty())
-    return std::nullopt;
+  // Steps also describe `arange // 4`, as rows that share a position among heads have it.
   int64_t below = 0, above = 0;
-  for (auto [stride, side] : llvm::zip(form->strides, tile::shapeOf(tile.getType()))) {
-    std::optional<int64_t> step = stride ? constantValue(stride) : 0;
-    if (!step || !llvm::isInt<32>(*step))
+  for (std::optional<int64_t> step : strides.of(tile).steps) {
+    if (!step)
       return std::nullopt;
-    (*step < 0 ? below : above) += *step * (side - 1);
+    (*step < 0 ? below : above) += *step;
   }
   if (!llvm::isInt<32>(above - below))
     return std::nullopt;

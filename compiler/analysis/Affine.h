@@ -36,13 +36,15 @@ struct Affine {
   llvm::SmallVector<Wrap, 1> wraps;
 };
 
-/// The comparison `first + i[dimension] < bound`, or with `inclusive`, `<=`.
+/// The comparison `first + i[dimension] < bound`, or with `inclusive`, `<=`. A lower limit is the
+/// opposite of that.
 struct Limit {
   unsigned dimension;
   mlir::Value first;
   mlir::Value bound;
   bool inclusive = false;
   mlir::Value index; ///< The tile that is compared. The limit holds only if that does not wrap.
+  bool isLower = false;
 };
 
 class AffineAnalysis {

@@ -1,5 +1,7 @@
 #include "compiler/analysis/Memory.h"
 
+#include "compiler/analysis/Flow.h"
+
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/Matchers.h>
@@ -11,24 +13,14 @@ namespace {
 
 bool isPointer(Value value) { return isa<tile::PointerType>(getElementTypeOrSelf(value)); }
 
-/// The values that flow into a loop-carried value or into the result of structured control flow.
+/// The values that an address may have been made from.
 SmallVector<Value, 2> incoming(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
-  unsigned number = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
-  if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    if (value == loop.getInductionVar())
-      return {loop.getLowerBound(), loop.getStep()};
-    number -= argument ? 1 : 0;
-    return {loop.getInitArgs()[number], loop.getYieldedValues()[number]};
-  }
-  if (auto branch = dyn_cast<scf::IfOp>(op))
-    return {branch.thenYield().getOperand(number), branch.elseYield().getOperand(number)};
-  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
-    if (argument && argument.getOwner() == loop.getBeforeBody())
-      return {loop.getInits()[number], loop.getYieldOp().getOperand(number)};
-    return {loop.getConditionOp().getArgs()[number]};
-  }
+  Operation *op =
+      value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && value == loop.getInductionVar())
+    return {loop.getLowerBound(), loop.getStep()};
+  if (isa<RegionBranchOpInterface>(op))
+    return llvm::map_to_vector<2>(flowsInto(value), [](OpOperand *from) { return from->get(); });
   if (pointerOf(op))
     return {};
   if (isa<tile::PtrCastOp>(op) || !isPointer(value))
@@ -61,14 +53,13 @@ bool shareLoop(Operation *lhs, Operation *rhs) {
 
 Value pointerOf(Operation *access) {
   bool isAccess =
-      isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CompareSwapOp, wave::CopyAsyncOp>(
-          access);
+      isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp, tile::CompareSwapOp, wave::CopyOp>(access);
   return isAccess ? access->getOperand(0) : Value();
 }
 
 Value maskOf(Operation *access) {
   return llvm::TypeSwitch<Operation *, Value>(access)
-      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, wave::CopyAsyncOp>(
+      .Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp, wave::CopyOp>(
           [](auto op) { return op.getMask(); })
       .Default(Value());
 }
@@ -91,6 +82,18 @@ Roots rootsOf(Value pointer) {
   return roots;
 }
 
+bool areCheckedApart(Operation *lhs, Operation *rhs) {
+  Operation *choice = lhs->getParentOp();
+  while (choice && !choice->hasAttr(tile::kApartAttr))
+    choice = choice->getParentOp();
+  if (!choice || !choice->getRegion(0).isAncestor(lhs->getParentRegion()) ||
+      !choice->getRegion(0).isAncestor(rhs->getParentRegion()))
+    return false;
+  Roots left = rootsOf(lhs->getOperand(0)), right = rootsOf(rhs->getOperand(0));
+  auto checked = static_cast<Roots>(choice->getAttrOfType<IntegerAttr>(tile::kApartAttr).getInt());
+  return (left & right) == 0 && ((left | right) & ~checked) == 0;
+}
+
 MemorySummary MemorySummary::of(Operation *scope) {
   MemorySummary summary;
   scope->walk([&](Operation *op) {
@@ -99,7 +102,7 @@ MemorySummary MemorySummary::of(Operation *scope) {
     if (Value pointer = pointerOf(op)) {
       Roots roots = rootsOf(pointer);
       summary.reads |= isa<tile::StoreOp>(op) ? 0 : roots;
-      if (!isa<tile::LoadOp, wave::CopyAsyncOp>(op)) {
+      if (!isa<tile::LoadOp, wave::CopyOp>(op)) {
         summary.writes |= roots;
         summary.writers.push_back(op);
       }
@@ -108,6 +111,7 @@ MemorySummary MemorySummary::of(Operation *scope) {
     bool isOpaque = isa<tile::BarrierOp, tile::CompareSwapOp>(op) ||
                     (isa<tile::InlineAsmOp>(op) && !isMemoryEffectFree(op));
     summary.waits |= isOpaque || (load && load.getIsVolatile()) || (atomic && !op->use_empty());
+    summary.waits |= isa<tile::AwaitLaunchOp>(op) && op->getParentOfType<LoopLikeOpInterface>();
     summary.signals |= isOpaque || (atomic && atomic.getOrdering() != tile::Ordering::Relaxed);
   });
   return summary;
@@ -119,17 +123,19 @@ bool MemorySummary::allowsEarly(tile::LoadOp load, bool isStreamed) const {
   Operation *loop = load->getParentOfType<LoopLikeOpInterface>();
   return llvm::all_of(writers, [&](Operation *writer) {
     if (loop && loop->isAncestor(writer))
-      return isStreamed;
+      return isStreamed || areCheckedApart(load, writer);
     return !comesBefore(writer, load) && (isStreamed || !shareLoop(writer, load));
   });
 }
 
-bool isStreamed(tile::LoadOp load) {
-  auto loop = load->getParentOfType<scf::ForOp>();
-  if (!loop)
+bool isStreamed(tile::LoadOp load, unsigned stages) {
+  auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
+  if (!loop || loop->hasAttr(tile::kOrderedAttr))
     return false;
-  if (auto stages = loop->getAttrOfType<IntegerAttr>(tile::kStagesAttr))
-    return stages.getInt() > 1;
+  if (auto own = loop->getAttrOfType<IntegerAttr>(tile::kStagesAttr))
+    return own.getInt() > 1;
+  if (stages == 1)
+    return false;
   llvm::SmallSetVector<Value, 16> reached;
   reached.insert(load);
   for (size_t next = 0; next < reached.size(); ++next) {
@@ -141,6 +147,8 @@ bool isStreamed(tile::LoadOp load) {
         reached.insert(write.getBuffer());
       else if (isa<scf::YieldOp>(user) && isa<scf::IfOp>(user->getParentOp()))
         reached.insert(user->getParentOp()->getResult(use.getOperandNumber()));
+      else if (isa<RegionBranchOpInterface>(user)) // What only steers control feeds nothing.
+        reached.insert_range(flowsFrom(use));
       else if (!isa<wave::MmaOp>(user))
         reached.insert_range(user->getResults());
     }

@@ -21,6 +21,9 @@ inline Roots rootOfArgument(unsigned number) { return Roots{1} << number % kComp
 /// The arguments that a pointer, or any pointer of a tile, may come from, through integers too.
 Roots rootsOf(mlir::Value pointer);
 
+/// Whether `check-overlaps` keeps two accesses apart, within one run of the branch that holds both.
+bool areCheckedApart(mlir::Operation *lhs, mlir::Operation *rhs);
+
 /// What the ops in and below one op do to global memory.
 struct MemorySummary {
   Roots reads = 0;
@@ -35,14 +38,15 @@ struct MemorySummary {
 
   static MemorySummary of(mlir::Operation *scope);
   /// Whether a load may run at any earlier time within the scope: no store can come before it,
-  /// except one that the source lets it pass. That is a store through another argument, in an
-  /// earlier step of a loop that the load is `streamed` in.
+  /// except one through another argument in the load's own loop, if the load is `streamed` there
+  /// or the two are checked to be apart.
   bool allowsEarly(tile::LoadOp load, bool isStreamed) const;
 };
 
 /// Whether the source expects a loop's load to be pipelined: the loop asks for stages, or what is
-/// loaded becomes an operand of a product, or the address of one.
-bool isStreamed(tile::LoadOp load);
+/// loaded becomes an operand of a product, or the address of one. That never holds under an `if`,
+/// in a `while`, or where the source asks for one stage. `stages` is the launch's option.
+bool isStreamed(tile::LoadOp load, unsigned stages);
 
 /// True for a zero of any type, splat or converted, and for no value at all.
 bool isZeroFill(mlir::Value value);

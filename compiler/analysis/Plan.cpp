@@ -1,5 +1,6 @@
 #include "compiler/analysis/Plan.h"
 
+#include "compiler/analysis/Remarks.h"
 #include "runtime/LaunchPlan.h"
 
 #include <llvm/Support/FormatVariadic.h>
@@ -34,6 +35,12 @@ std::optional<Op> hostOperation(Operation *op) {
 }
 
 } // namespace
+
+PlanBuilder::PlanBuilder(LaunchPlan start, bool speculate)
+    : speculate(speculate), plan(std::move(start)) {
+  for (auto [number, step] : llvm::enumerate(plan.steps))
+    interned.try_emplace({step.op, step.lhs, step.rhs}, number);
+}
 
 PlanBuilder::Step PlanBuilder::intern(PlanStep step) {
   auto [entry, isNew] = interned.try_emplace({step.op, step.lhs, step.rhs}, plan.steps.size());
@@ -162,10 +169,6 @@ LaunchPlan PlanBuilder::finish() const {
   for (uint32_t *use : uses)
     *use = renumbered[*use];
   return result;
-}
-
-FileLineColLoc sourceLocation(Location location) {
-  return location->findInstanceOf<FileLineColLoc>();
 }
 
 } // namespace nereid

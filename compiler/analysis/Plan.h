@@ -14,7 +14,7 @@ public:
   using Op = PlanStep::Op;
 
   /// Without `speculate`, only what holds at compile time can be required.
-  explicit PlanBuilder(bool speculate) : speculate(speculate) {}
+  PlanBuilder(LaunchPlan start, bool speculate);
 
   Step constant(int64_t value) { return leaf(Op::Constant, value); }
   Step leaf(Op op, int64_t operand);
@@ -30,7 +30,6 @@ public:
   bool require(llvm::ArrayRef<Step> conditions, mlir::Location where, llvm::StringRef requirement);
 
   unsigned addExtraArgument(Step step);
-  void setExtraArgument(unsigned number, Step step) { plan.extraArguments[number] = step; }
   unsigned addTensorMap(const TensorMapPlan &map);
   void setGrid(Step blocks);
   const LaunchPlan &current() const { return plan; }
@@ -46,8 +45,5 @@ private:
   std::map<std::tuple<Op, int64_t, int64_t>, Step> interned;
   unsigned depth = 0;
 };
-
-/// The innermost place in the user's source that a location names.
-mlir::FileLineColLoc sourceLocation(mlir::Location location);
 
 } // namespace nereid

@@ -1,5 +1,7 @@
 #include "compiler/analysis/Ranges.h"
 
+#include "compiler/analysis/Affine.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/IR/Matchers.h>
 
@@ -137,6 +139,13 @@ RangeAnalysis::Range RangeAnalysis::ofBinary(Operation *op) {
     return result(either(Op::Max, lhs.low, rhs.low), apply(Op::Max, lhs.high, rhs.high));
   if (isa<arith::SelectOp>(op))
     return result(apply(Op::Min, lhs.low, rhs.low), apply(Op::Max, lhs.high, rhs.high));
+  // Whatever the dividend is, it fits its type.
+  if (std::optional<int64_t> divisor = constantValue(operands[1]);
+      isa<arith::DivSIOp>(op) && divisor > 0 && !(lhs.low && lhs.high)) {
+    unsigned width = widthOf(operands[0]);
+    return result(apply(Op::Div, lhs.low.value_or(plan.constant(llvm::minIntN(width))), rhs.low),
+                  apply(Op::Div, lhs.high.value_or(plan.constant(llvm::maxIntN(width))), rhs.low));
+  }
   if (!lhs.low || !rhs.low || !lhs.high || !rhs.high)
     return {};
   if (isa<arith::AddIOp>(op))

@@ -3,6 +3,38 @@
 using namespace mlir;
 
 namespace nereid {
+namespace {
+
+/// The values that decide how often the regions of a loop or branch run; nothing for any other op.
+std::optional<SmallVector<Value>> controlsOf(Operation *op) {
+  if (auto loop = dyn_cast<scf::WhileOp>(op))
+    return SmallVector<Value>{loop.getConditionOp().getCondition()};
+  if (isa<scf::ForOp, scf::IfOp>(op))
+    return SmallVector<Value>(op->getOperands().take_front(isa<scf::IfOp>(op) ? 1 : 3));
+  return std::nullopt;
+}
+
+/// What a copy of a loop or branch must keep if it keeps one of its results or arguments. That is
+/// more than flows into it: a result and its argument stay or go together.
+SmallVector<Value> tiedTo(Value value, Operation *owner) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  unsigned index = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
+  if (auto branch = dyn_cast<scf::IfOp>(owner))
+    return {branch.thenYield().getOperand(index), branch.elseYield().getOperand(index)};
+  if (auto loop = dyn_cast<scf::WhileOp>(owner)) {
+    if (argument && argument.getOwner() == loop.getBeforeBody())
+      return {loop.getInits()[index], loop.getYieldOp().getOperand(index)};
+    return {loop.getResult(index), loop.getConditionOp().getArgs()[index]};
+  }
+  auto loop = cast<scf::ForOp>(owner);
+  if (value == loop.getInductionVar())
+    return {};
+  index -= argument ? 1 : 0;
+  return {loop.getResult(index), loop.getRegionIterArg(index), loop.getInitArgs()[index],
+          loop.getYieldedValues()[index]};
+}
+
+} // namespace
 
 bool Slice::addInputsOf(Operation *op) {
   DenseSet<Operation *> newOps;
@@ -10,10 +42,11 @@ bool Slice::addInputsOf(Operation *op) {
   SmallVector<Value> work(op->getOperands());
   auto addControl = [&](Operation *control) {
     for (; control != scope; control = control->getParentOp()) {
-      if (!isa<scf::ForOp, scf::IfOp>(control))
+      std::optional<SmallVector<Value>> controls = controlsOf(control);
+      if (!controls)
         return false;
       newOps.insert(control);
-      llvm::append_range(work, control->getOperands().take_front(isa<scf::IfOp>(control) ? 1 : 3));
+      llvm::append_range(work, *controls);
     }
     return true;
   };
@@ -25,28 +58,18 @@ bool Slice::addInputsOf(Operation *op) {
     if (!scope->isAncestor(value.getParentBlock()->getParentOp()) || values.contains(value) ||
         !newValues.insert(value).second)
       continue;
-    auto argument = dyn_cast<BlockArgument>(value);
-    Operation *owner = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
+    Operation *owner =
+        value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
     if (isa<tile::KernelOp>(owner))
       continue;
-    if (!addControl(owner->getNumRegions() > 0 ? owner : owner->getParentOp()))
+    bool isControl = owner->getNumRegions() > 0;
+    if (!addControl(isControl ? owner : owner->getParentOp()) || (!isControl && !accepts(owner)))
       return false;
-
-    if (auto loop = dyn_cast<scf::ForOp>(owner)) {
-      if (value == loop.getInductionVar())
-        continue;
-      unsigned index =
-          argument ? argument.getArgNumber() - 1 : cast<OpResult>(value).getResultNumber();
-      work.append({loop.getRegionIterArg(index), loop.getInitArgs()[index],
-                   loop.getYieldedValues()[index]});
-    } else if (auto branch = dyn_cast<scf::IfOp>(owner)) {
-      unsigned index = cast<OpResult>(value).getResultNumber();
-      work.append({branch.thenYield().getOperand(index), branch.elseYield().getOperand(index)});
-    } else if (accepts(owner)) {
+    if (isControl) {
+      llvm::append_range(work, tiedTo(value, owner));
+    } else {
       newOps.insert(owner);
       llvm::append_range(work, owner->getOperands());
-    } else {
-      return false;
     }
   }
   ops.insert_range(newOps);
@@ -57,49 +80,52 @@ bool Slice::addInputsOf(Operation *op) {
 void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping,
                   function_ref<void(Operation *)> visit) const {
   for (Operation &op : block) {
-    if (!contains(&op)) {
+    if (!contains(&op))
       visit(&op);
-      continue;
-    }
-    if (op.getNumRegions() == 0) {
+    else if (op.getNumRegions() == 0)
       builder.clone(op, mapping);
-      continue;
-    }
-    auto loop = dyn_cast<scf::ForOp>(op);
-    SmallVector<unsigned> kept;
-    for (OpResult result : op.getResults())
-      if (contains(loop ? Value(loop.getRegionIterArg(result.getResultNumber())) : result))
-        kept.push_back(result.getResultNumber());
-    auto select = [&](ValueRange all) {
-      return llvm::map_to_vector(kept, [&](unsigned i) { return mapping.lookupOrDefault(all[i]); });
-    };
-    auto fill = [&](Block &from, Block &to) {
-      OpBuilder::InsertionGuard guard(builder);
-      to.clear();
-      builder.setInsertionPointToEnd(&to);
-      clone(from, builder, mapping, visit);
-      scf::YieldOp::create(builder, op.getLoc(), select(from.getTerminator()->getOperands()));
-    };
-    auto operand = [&](unsigned i) { return mapping.lookupOrDefault(op.getOperand(i)); };
+    else
+      cloneControl(&op, builder, mapping, visit);
+  }
+}
 
-    Operation *copy = nullptr;
-    if (loop) {
-      auto newLoop = scf::ForOp::create(builder, op.getLoc(), operand(0), operand(1), operand(2),
-                                        select(loop.getInitArgs()));
-      mapping.map(loop.getInductionVar(), newLoop.getInductionVar());
-      for (auto [i, argument] : llvm::zip(kept, newLoop.getRegionIterArgs()))
-        mapping.map(loop.getRegionIterArg(i), argument);
-      fill(*loop.getBody(), *newLoop.getBody());
-      copy = newLoop;
-    } else {
-      auto types = llvm::map_to_vector(kept, [&](unsigned i) { return op.getResult(i).getType(); });
-      copy = scf::IfOp::create(builder, op.getLoc(), types, operand(0), !op.getRegion(1).empty());
-      for (auto [from, to] : llvm::zip(op.getRegions(), copy->getRegions()))
-        if (!from.empty())
-          fill(from.front(), to.front());
-    }
-    for (auto [i, result] : llvm::zip(kept, copy->getResults()))
-      mapping.map(op.getResult(i), result);
+void Slice::cloneControl(Operation *op, OpBuilder &builder, IRMapping &mapping,
+                         function_ref<void(Operation *)> visit) const {
+  auto loop = dyn_cast<scf::WhileOp>(op);
+  ValueRange results = op->getResults();
+  ValueRange carried = loop ? ValueRange(loop.getBeforeArguments()) : results;
+  // Operands and arguments that belong to no value of `owners`, as a counter does, come first.
+  auto keep = [&](ValueRange all, ValueRange owners) {
+    SmallVector<Value> kept(all.drop_back(owners.size()));
+    for (auto [value, owner] : llvm::zip(all.take_back(owners.size()), owners))
+      if (contains(owner))
+        kept.push_back(value);
+    return kept;
+  };
+  auto mapped = [&](ValueRange from) {
+    return llvm::map_to_vector(from, [&](Value value) { return mapping.lookupOrDefault(value); });
+  };
+  bool isBranch = isa<scf::IfOp>(op);
+  SmallVector<Value> kept = keep(results, results);
+  Operation *copy = builder.insert(Operation::create(
+      op->getLoc(), op->getName(), ValueRange(kept).getTypes(),
+      mapped(keep(op->getOperands(), isBranch ? ValueRange() : carried)), op->getAttrDictionary(),
+      op->getPropertiesStorage(), {}, op->getNumRegions()));
+  mapping.map(kept, copy->getResults());
+
+  OpBuilder::InsertionGuard guard(builder);
+  for (auto [from, to] : llvm::zip(op->getRegions(), copy->getRegions())) {
+    if (from.empty())
+      continue;
+    bool isHead = loop && from.getRegionNumber() == 0;
+    Block *block = builder.createBlock(&to);
+    for (Value argument : keep(from.getArguments(), isBranch ? ValueRange()
+                                                    : isHead ? carried
+                                                             : results))
+      mapping.map(argument, block->addArgument(argument.getType(), argument.getLoc()));
+    clone(from.front(), builder, mapping, visit);
+    Operation *end = from.front().getTerminator();
+    builder.clone(*end)->setOperands(mapped(keep(end->getOperands(), isHead ? results : carried)));
   }
 }
 

@@ -7,7 +7,7 @@
 
 namespace nereid {
 
-/// Follows definitions backwards through `scf.for` and `scf.if`, as far as the scope reaches.
+/// Follows definitions backwards through loops and branches, as far as the scope reaches.
 class Slice {
 public:
   /// `accepts` says whether an op without regions may join.
@@ -27,6 +27,9 @@ public:
              llvm::function_ref<void(mlir::Operation *)> visit) const;
 
 private:
+  void cloneControl(mlir::Operation *op, mlir::OpBuilder &builder, mlir::IRMapping &mapping,
+                    llvm::function_ref<void(mlir::Operation *)> visit) const;
+
   mlir::Operation *scope;
   std::function<bool(mlir::Operation *)> accepts;
   llvm::DenseSet<mlir::Operation *> ops;

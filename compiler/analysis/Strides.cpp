@@ -259,7 +259,13 @@ Strides StrideAnalysis::compute(Value value) {
       strides.divisor = std::max<int64_t>(strides.divisor, kernel.getDivisors()[number]);
     auto loop = dyn_cast<scf::ForOp>(parent);
     if (loop && number > 0)
-      return ofCarried(loop, number - 1);
+      return ofCarried(argument, loop.getInitArgs()[number - 1],
+                       loop.getYieldedValues()[number - 1]);
+    if (auto repeat = dyn_cast<scf::WhileOp>(parent))
+      return argument.getOwner() == repeat.getBeforeBody()
+                 ? ofCarried(argument, repeat.getInits()[number],
+                             repeat.getYieldOp().getOperand(number))
+                 : of(repeat.getConditionOp().getArgs()[number]);
     if (loop)
       strides.divisor = std::min(of(loop.getLowerBound()).divisor, of(loop.getStep()).divisor);
     return strides;
@@ -267,6 +273,8 @@ Strides StrideAnalysis::compute(Value value) {
   unsigned number = cast<OpResult>(value).getResultNumber();
   if (auto loop = value.getDefiningOp<scf::ForOp>())
     return of(loop.getRegionIterArg(number));
+  if (auto repeat = value.getDefiningOp<scf::WhileOp>())
+    return of(repeat.getConditionOp().getArgs()[number]);
   if (auto branch = value.getDefiningOp<scf::IfOp>())
     return either(of(branch.thenYield().getOperand(number)),
                   of(branch.elseYield().getOperand(number)));
@@ -274,14 +282,13 @@ Strides StrideAnalysis::compute(Value value) {
 }
 
 /// Assumes that the value keeps the strides it starts with, and weakens that until it is true.
-Strides StrideAnalysis::ofCarried(scf::ForOp loop, unsigned index) {
-  Value carried = loop.getRegionIterArg(index);
-  Strides assumed = of(loop.getInitArgs()[index]);
+Strides StrideAnalysis::ofCarried(Value carried, Value first, Value next) {
+  Strides assumed = of(first);
   assumed.constant.reset();
   while (assumed != unknown(carried.getType())) {
     size_t mark = history.size();
     known[carried] = assumed;
-    Strides merged = either(assumed, of(loop.getYieldedValues()[index]));
+    Strides merged = either(assumed, of(next));
     if (merged == assumed)
       break;
     while (history.size() > mark)
@@ -305,7 +312,14 @@ Strides StrideAnalysis::ofView(tile::ViewOp view) {
       stride = scale(stride, 2);
     }
   }
-  return strides;
+  std::optional<uint32_t> indexed = view.getIndexed();
+  if (!indexed)
+    return strides;
+  Strides rows = scale(of(view.getOffsets()), unit);
+  Strides offsets{SmallVector<std::optional<int64_t>, 16>(strides.steps.size(), 0), rows.divisor};
+  for (auto [bit, step] : llvm::zip(bitsOf(dimensionMask(shape, *indexed)), rows.steps))
+    offsets.steps[bit] = step;
+  return add(strides, offsets);
 }
 
 Strides StrideAnalysis::ofOperation(Operation *op) {
@@ -317,10 +331,13 @@ Strides StrideAnalysis::ofOperation(Operation *op) {
     return uniform(bits, value.getSExtValue());
   if (auto view = dyn_cast<tile::ViewOp>(op))
     return ofView(view);
-  if (auto hint = dyn_cast<tile::HintOp>(op))
-    return trustsRunHints || hint.getKind() == tile::HintKind::MultipleOf
-               ? applyHint(operand(0), hint)
-               : operand(0);
+  if (auto hint = dyn_cast<tile::HintOp>(op)) {
+    // Where steps are unknown, so are the runs whose starts are promised to be multiples.
+    Strides source = operand(0);
+    bool isCertain = hint.getKind() == tile::HintKind::MultipleOf &&
+                     !llvm::is_contained(source.steps, std::nullopt);
+    return trustsRunHints || isCertain ? applyHint(source, hint) : source;
+  }
   if (isa<tile::IotaOp>(op)) {
     Strides strides = uniform(bits, 0);
     for (unsigned bit = 0; bit < bits; ++bit)
@@ -416,6 +433,8 @@ Contiguity StrideAnalysis::contiguityOf(Operation *access) {
     for (auto [dimension, count] : llvm::enumerate(view.getCounts())) {
       uint32_t mask = dimensionMask(view.getType().getShape(), dimension);
       steady &= ~mask | depositBits(of(count).divisor - 1, mask);
+      if (!view.getStarts().empty())
+        steady &= ~mask | depositBits(of(view.getStarts()[dimension]).divisor - 1, mask);
     }
   }
   for (unsigned count = 1; count <= result.bits.size() && (unit << count) <= kVectorBytes;

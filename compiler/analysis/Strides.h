@@ -42,7 +42,7 @@ public:
 private:
   Strides compute(mlir::Value value);
   Strides ofOperation(mlir::Operation *op);
-  Strides ofCarried(mlir::scf::ForOp loop, unsigned index);
+  Strides ofCarried(mlir::Value carried, mlir::Value first, mlir::Value next);
   Strides ofView(tile::ViewOp view);
 
   llvm::DenseMap<mlir::Value, Strides> known;

@@ -18,7 +18,10 @@ constexpr std::string_view kSource =
 #include <compiler/attention/Kernels.inc>
     ;
 
-Options optionsOf(const Launch &launch) { return {launch.waves, launch.stages}; }
+/// The tilings were tuned for this compiler, so they are no mere hints.
+Options optionsOf(const Launch &launch) {
+  return {.numWarps = launch.waves, .numStages = launch.stages, .pinned = true};
+}
 
 class SourceEngine final : public Engine {
 public:

@@ -2,11 +2,11 @@
 
 #include "compiler/backend/Conditions.h"
 #include "compiler/backend/Diagnostics.h"
-#include "compiler/backend/Errata.h"
+#include "compiler/backend/Divisions.h"
 #include "compiler/backend/Fusion.h"
-#include "compiler/backend/Linker.h"
 #include "compiler/backend/Machine.h"
 #include "compiler/backend/MathLibrary.h"
+#include "compiler/backend/Toolchain.h"
 #include "runtime/Locks.h"
 
 #include <llvm/Analysis/AssumptionCache.h>
@@ -26,36 +26,23 @@
 namespace nereid::backend {
 namespace {
 
-/// Version 6 needs ROCm 6.3.
-constexpr unsigned kCodeObjectVersion = 500;
-
 /// Leaves out the back ends' passes that cost time and find nothing: there are no variables to
 /// track, and the emitter has already shared the common parts of addresses.
 class CodePasses final : public llvm::legacy::PassManager {
 public:
-  explicit CodePasses(const Target &target)
-      : hasAssembler(target.isNvidia()), isShortOfRegisters(target.matrix == MatrixFamily::Rdna3) {}
+  explicit CodePasses(const Target &target) : target(target) {}
 
   void add(llvm::Pass *pass) override {
     constexpr llvm::StringLiteral kSkipped[] = {"livedebugvalues", "nary-reassociate", "slsr"};
-    // ptxas does the work of these again.
-    constexpr llvm::StringLiteral kRepeated[] = {
-        "loop-reduce", "canon-freeze",          "speculative-execution", "early-cse",
-        "consthoist",  "load-store-vectorizer", "machine-cse",           "machine-sink"};
     std::unique_ptr<llvm::Pass> owned(pass);
     const llvm::PassInfo *info = llvm::Pass::lookupPassInfo(pass->getPassID());
     llvm::StringRef name = info ? info->getPassArgument() : "";
-    // Its extra induction variables make a loop of products spill where operands are held twice.
-    if (isShortOfRegisters && name == "loop-reduce")
-      return;
-    if (!llvm::is_contained(kSkipped, name) &&
-        !(hasAssembler && llvm::is_contained(kRepeated, name)))
+    if (!llvm::is_contained(kSkipped, name) && !toolchainFor(target).skipsPass(name, target))
       PassManager::add(owned.release());
   }
 
 private:
-  bool hasAssembler;
-  bool isShortOfRegisters;
+  const Target &target;
 };
 
 Result<std::string> generate(llvm::Module &module, const Target &target,
@@ -111,8 +98,7 @@ Result<std::unique_ptr<llvm::Module>> createModule(llvm::LLVMContext &context,
   auto module = std::make_unique<llvm::Module>("nereid", context);
   module->setTargetTriple((*machine)->getTargetTriple());
   module->setDataLayout((*machine)->createDataLayout());
-  if (!target.isNvidia())
-    module->addModuleFlag(llvm::Module::Error, "amdhsa_code_object_version", kCodeObjectVersion);
+  toolchainFor(target).addModuleFlags(*module);
   return module;
 }
 
@@ -120,27 +106,39 @@ Status optimize(llvm::Module &module, const Target &target, bool fuses) {
   Result<Machine> machine = borrowMachine(target);
   if (!machine)
     return machine.error();
+  const Toolchain &toolchain = toolchainFor(target);
   Diagnostics diagnostics(module);
-  if (Status inlined = inlineMathLibrary(module, target); !inlined)
+  if (Status inlined = inlineMathLibrary(module, toolchain); !inlined)
     return inlined;
   runPipeline(module, **machine);
-  for (llvm::Function &function : module)
+  for (llvm::Function &function : module) {
+    hoistDivisions(function);
     fuseMultiplyAdds(function, fuses);
-  avoidErrata(module, target);
-  if (target.isNvidia())
+  }
+  for (llvm::Function &function : module)
+    toolchain.avoidErrata(function);
+  if (!target.has(MaskRegisters))
     llvm::for_each(module, sinkConditions);
   return diagnostics.status();
 }
 
+bool needsAssembler(const Target &target) { return toolchainFor(target).needsAssembler(); }
+
 Result<std::string> emitCode(llvm::Module &module, const Target &target) {
-  if (target.isNvidia())
-    return emitAssembly(module, target);
-  Result<std::string> object = generate(module, target, llvm::CodeGenFileType::ObjectFile);
-  return object ? linkCodeObject(*object) : object;
+  using enum llvm::CodeGenFileType;
+  Result<std::string> product =
+      generate(module, target, needsAssembler(target) ? AssemblyFile : ObjectFile);
+  if (!product)
+    return product;
+  return toolchainFor(target).link(std::move(*product));
 }
 
 Result<std::string> emitAssembly(llvm::Module &module, const Target &target) {
   return generate(module, target, llvm::CodeGenFileType::AssemblyFile);
+}
+
+Usage readUsage(const Target &target, llvm::StringRef assembly, llvm::StringRef assemblerLog) {
+  return toolchainFor(target).readUsage(assembly, assemblerLog);
 }
 
 } // namespace nereid::backend

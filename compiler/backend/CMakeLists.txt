@@ -20,14 +20,16 @@ foreach(function ${functions})
 endforeach()
 list(REMOVE_DUPLICATES selection)
 
-foreach(triple nvptx64-- amdgcn-amd-amdhsa)
+set(triples nvptx64-- amdgcn-amd-amdhsa)
+set(embedders nvidia/NvidiaMath.cpp amd/AmdToolchain.cpp)
+foreach(triple embedder IN ZIP_LISTS triples embedders)
   set(bitcode ${CMAKE_CURRENT_BINARY_DIR}/${triple}.bc)
   add_custom_command(
     OUTPUT ${bitcode}
     COMMAND ${NEREID_EXTRACT} --recursive ${selection} -rglob=. ${NEREID_LIBCLC_DIR}/${triple}.bc
             -o ${bitcode}
     DEPENDS ${NEREID_LIBCLC_DIR}/${triple}.bc VERBATIM)
-  set_property(SOURCE MathLibrary.cpp APPEND PROPERTY OBJECT_DEPENDS ${bitcode})
+  set_property(SOURCE ${embedder} APPEND PROPERTY OBJECT_DEPENDS ${bitcode})
 endforeach()
-set_property(SOURCE MathLibrary.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE ${embedders} PROPERTY COMPILE_DEFINITIONS
              NEREID_BITCODE_DIR="${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,13 +1,29 @@
-// Keeps code away from what a vendor's tools are known to get wrong.
+// What the vendors' ways round the faults of their tools have in common.
 #pragma once
 
-#include "runtime/Target.h"
-
-#include <llvm/IR/Module.h>
+#include <llvm/IR/IRBuilder.h>
 
 namespace nereid::backend {
 
-/// Runs after optimisation, which would undo it.
-void avoidErrata(llvm::Module &module, const Target &target);
+/// An `i32` zero that no tool knows to be one, made at the function's start when it is first asked
+/// for.
+class OpaqueZero {
+public:
+  using Maker = llvm::Value *(*)(llvm::IRBuilder<> &);
+
+  OpaqueZero(llvm::Function &function, Maker make) : function(function), make(make) {}
+
+  operator llvm::Value *();
+
+private:
+  llvm::Function &function;
+  Maker make;
+  llvm::Value *zero = nullptr;
+};
+
+/// Driver 580 crashes, and ptxas 13.1 gives up, on arithmetic with a pair of 16-bit floats of which
+/// one is a variable and the other the constant -0. A half-precision `cumsum` starts from that.
+/// LLVM 22's AMD back end builds such a pair with +0.
+void hideNegativeZeros(llvm::Function &function, OpaqueZero &zero);
 
 } // namespace nereid::backend

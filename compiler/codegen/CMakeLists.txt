@@ -1,1 +1,1 @@
-nereid_component(codegen LINKS nereid_transforms)
+nereid_component(codegen LINKS nereid_analysis)

@@ -153,15 +153,18 @@ void emitOp(Emitter &emitter, wave::ConvertOp op) {
 }
 
 void emitOp(Emitter &emitter, wave::WriteOp op) {
-  SharedTile(emitter, op.getBuffer(), Layout::of(op.getValue().getType()))
+  SharedTile(emitter, op.getBuffer(), emitter.layoutOf(op.getValue().getType()))
       .allowMatrices(MatrixStore)
       .write(emitter.get(op.getValue()));
 }
 
 void emitOp(Emitter &emitter, wave::ReadOp op) {
-  emitter.set(op, SharedTile(emitter, op.getBuffer(), Layout::of(op.getType()))
-                      .allowMatrices(kReadForms)
-                      .read());
+  Scalars elements = SharedTile(emitter, op.getBuffer(), emitter.layoutOf(op.getType()))
+                         .allowMatrices(kReadForms)
+                         .read();
+  // An integer may well steer a branch or a bulk copy.
+  emitter.set(op,
+              op.getType().isInteger(32) ? Scalars{emitter.isa->uniform(elements[0])} : elements);
 }
 
 void emitOp(Emitter &emitter, tile::GatherOp op) {

@@ -1,11 +1,9 @@
 // Reductions and scans. Each index bit of the axis is combined where the layout has it: within the
 // thread, by a shuffle, or after one exchange between waves.
 #include "compiler/codegen/Crossing.h"
-#include "compiler/codegen/amd/AmdIsa.h"
 #include "compiler/codegen/scalar/Elementwise.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/layout/Exchange.h"
-#include "compiler/transforms/Rewriting.h"
 
 namespace nereid::codegen {
 namespace {
@@ -107,12 +105,12 @@ public:
 
   /// Combines each lane's tiles with those of the lane that differs in one bit.
   Bundle combineAcross(const Bundle &tiles, unsigned lane) {
-    if (emitter.target.isNvidia() || !emitter.amd().swapsRows(1U << lane))
+    if (!emitter.isa->swapsLanes(1U << lane))
       return combineWithPartner(tiles, partners(tiles, lane), emitter.threadBit(lane));
     std::array<Bundle, 2> sides;
     for (const Scalars &tile : tiles) {
       auto pairs = llvm::map_to_vector(packWords(emitter.builder, tile), [&](llvm::Value *word) {
-        return emitter.amd().swapRows(word, 1U << lane);
+        return emitter.isa->swapLanes(word, 1U << lane);
       });
       for (unsigned side : {0, 1})
         sides[side].push_back(unpackWords(
@@ -289,7 +287,7 @@ void emitOp(Emitter &emitter, wave::PartialSumOp op) {
                 Layout::of(type),
                 dimensionMask(type.getShape(), op.getAxis())};
   auto add = [&](const Bundle &lhs, const Bundle &rhs) {
-    return Bundle{emitSums(emitter.builder, emitter.target, lhs[0], rhs[0])};
+    return Bundle{emitSums(emitter.isa->scalar(), lhs[0], rhs[0])};
   };
   setResults(emitter, op, reduceRegisters(all, add).tiles);
 }

@@ -100,7 +100,7 @@ public:
 
 private:
   bool isPacked(mlir::Type type) const {
-    return !mlir::getElementTypeOrSelf(type).isInteger(1) &&
+    return !llvm::isa<wave::TokenType>(type) && !mlir::getElementTypeOrSelf(type).isInteger(1) &&
            tile::elementBytes(type) < sizeof(uint32_t) && emitter.layoutOf(type).registers() > 1;
   }
 

@@ -2,11 +2,8 @@
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/codegen/SharedTile.h"
-#include "compiler/codegen/amd/AmdIsa.h"
-#include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Effects.h"
 #include "compiler/codegen/scalar/Packing.h"
-#include "compiler/transforms/Rewriting.h"
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/ConstantRange.h>
@@ -19,8 +16,7 @@ bool mayUseLimit(mlir::Operation *op) {
   auto load = llvm::dyn_cast<tile::LoadOp>(op);
   if (auto store = llvm::dyn_cast<tile::StoreOp>(op))
     return store.getCache() != tile::CacheHint::WriteThrough;
-  return load ? !load.getIsVolatile() && isZeroFill(load.getOther())
-              : llvm::isa<wave::CopyAsyncOp>(op);
+  return load ? !load.getIsVolatile() && isZeroFill(load.getOther()) : llvm::isa<wave::CopyOp>(op);
 }
 
 llvm::ConstantRange rangeOf(llvm::Value *count) {
@@ -82,6 +78,7 @@ private:
     llvm::Value *stride; ///< In bytes.
     llvm::Value *room;   ///< How far past the thread's first position the count is, or null.
     mlir::Value count;
+    llvm::Value *lead = nullptr; ///< How far past that position the start is, or null.
   };
 
   unsigned registerOf(unsigned number, unsigned element) const {
@@ -106,7 +103,14 @@ private:
       dimension.count = view.getCounts()[number];
       if (constantValue(dimension.count) != side)
         dimension.room = builder.CreateNSWSub(emitter.scalar(dimension.count), position);
+      if (!view.getStarts().empty() && constantValue(view.getStarts()[number]) != 0)
+        dimension.lead = builder.CreateNSWSub(emitter.scalar(view.getStarts()[number]), position);
       dimensions.push_back(dimension);
+    }
+    if (std::optional<uint32_t> indexed = view.getIndexed()) {
+      indexedMask = dimensions[*indexed].mask;
+      rowLayout = layout.map(dropping(layout.bits, ~indexedMask), llvm::popcount(indexedMask));
+      rowOffsets = emitter.get(view.getOffsets(), rowLayout);
     }
     base = emitter.scalar(view.getBase());
     if (!isCompact)
@@ -173,6 +177,14 @@ private:
       else if (dimension.room)
         address.predicate = emitter.both(
             address.predicate, builder.CreateICmpSGT(dimension.room, builder.getInt32(position)));
+      if (dimension.lead)
+        address.predicate = emitter.both(
+            address.predicate, builder.CreateICmpSLE(dimension.lead, builder.getInt32(position)));
+    }
+    if (!rowOffsets.empty()) {
+      llvm::Value *row =
+          rowOffsets[extractBits(extractBits(index, indexedMask), rowLayout.registerMask())];
+      variable = builder.CreateAdd(variable, builder.CreateMul(row, builder.getInt64(unit)));
     }
     if (isCompact) {
       address.offset = builder.CreateAdd(offset, variable);
@@ -195,6 +207,9 @@ private:
   bool isCompact = false;
   llvm::Value *base = nullptr, *offset = nullptr, *limit = nullptr;
   llvm::SmallVector<Dimension, 2> dimensions;
+  uint32_t indexedMask = 0;
+  Layout rowLayout;
+  Scalars rowOffsets;
 };
 
 /// One thread makes each element's update. A scalar atomic acts for the whole program, so it also
@@ -229,7 +244,7 @@ void emitUpdate(Emitter &emitter, Op op, size_t maxVectorBits,
 
 /// The lanes of a direct copy land one after another, so the swizzle moves to the source: each lane
 /// fetches the vector that belongs at its place.
-void copyDirectly(Emitter &emitter, wave::CopyAsyncOp op, const Layout &layout) {
+void copyDirectly(Emitter &emitter, wave::CopyOp op, const Layout &layout) {
   Builder &builder = emitter.builder;
   unsigned unit = tile::elementBytes(op.getBuffer().getType().getTile());
   SharedOffsets places, exchanges;
@@ -247,8 +262,8 @@ void copyDirectly(Emitter &emitter, wave::CopyAsyncOp op, const Layout &layout) 
   llvm::Value *partner =
       builder.CreateXor(emitter.threadId(), emitter.combineThreadBits(ofThreads(exchanges)));
   // Between several waves a barrier has waited already.
-  if (emitter.context.options.numWarps == 1)
-    emitter.amd().waitShared();
+  if (emitter.waves() == 1)
+    emitter.isa->waitShared();
   Access own(emitter, op, layout);
   for (unsigned number = 0; number < own.count(); ++number) {
     uint32_t index = own.indexOf(number);
@@ -256,7 +271,7 @@ void copyDirectly(Emitter &emitter, wave::CopyAsyncOp op, const Layout &layout) 
                   builder.CreateXor(partner, offsetOf(exchanges, index)));
     GlobalAddress source = access.address(number);
     source.cache = op.getCache();
-    emitter.amd().copyToShared(emitter.offsetBy(start, offsetOf(places, index)), source);
+    emitter.isa->copyAsync(emitter.offsetBy(start, offsetOf(places, index)), source, kVectorBytes);
   }
 }
 
@@ -299,8 +314,8 @@ void emitOp(Emitter &emitter, tile::StoreOp op) {
   }
 }
 
-void emitOp(Emitter &emitter, wave::CopyAsyncOp op) {
-  Layout layout = Layout::of(op.getLayout(), indexBits(op.getPointer().getType()));
+void emitThreadCopy(Emitter &emitter, wave::CopyOp op) {
+  Layout layout = Layout::of(op.getLayoutAttr(), indexBits(op.getPointer().getType()));
   emitter.when(emitter.isOwner(layout), [&] {
     if (emitter.target.has(DirectToShared)) {
       copyDirectly(emitter, op, layout);
@@ -309,8 +324,8 @@ void emitOp(Emitter &emitter, wave::CopyAsyncOp op) {
     Access access(emitter, op, layout);
     SharedTile buffer(emitter, op.getBuffer(), layout);
     for (unsigned number = 0; number < access.count(); ++number)
-      emitter.nvidia().copyAsync(buffer.address(access.indexOf(number)), access.address(number),
-                                 access.bytes());
+      emitter.isa->copyAsync(buffer.address(access.indexOf(number)), access.address(number),
+                             access.bytes());
   });
 }
 
@@ -318,7 +333,7 @@ void emitOp(Emitter &emitter, tile::AtomicOp op) {
   Scalars value = emitter.get(op.getValue());
   emitUpdate(emitter, op, llvm::Log2_32(atomicWidth(emitter.target, op)),
              [&](Access &access, unsigned number, const GlobalAddress &address) {
-               return emitAtomic(emitter.builder, emitter.target, op, address.base,
+               return emitAtomic(emitter.isa->scalar(), op, address.base,
                                  access.gather(value, number), address.predicate);
              });
 }
@@ -326,8 +341,8 @@ void emitOp(Emitter &emitter, tile::AtomicOp op) {
 void emitOp(Emitter &emitter, tile::CompareSwapOp op) {
   Scalars expected = emitter.get(op.getExpected()), value = emitter.get(op.getValue());
   emitUpdate(emitter, op, 0, [&](Access &, unsigned number, const GlobalAddress &address) {
-    return Scalars{emitCompareSwap(emitter.builder, emitter.target, op, address.base,
-                                   expected[number], value[number], address.predicate)};
+    return Scalars{emitCompareSwap(emitter.isa->scalar(), op, address.base, expected[number],
+                                   value[number], address.predicate)};
   });
 }
 

@@ -47,7 +47,7 @@ void emitMessage(Emitter &emitter, mlir::Operation *op, DeviceMessage message, m
   for (auto [number, element] : llvm::enumerate(value ? emitter.get(value) : Scalars{nullptr})) {
     entry.element = builder.CreateOr(own, depositBits(number, layout.registerMask()));
     entry.value = entry.isAssertion ? nullptr : element;
-    emitLog(builder, emitter.target, emitter.log, entry,
+    emitLog(builder, emitter.log, entry,
             emitter.both(isOwner, entry.isAssertion ? builder.CreateNot(element) : nullptr));
   }
 }

@@ -1,96 +1,17 @@
-// Matrix products: by scalar multiply-adds, by one wave's instruction, or by `wgmma`.
-#include "compiler/analysis/Memory.h"
-#include "compiler/codegen/SharedTile.h"
-#include "compiler/codegen/amd/AmdIsa.h"
-#include "compiler/codegen/nvidia/NvidiaIsa.h"
+// Matrix products, and the waits for asynchronous work.
+#include "compiler/analysis/Flow.h"
+#include "compiler/codegen/Fragments.h"
 #include "compiler/codegen/scalar/Packing.h"
-#include "compiler/layout/Product.h"
 
 namespace nereid::codegen {
 namespace {
 
-/// An operand, whether it is in registers or is read from shared memory as it is needed.
-class Operand {
-public:
-  Operand(Emitter &emitter, const Product &product, Role role, mlir::Value value,
-          const Layout &result)
-      : product(product), role(role), slots(product.slotBits(role)),
-        zero(llvm::Constant::getNullValue(
-            registerType(wave::tileOf(value.getType()), emitter.builder.getContext()))) {
-    Layout layout = product.operandLayout(role, result);
-    registers = layout.registerMask();
-    if (tile::isTile(value))
-      held = emitter.get(value);
-    else
-      shared.emplace(emitter, value, layout).allowMatrices(kReadForms, slots);
-    if (const MatrixInstruction *instruction = product.instruction)
-      for (auto [i, bit] :
-           llvm::enumerate((role == Role::Lhs ? instruction->lhs : instruction->rhs).slots))
-        padding |= bit.axis == MatrixBit::K && slots[i] < 0 ? 1U << i : 0;
-  }
+/// A shorter chain of steps does not repay the additions that join it to the others.
+constexpr size_t kShortestChain = 4;
 
-  /// What one instruction takes, for the part of the result at an index and a depth.
-  Scalars fragment(uint32_t resultIndex, uint32_t depth) {
-    uint32_t first = product.operandIndex(role, resultIndex, depth);
-    Scalars elements;
-    for (unsigned slot = 0; slot < 1U << slots.size(); ++slot) {
-      uint32_t index = first | spreadBits(slot, slots);
-      elements.push_back((slot & padding) != 0 ? zero
-                         : shared              ? shared->element(index)
-                                               : held[extractBits(index, registers)]);
-    }
-    return elements;
-  }
-
-  /// The first index of each instruction that reads a part of that fragment.
-  llvm::SmallVector<uint32_t, 4> readsOf(uint32_t resultIndex, uint32_t depth) const {
-    llvm::SmallVector<uint32_t, 4> reads;
-    uint32_t parts = shared ? maskOf(slots) & ~shared->accessMask() : 0;
-    for (unsigned part = 0; shared && part < 1U << llvm::popcount(parts); ++part)
-      reads.push_back((product.operandIndex(role, resultIndex, depth) & ~shared->accessMask()) |
-                      depositBits(part, parts));
-    return reads;
-  }
-  SharedTile &memory() { return *shared; }
-
-private:
-  const Product &product;
-  Role role;
-  BitList slots;
-  llvm::Value *zero;
-  uint32_t registers = 0;
-  uint32_t padding = 0;
-  Scalars held;
-  std::optional<SharedTile> shared;
-};
-
-/// Calls `multiply` for each depth and each part of the result that one instruction covers. `slots`
-/// are the result's bits within a part.
-void forEachInstruction(const Product &product, const Layout &layout, const BitList &slots,
-                        Scalars &result,
-                        llvm::function_ref<Scalars(uint32_t, uint32_t, const Scalars &)> multiply) {
-  uint32_t registers = layout.registerMask();
-  uint32_t parts = registers & ~maskOf(slots);
-  uint32_t depths = ((1U << product.k) - 1) & ~maskOf(product.depthBits);
-  for (unsigned step = 0; step < 1U << llvm::popcount(depths); ++step) {
-    for (unsigned part = 0; part < 1U << llvm::popcount(parts); ++part) {
-      uint32_t first = depositBits(part, parts);
-      auto at = [&](unsigned slot) -> llvm::Value *& {
-        return result[extractBits(first | spreadBits(slot, slots), registers)];
-      };
-      Scalars accumulator;
-      for (unsigned slot = 0; slot < 1U << slots.size(); ++slot)
-        accumulator.push_back(at(slot));
-      // Slots that a small tile lacks repeat others, so it does not matter which is kept.
-      for (auto [slot, element] :
-           llvm::enumerate(multiply(first, depositBits(step, depths), accumulator)))
-        at(slot) = element;
-    }
-  }
-}
-
-/// AMD's scheduler saves registers by reading each operand just before its use, which exposes the
-/// latency of LDS. This reads them in batches, each while the one before is being multiplied.
+/// A back end may save registers by reading each operand just before its use, which exposes the
+/// latency of shared memory. This reads them in batches, each while the one before is being
+/// multiplied.
 class ReadAhead {
 public:
   explicit ReadAhead(Emitter &emitter) : emitter(emitter) {}
@@ -102,7 +23,7 @@ public:
       for (uint32_t index : operand->readsOf(resultIndex, depth))
         if (seen.insert({&operand->memory(), index}).second)
           fresh.emplace_back(&operand->memory(), index);
-    if (batches.empty() || (!fresh.empty() && bytes >= batchBytes())) {
+    if (batches.empty() || (!fresh.empty() && bytes >= emitter.isa->readAheadBytes())) {
       batches.push_back({planned, {}});
       bytes = 0;
     }
@@ -118,18 +39,14 @@ public:
       return;
     if (current == 0)
       issue(batches[0]);
-    emitter.amd().holdOrder();
+    emitter.isa->holdOrder(/*everything=*/false);
     if (++current < batches.size()) {
       issue(batches[current]);
-      emitter.amd().holdOrder();
+      emitter.isa->holdOrder(/*everything=*/false);
     }
   }
 
 private:
-  /// For each lane. Two batches are in registers at once, and RDNA3 has few to spare, because both
-  /// halves of a wave hold every operand.
-  unsigned batchBytes() const { return emitter.target.matrix == MatrixFamily::Rdna3 ? 32 : 64; }
-
   using Read = std::pair<SharedTile *, uint32_t>;
   struct Batch {
     unsigned start; ///< The number of its first instruction.
@@ -156,139 +73,76 @@ llvm::Value *multiplyAdd(Builder &builder, llvm::Value *lhs, llvm::Value *rhs, l
   return builder.CreateFMA(builder.CreateFPExt(lhs, type), builder.CreateFPExt(rhs, type), sum);
 }
 
-/// The descriptors of one `wgmma` operand in swizzled panels; PTX ISA, "Matrix Descriptor Format".
-class Descriptors {
-public:
-  Descriptors(Emitter &emitter, const Product &product, Role role, mlir::Value buffer,
-              const Layout &result)
-      : builder(emitter.builder), product(product), role(role) {
-    auto type = llvm::cast<wave::SharedType>(buffer.getType());
-    // The hardware swizzles the address itself.
-    for (uint32_t offset : type.getOffsets())
-      offsets.push_back(llvm::bit_floor(offset) * tile::elementBytes(type.getTile()));
-    uint32_t nextDepth = offsetOf(offsets, product.index(role, 0, 0, 0, 1));
-    uint32_t nextAcross = offsetOf(offsets, product.index(role, 0, 1, 1, 0));
-    isTransposed = nextAcross < nextDepth;
-    uint64_t rowBytes = std::max(nextDepth, nextAcross);
-    uint32_t perRow = rowBytes / nextAcross;
-    uint64_t panelBytes =
-        isTransposed ? offsetOf(offsets, product.index(role, 0, perRow, perRow, 0)) : 0;
-    uint64_t swizzle = llvm::Log2_32(2 * kPanelBytes / rowBytes);
-
-    llvm::SmallVector<uint32_t> groups(result.lanes.size() + llvm::Log2_32(GroupShape::kWaves));
-    for (uint32_t entry : llvm::drop_begin(result.waves, llvm::Log2_32(GroupShape::kWaves)))
-      groups.push_back(offsetOf(offsets, product.operandIndex(role, entry, 0)));
-    llvm::Value *address =
-        builder.CreateAdd(builder.CreatePtrToInt(emitter.scalar(buffer), builder.getInt32Ty()),
-                          emitter.combineThreadBits(groups, emitter.firstThreadOfWave()));
-    low =
-        builder.CreateAdd(builder.CreateLShr(address, 4), builder.getInt32(panelBytes >> 4 << 16));
-    high = swizzle << 62 | (8 * rowBytes) >> 4 << 32;
-  }
-
-  llvm::Value *at(uint32_t resultIndex, uint32_t depth) {
-    uint32_t bytes = offsetOf(offsets, product.operandIndex(role, resultIndex, depth));
-    return builder.CreateOr(builder.CreateZExt(builder.CreateAdd(low, builder.getInt32(bytes >> 4)),
-                                               builder.getInt64Ty()),
-                            high);
-  }
-
-  bool isTransposed = false;
-
-private:
-  Builder &builder;
-  const Product &product;
-  Role role;
-  SharedOffsets offsets;
-  llvm::Value *low = nullptr;
-  uint64_t high = 0;
-};
-
-void emitGroupProduct(Emitter &emitter, wave::MmaOp op, const Product &product, Scalars &result) {
-  Builder &builder = emitter.builder;
-  NvidiaIsa &isa = emitter.nvidia();
-  Layout layout = Layout::of(op.getType());
-  BitList slots = product.slotBits(Role::Result);
-  unsigned columns = product.instruction->n;
-  // ptxas refuses an instruction whose operands do not fit the registers of the launch.
-  const Target &target = emitter.target;
-  unsigned registers = emitter.context.resources.launchRegisters;
-  if (registers == 0)
-    registers = target.registersPerUnit / emitter.context.threads();
-  auto canDouble = [&] {
-    return columns < std::min(1U << product.n, GroupShape::kMaxColumns) &&
-           (columns & layout.registerMask()) != 0 &&
-           (2U << slots.size()) + GroupShape::kSpareRegisters <= registers;
-  };
-  for (; canDouble(); columns *= 2)
-    slots.push_back(llvm::countr_zero(columns));
-
-  Descriptors rhs(emitter, product, Role::Rhs, op.getRhs(), layout);
-  std::optional<Descriptors> lhs;
-  llvm::DenseMap<uint32_t, Scalars> words;
-  if (tile::isTile(op.getLhs())) {
-    Operand held(emitter, product, Role::Lhs, op.getLhs(), layout);
-    forEachInstruction(product, layout, slots, result,
-                       [&](uint32_t index, uint32_t depth, const Scalars &same) {
-                         Scalars &packed = words[product.operandIndex(Role::Lhs, index, depth)];
-                         if (packed.empty())
-                           packed = packWords(builder, held.fragment(index, depth));
-                         return same;
-                       });
-  } else {
-    lhs.emplace(emitter, product, Role::Lhs, op.getLhs(), layout);
-  }
-
-  bool startsFromZero = isZeroFill(op.getAccumulator());
-  uint32_t lastDepth = ((1U << product.k) - 1) & ~maskOf(product.depthBits);
-  llvm::DenseMap<uint32_t, llvm::SmallVector<GroupMultiply, 0>> chains;
-  isa.fenceGroup();
-  forEachInstruction(
-      product, layout, slots, result,
-      [&](uint32_t index, uint32_t depth, const Scalars &accumulator) {
-        GroupMultiply multiply{wave::tileOf(op.getLhs().getType()).getElementType(),
-                               wave::tileOf(op.getRhs().getType()).getElementType(), columns};
-        multiply.lhsDescriptor = lhs ? lhs->at(index, depth) : nullptr;
-        multiply.lhsWords = words.lookup(product.operandIndex(Role::Lhs, index, depth));
-        multiply.lhsTransposed = lhs && lhs->isTransposed;
-        multiply.rhsDescriptor = rhs.at(index, depth);
-        multiply.rhsTransposed = rhs.isTransposed;
-        multiply.accumulates = builder.getInt1(!startsFromZero || depth != 0);
-        chains[index].push_back(multiply);
-        return depth == lastDepth ? isa.multiplyGroup(chains[index], accumulator) : accumulator;
-      });
-  isa.commitGroup();
+/// Those that a token's product writes. Columns that are only padding need none.
+llvm::SmallVector<unsigned> writtenRegisters(mlir::Value token) {
+  mlir::RankedTensorType tile = wave::tileOf(token.getType());
+  auto product = token.getDefiningOp<wave::MmaOp>();
+  for (mlir::OpOperand *from : flowsInto(token))
+    product = product ? product : from->get().getDefiningOp<wave::MmaOp>();
+  uint32_t width = tile.getShape().back();
+  uint32_t columns =
+      llvm::alignTo(product ? product.getColumns().value_or(width) : width, WarpGroup::kColumnStep);
+  Layout layout = Layout::of(tile);
+  uint32_t registers = layout.registerMask();
+  return llvm::filter_to_vector(llvm::seq(layout.registers()), [&](unsigned number) {
+    return depositBits(number, registers) % width < columns;
+  });
 }
 
 } // namespace
 
 void emitOp(Emitter &emitter, wave::MmaOp op) {
-  Product product = Product::of(op, emitter.target);
-  Scalars result = emitter.get(op.getAccumulator());
-  if (op.isAsync()) {
-    emitGroupProduct(emitter, op, product, result);
-    emitter.set(op, result);
+  Scalars sum = emitter.get(op.getAccumulator());
+  if (op.getWarpGroup()) {
+    emitter.isa->warpGroups().startProduct(emitter, op, sum);
+    emitter.set(op, sum);
     return;
   }
+  Product product = Product::of(op, emitter.target);
   Layout layout = Layout::of(op.getType());
   Operand lhs(emitter, product, Role::Lhs, op.getLhs(), layout);
   Operand rhs(emitter, product, Role::Rhs, op.getRhs(), layout);
+  llvm::SmallVector<Part> parts =
+      partsOf(product, layout, product.slotBits(Role::Result), op.getColumns().value_or(~0U));
+  llvm::SmallVector<uint32_t> depths = depthsOf(op, product);
   ReadAhead ahead(emitter);
-  if (product.instruction && !emitter.target.isNvidia())
-    forEachInstruction(product, layout, product.slotBits(Role::Result), result,
-                       [&](uint32_t index, uint32_t depth, const Scalars &same) {
-                         ahead.plan({&lhs, &rhs}, index, depth);
-                         return same;
-                       });
-  forEachInstruction(
-      product, layout, product.slotBits(Role::Result), result,
-      [&](uint32_t index, uint32_t depth, const Scalars &accumulator) {
-        ahead.advance();
-        Scalars left = lhs.fragment(index, depth), right = rhs.fragment(index, depth);
-        if (product.instruction)
-          return emitter.isa->multiply(*product.instruction, left, right, accumulator);
-        return Scalars{multiplyAdd(emitter.builder, left[0], right[0], accumulator[0])};
-      });
+  if (product.instruction && emitter.isa->readAheadBytes() > 0)
+    for (uint32_t depth : depths)
+      for (const Part &part : parts)
+        ahead.plan({&lhs, &rhs}, part.index, depth);
+
+  // The later steps of a product were put where they are on purpose.
+  bool isDelayed = depths.front() != 0;
+  if (isDelayed)
+    emitter.isa->holdOrder(/*everything=*/true);
+  // A small, deep product would be one long chain. Its steps take turns among several sums instead.
+  size_t chains = 1;
+  while (product.instruction && 2 * chains * parts.size() <= emitter.isa->chainsToOverlap() &&
+         2 * chains * kShortestChain <= depths.size())
+    chains *= 2;
+  llvm::SmallVector<Scalars, 1> sums(
+      chains, Scalars(sum.size(), llvm::Constant::getNullValue(sum[0]->getType())));
+  for (const Part &part : parts)
+    part.scatter(part.gather(sum, layout), sums[0], layout);
+  for (auto [step, depth] : llvm::enumerate(depths)) {
+    for (const Part &part : parts) {
+      ahead.advance();
+      Scalars left = lhs.fragment(part.index, depth), right = rhs.fragment(part.index, depth);
+      Scalars before = part.gather(sums[step % chains], layout);
+      part.scatter(product.instruction
+                       ? emitter.isa->multiply(*product.instruction, left, right, before)
+                       : Scalars{multiplyAdd(emitter.builder, left[0], right[0], before[0])},
+                   sums[step % chains], layout);
+    }
+  }
+  Scalars &result = sums[0];
+  for (const Scalars &more : llvm::drop_begin(sums))
+    for (auto [total, term] : llvm::zip(result, more))
+      total = emitter.builder.CreateBinOp(term->getType()->isIntegerTy() ? llvm::Instruction::Add
+                                                                         : llvm::Instruction::FAdd,
+                                          total, term);
+  if (isDelayed)
+    emitter.isa->holdOrder(/*everything=*/true);
   emitter.set(op, result);
 }
 
@@ -312,15 +166,23 @@ void emitOp(Emitter &emitter, wave::KeepOp op) {
 }
 
 void emitOp(Emitter &emitter, wave::AwaitOp op) {
-  Scalars all;
-  for (mlir::Value value : op.getValues())
-    llvm::append_range(all, emitter.get(value));
-  all = emitter.nvidia().waitGroup(op.getPending(), all);
-  llvm::ArrayRef<llvm::Value *> rest = all;
-  for (mlir::Value output : op.getOutputs()) {
-    unsigned count = Layout::of(output.getType()).registers();
-    emitter.set(output, Scalars(rest.take_front(count)));
-    rest = rest.drop_front(count);
+  if (op.isForCopies()) {
+    emitter.isa->waitCopies(op.getPending());
+    return;
+  }
+  Scalars tied;
+  for (mlir::Value token : op.getValues()) {
+    Scalars elements = emitter.get(token);
+    for (unsigned number : writtenRegisters(token))
+      tied.push_back(elements[number]);
+  }
+  tied = emitter.isa->warpGroups().waitGroup(op.getPending(), tied);
+  llvm::Value **next = tied.begin();
+  for (auto [token, output] : llvm::zip(op.getValues(), op.getOutputs())) {
+    Scalars elements = emitter.get(token);
+    for (unsigned number : writtenRegisters(token))
+      elements[number] = *next++;
+    emitter.set(output, elements);
   }
 }
 

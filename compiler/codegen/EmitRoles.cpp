@@ -1,108 +1,79 @@
-// The producer and the consumers, their channels, and bulk copies.
-#include "compiler/codegen/SharedTile.h"
-#include "compiler/codegen/nvidia/NvidiaIsa.h"
-#include "compiler/transforms/BulkCopies.h"
-#include "compiler/transforms/Rewriting.h"
+// Roles, and the channels between them.
+#include "compiler/codegen/Emitter.h"
+
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace nereid::codegen {
 namespace {
 
 constexpr unsigned kBarrierBytes = sizeof(uint64_t);
 
-/// One channel's barriers: first those that say a slot is full, then those that say it is free.
-class Channel {
-public:
-  Channel(Emitter &emitter, mlir::Value channel)
-      : emitter(emitter), builder(emitter.builder), op(channel.getDefiningOp<wave::ChannelOp>()) {}
+/// A channel's barriers are first those that say a slot is full, then those that say it is free.
+llvm::Value *freeBarrier(Emitter &emitter, mlir::Value channel, llvm::Value *slot) {
+  return emitter.offsetBy(fullBarrier(emitter, channel, slot),
+                          channel.getDefiningOp<wave::ChannelOp>().getSlots() * kBarrierBytes);
+}
 
-  llvm::Value *full(llvm::Value *slot) {
-    return emitter.offsetBy(emitter.memoryOf(op),
-                            builder.CreateMul(slot, builder.getInt32(kBarrierBytes)));
+/// Gives the cursor's slot and phase, and moves it on.
+Emitter::Cursor advance(Emitter &emitter, mlir::Value channel,
+                        Emitter::Cursor Emitter::Ring::*which) {
+  Builder &builder = emitter.builder;
+  const Emitter::Cursor &cursor = emitter.rings[channel].*which;
+  unsigned slots = channel.getDefiningOp<wave::ChannelOp>().getSlots();
+  llvm::Type *i32 = builder.getInt32Ty();
+  Emitter::Cursor now{builder.CreateLoad(i32, cursor.slot), builder.CreateLoad(i32, cursor.phase)};
+  if (slots == 1)
+    now.slot = builder.getInt32(0);
+  llvm::Value *next = builder.CreateAdd(now.slot, builder.getInt32(1));
+  llvm::Value *wraps = builder.CreateICmpEQ(next, builder.getInt32(slots));
+  builder.CreateStore(builder.CreateSelect(wraps, builder.getInt32(0), next), cursor.slot);
+  builder.CreateStore(builder.CreateXor(now.phase, builder.CreateZExt(wraps, i32)), cursor.phase);
+  return now;
+}
+
+/// Runs `body` on one thread of the role. That is in its last wave, since small tiles go to the
+/// first.
+void onOneThread(Emitter &emitter, llvm::function_ref<void()> body) {
+  Builder &builder = emitter.builder;
+  emitter.when(
+      builder.CreateICmpEQ(emitter.firstThreadOfWave(),
+                           builder.getInt32(emitter.role.firstThread +
+                                            (emitter.waves() - 1) * emitter.target.waveSize)),
+      [&] { emitter.when(emitter.isa->copyEngine().elect(), body); });
+}
+
+void emitRole(Emitter &emitter, mlir::Block &block) {
+  CopyEngine &engine = emitter.isa->copyEngine();
+  bool copiesInBulk = false, gathers = false, storesInBulk = false;
+  block.walk([&](mlir::Operation *op) {
+    if (auto copy = llvm::dyn_cast<wave::CopyOp>(op))
+      (copy.getMap() ? copiesInBulk : gathers) = true;
+    storesInBulk |= llvm::isa<wave::StoreBulkOp>(op);
+  });
+  auto prefetch = [&] {
+    for (llvm::Value *map : emitter.tensorMaps)
+      engine.prefetchTensorMap(map);
+  };
+  if (copiesInBulk && emitter.role.threads == 1)
+    prefetch();
+  else if (copiesInBulk)
+    onOneThread(emitter, prefetch);
+  emitter.emitBlock(block);
+  // A thread outlives its copies, and shared memory the stores that read it.
+  if (gathers) {
+    emitter.isa->commitCopies();
+    emitter.isa->waitCopies(0);
   }
-  llvm::Value *free(llvm::Value *slot) {
-    return emitter.offsetBy(full(slot), op.getSlots() * kBarrierBytes);
-  }
-
-  /// Gives the cursor's slot and phase, and moves it on where the condition holds.
-  Emitter::Cursor advance(Emitter::Cursor Emitter::Ring::*which, llvm::Value *condition = nullptr) {
-    const Emitter::Cursor &cursor = emitter.rings[op].*which;
-    llvm::Type *i32 = builder.getInt32Ty();
-    Emitter::Cursor now{builder.CreateLoad(i32, cursor.slot),
-                        builder.CreateLoad(i32, cursor.phase)};
-    llvm::Value *next = builder.CreateAdd(now.slot, condition ? builder.CreateZExt(condition, i32)
-                                                              : builder.getInt32(1));
-    llvm::Value *wraps = builder.CreateICmpEQ(next, builder.getInt32(op.getSlots()));
-    builder.CreateStore(builder.CreateSelect(wraps, builder.getInt32(0), next), cursor.slot);
-    builder.CreateStore(builder.CreateXor(now.phase, builder.CreateZExt(wraps, i32)), cursor.phase);
-    if (op.getSlots() == 1)
-      now.slot = builder.getInt32(0);
-    return now;
-  }
-
-private:
-  Emitter &emitter;
-  Builder &builder;
-  wave::ChannelOp op;
-};
-
-/// The coordinates of boxes within a view; BulkCopies.h explains them.
-class Coordinates {
-public:
-  Coordinates(Emitter &emitter, tile::ViewOp view, const BulkBox &box, unsigned map)
-      : builder(emitter.builder), box(box) {
-    const TensorMapPlan &plan = emitter.context.plan.current().tensorMaps[map];
-    auto address = [&](mlir::Value pointer) {
-      return builder.CreatePtrToInt(emitter.scalar(pointer), builder.getInt64Ty());
-    };
-    unit = plan.elementBytes;
-    start = builder.CreateSub(address(view.getBase()),
-                              address(emitter.kernel.getBody()->getArgument(plan.baseArgument)));
-    stride = builder.CreateMul(
-        builder.CreateTrunc(emitter.scalar(view.getStrides()[1 - box.inner]), builder.getInt32Ty()),
-        builder.getInt32(unit));
-    columns = emitter.scalar(view.getCounts()[box.inner]);
-    rows = emitter.scalar(view.getCounts()[1 - box.inner]);
-  }
-
-  Scalars at(llvm::Value *row, llvm::Value *column) {
-    llvm::Value *hiddenColumns = hidden(column, box.columns, columns);
-    llvm::Value *hiddenRows = hidden(row, box.rows, rows);
-    auto bytes = [&](llvm::Value *position, llvm::Value *shift, llvm::Value *step) {
-      return builder.CreateMul(
-          builder.CreateSExt(builder.CreateSub(position, shift), builder.getInt64Ty()),
-          builder.CreateSExt(step, builder.getInt64Ty()));
-    };
-    llvm::Value *offset =
-        builder.CreateAdd(builder.CreateAdd(start, bytes(row, hiddenRows, stride)),
-                          bytes(column, hiddenColumns, builder.getInt32(unit)));
-    auto field = [&](unsigned shift) {
-      return builder.CreateAnd(
-          builder.CreateTrunc(builder.CreateLShr(offset, shift), builder.getInt32Ty()),
-          (1U << (BulkBox::kHighBits - BulkBox::kLowBits)) - 1);
-    };
-    return {hiddenColumns, hiddenRows, field(BulkBox::kLowBits), field(BulkBox::kHighBits)};
-  }
-
-private:
-  llvm::Value *hidden(llvm::Value *first, unsigned side, llvm::Value *count) {
-    llvm::Value *excess =
-        builder.CreateSub(builder.CreateAdd(first, builder.getInt32(side)), count);
-    excess = builder.CreateBinaryIntrinsic(llvm::Intrinsic::smax, excess, builder.getInt32(0));
-    return builder.CreateBinaryIntrinsic(llvm::Intrinsic::smin, excess, builder.getInt32(side));
-  }
-
-  Builder &builder;
-  BulkBox box;
-  unsigned unit;
-  llvm::Value *start, *stride, *rows, *columns;
-};
-
-BulkBox boxOf(const Emitter &emitter, tile::ViewOp view, unsigned map) {
-  const TensorMapPlan &plan = emitter.context.plan.current().tensorMaps[map];
-  return {BulkBox::innerDimension(view).value_or(1), plan.box[0], plan.box[1]};
+  if (storesInBulk)
+    engine.waitBulkReads(0);
 }
 
 } // namespace
+
+llvm::Value *fullBarrier(Emitter &emitter, mlir::Value channel, llvm::Value *slot) {
+  return emitter.offsetBy(emitter.memoryOf(channel.getDefiningOp()),
+                          emitter.builder.CreateMul(slot, emitter.builder.getInt32(kBarrierBytes)));
+}
 
 void emitOp(Emitter &emitter, wave::ChannelOp op) {
   Builder &builder = emitter.builder;
@@ -114,126 +85,93 @@ void emitOp(Emitter &emitter, wave::ChannelOp op) {
     return address;
   };
   // A new barrier counts as having completed the phase of parity 1, so every slot starts free.
-  emitter.rings[op] = {
-      {variable(0), variable(1)}, {variable(0), variable(0)}, {variable(0), variable(0)}};
-  Channel channel(emitter, op);
+  emitter.rings[op] = {{variable(0), variable(1)}, {variable(0), variable(0)}};
+  CopyEngine &engine = emitter.isa->copyEngine();
   llvm::Value *isFirst = builder.CreateIsNull(emitter.threadId());
   for (unsigned slot = 0; slot < op.getSlots(); ++slot) {
-    emitter.nvidia().initBarrier(channel.full(builder.getInt32(slot)), 1, isFirst);
-    emitter.nvidia().initBarrier(channel.free(builder.getInt32(slot)),
-                                 emitter.context.options.numWarps, isFirst);
+    engine.initBarrier(fullBarrier(emitter, op, builder.getInt32(slot)), op.getFills(), isFirst);
+    engine.initBarrier(freeBarrier(emitter, op, builder.getInt32(slot)), op.getDrains(), isFirst);
   }
 }
 
 void emitOp(Emitter &emitter, wave::RolesOp op) {
   Builder &builder = emitter.builder;
-  NvidiaIsa &isa = emitter.nvidia();
-  const Resources &resources = emitter.context.resources;
-  isa.publishBarriers();
-  isa.barrier(0, false);
+  CopyEngine &engine = emitter.isa->copyEngine();
+  engine.publishBarriers();
+  emitter.barrier();
 
   llvm::Value *wave = emitter.firstThreadOfWave();
-  llvm::Value *consumers = builder.getInt32(emitter.context.computeThreads());
-  llvm::BasicBlock *producer = emitter.newBlock(), *consumer = emitter.newBlock();
-  builder.CreateCondBr(builder.CreateICmpUGE(wave, consumers), producer, consumer);
-
-  builder.SetInsertPoint(producer);
-  if (resources.producerRegisters != 0)
-    isa.setRegisterLimit(resources.producerRegisters, /*grows=*/false);
-  emitter.when(builder.CreateICmpEQ(wave, consumers), [&] {
-    emitter.when(isa.elect(), [&] {
-      for (llvm::Value *map : emitter.tensorMaps)
-        isa.prefetchTensorMap(map);
-      emitter.emitBlock(op.getProducer().front());
-    });
-  });
-  builder.CreateRetVoid();
-
-  consumer->moveAfter(builder.GetInsertBlock());
-  builder.SetInsertPoint(consumer);
-  if (resources.consumerRegisters != 0)
-    isa.setRegisterLimit(resources.consumerRegisters, /*grows=*/true);
-  emitter.emitBlock(op.getConsumer().front());
-  // Shared memory must outlive the stores that read it.
-  if (containsOp<wave::StoreBulkOp>(op))
-    isa.waitBulkReads(0);
+  unsigned end = emitter.role.threads;
+  for (mlir::Region &region : llvm::reverse(op.getRoles())) {
+    unsigned number = region.getRegionNumber();
+    unsigned size = op.getWaves()[number] * emitter.target.waveSize,
+             threads = op.getThreads()[number];
+    end -= size;
+    llvm::SaveAndRestore role(emitter.role, {number, end, threads});
+    llvm::BasicBlock *others = nullptr;
+    if (number > 0) {
+      llvm::BasicBlock *own = emitter.newBlock();
+      others = emitter.newBlock();
+      builder.CreateCondBr(builder.CreateICmpUGE(wave, builder.getInt32(end)), own, others);
+      builder.SetInsertPoint(own);
+    }
+    if (unsigned registers = op.getRegisters()[number])
+      engine.setRegisterLimit(registers,
+                              registers > wave::resourcesOf(emitter.kernel).getRegisters());
+    auto body = [&] { emitRole(emitter, region.front()); };
+    if (threads == 1)
+      onOneThread(emitter, body);
+    else
+      emitter.when(threads < size ? builder.CreateICmpULT(wave, builder.getInt32(end + threads))
+                                  : nullptr,
+                   body);
+    if (others) {
+      builder.CreateRetVoid();
+      others->moveAfter(builder.GetInsertBlock());
+      builder.SetInsertPoint(others);
+    }
+  }
 }
 
-void emitOp(Emitter &emitter, wave::PutOp op) {
-  Builder &builder = emitter.builder;
-  NvidiaIsa &isa = emitter.nvidia();
-  Channel channel(emitter, op.getChannel());
-  auto [slot, phase] = channel.advance(&Emitter::Ring::put);
+void emitOp(Emitter &emitter, wave::OnceOp op) {
+  onOneThread(emitter, [&] { emitter.emitBlock(*op.getBody()); });
+}
 
-  // Coordinates are worked out before the wait, which is time that the producer has to spare.
-  llvm::SmallVector<std::tuple<llvm::Value *, llvm::Value *, Scalars>> copies;
-  unsigned bytes = 0;
-  for (auto [pointers, buffer, map] : llvm::zip(op.getViews(), op.getBuffers(), op.getMaps())) {
-    auto view = pointers.getDefiningOp<tile::ViewOp>();
-    auto type = llvm::cast<wave::SharedType>(buffer.getType());
-    llvm::ArrayRef<int64_t> shape = view.getType().getShape();
-    BulkBox box = boxOf(emitter, view, map);
-    Coordinates coordinates(emitter, view, box, map);
-    llvm::Value *base = emitter.offsetBy(emitter.scalar(buffer),
-                                         builder.CreateMul(slot, builder.getInt32(type.bytes())));
-    unsigned start = 0;
-    for (unsigned column = 0; column < shape[box.inner]; column += box.columns) {
-      for (unsigned row = 0; row < shape[1 - box.inner]; row += box.rows) {
-        copies.emplace_back(emitter.offsetBy(base, start), emitter.tensorMaps[map],
-                            coordinates.at(builder.getInt32(row), builder.getInt32(column)));
-        start += box.rows * box.columns * tile::elementBytes(type.getTile());
-      }
-    }
-    bytes += type.bytes();
-  }
-  isa.waitBarrier(channel.free(slot), phase);
-  isa.arriveExpecting(channel.full(slot), bytes);
-  for (auto &[to, map, coordinates] : copies)
-    isa.loadBulk(to, channel.full(slot), map, coordinates);
+void emitOp(Emitter &emitter, wave::AcquireOp op) {
+  auto [slot, phase] = advance(emitter, op.getChannel(), &Emitter::Ring::acquire);
+  emitter.isa->copyEngine().waitBarrier(freeBarrier(emitter, op.getChannel(), slot), phase);
+  emitter.set(op, {slot});
+}
+
+void emitOp(Emitter &emitter, wave::PublishOp op) {
+  CopyEngine &engine = emitter.isa->copyEngine();
+  llvm::Value *full = fullBarrier(emitter, op.getChannel(), emitter.scalar(op.getSlot()));
+  if (std::optional<uint32_t> bytes = op.getBytes())
+    engine.arriveExpecting(full, *bytes);
+  else if (op.getCopies())
+    engine.arriveAfterCopies(full);
+  else
+    engine.arrive(full, nullptr);
 }
 
 void emitOp(Emitter &emitter, wave::GetOp op) {
-  Channel channel(emitter, op.getChannel());
-  auto [slot, phase] = channel.advance(&Emitter::Ring::get);
-  emitter.nvidia().waitBarrier(channel.full(slot), phase);
+  auto [slot, phase] = advance(emitter, op.getChannel(), &Emitter::Ring::get);
+  emitter.isa->copyEngine().waitBarrier(fullBarrier(emitter, op.getChannel(), slot), phase);
   emitter.set(op, {slot});
 }
 
 void emitOp(Emitter &emitter, wave::ReleaseOp op) {
-  Channel channel(emitter, op.getChannel());
+  CopyEngine &engine = emitter.isa->copyEngine();
   llvm::Value *condition = op.getCondition() ? emitter.scalar(op.getCondition()) : nullptr;
-  llvm::Value *slot = channel.advance(&Emitter::Ring::release, condition).slot;
-  emitter.nvidia().arrive(channel.free(slot), emitter.both(emitter.nvidia().elect(), condition));
-}
-
-void emitOp(Emitter &emitter, wave::SendOp op) {
-  Builder &builder = emitter.builder;
-  Channel channel(emitter, op.getChannel());
-  auto [slot, phase] = channel.advance(&Emitter::Ring::put);
-  emitter.nvidia().waitBarrier(channel.free(slot), phase);
-  builder.CreateStore(
-      emitter.scalar(op.getValue()),
-      builder.CreateGEP(builder.getInt32Ty(), emitter.scalar(op.getBuffer()), slot));
-  emitter.nvidia().arrive(channel.full(slot), nullptr);
-}
-
-void emitOp(Emitter &emitter, wave::ReceiveOp op) {
-  Builder &builder = emitter.builder;
-  NvidiaIsa &isa = emitter.nvidia();
-  Channel channel(emitter, op.getChannel());
-  auto [slot, phase] = channel.advance(&Emitter::Ring::get);
-  isa.waitBarrier(channel.full(slot), phase);
-  llvm::Type *i32 = builder.getInt32Ty();
-  llvm::Value *word =
-      builder.CreateLoad(i32, builder.CreateGEP(i32, emitter.scalar(op.getBuffer()), slot));
-  emitter.set(op, {isa.uniform(word)});
-  isa.arrive(channel.free(slot), isa.elect());
+  engine.arrive(freeBarrier(emitter, op.getChannel(), emitter.scalar(op.getSlot())),
+                emitter.both(engine.elect(), condition));
 }
 
 void emitOp(Emitter &emitter, wave::DrawOp op) {
   Builder &builder = emitter.builder;
   llvm::Module &module = *builder.GetInsertBlock()->getModule();
-  auto *type = llvm::ArrayType::get(builder.getInt32Ty(), PlanStep::kQueues);
+  auto *type =
+      llvm::ArrayType::get(builder.getInt32Ty(), PlanStep::kQueues + PlanStep::kCapturedQueues);
   // No identifier of the source has a dollar sign.
   auto *queues = new llvm::GlobalVariable(module, type, /*isConstant=*/false,
                                           llvm::GlobalValue::InternalLinkage,
@@ -246,51 +184,6 @@ void emitOp(Emitter &emitter, wave::DrawOp op) {
           builder.CreateGEP(builder.getInt32Ty(), queues, emitter.scalar(op.getQueue())),
           builder.CreateSub(emitter.scalar(op.getCount()), builder.getInt32(1)), llvm::MaybeAlign(),
           llvm::AtomicOrdering::Monotonic, builder.getContext().getOrInsertSyncScopeID("device"))});
-}
-
-void emitOp(Emitter &emitter, wave::StoreBulkOp op) {
-  Builder &builder = emitter.builder;
-  NvidiaIsa &isa = emitter.nvidia();
-  auto view = op.getView().getDefiningOp<tile::ViewOp>();
-  wave::SharedType pieceType = op.getStaging().getType();
-  BulkBox box = boxOf(emitter, view, op.getMap());
-  Coordinates coordinates(emitter, view, box, op.getMap());
-
-  Layout layout = Layout::of(op.getValue().getType());
-  uint32_t width = view.getType().getDimSize(1);
-  uint32_t inPiece = (box.rows - 1) * width | (box.columns - 1);
-  BitMap toPiece = dropping(layout.bits, ~inPiece);
-  Layout piece = layout.map(toPiece, llvm::popcount(inPiece));
-  uint32_t pieces = layout.registerMask() & ~inPiece;
-
-  llvm::Value *wave = emitter.firstThreadOfWave();
-  llvm::SmallVector<uint32_t> waveBits(layout.lanes.size());
-  llvm::append_range(waveBits, layout.waves);
-  llvm::Value *origin = emitter.combineThreadBits(waveBits, wave);
-  unsigned slots =
-      wave::allocationOf(op.getStaging()).getSlots() / emitter.context.options.numWarps;
-  llvm::Value *own =
-      emitter.offsetBy(emitter.scalar(op.getStaging()),
-                       builder.CreateMul(wave, builder.getInt32(slots * pieceType.bytes() /
-                                                                emitter.target.waveSize)));
-
-  Scalars value = emitter.get(op.getValue());
-  for (unsigned number = 0; number < 1U << llvm::popcount(pieces); ++number) {
-    uint32_t index = depositBits(number, pieces);
-    llvm::Value *buffer = emitter.offsetBy(own, number % slots * pieceType.bytes());
-    isa.waitBulkReads(slots - 1);
-    isa.syncWave();
-    SharedTile(emitter, buffer, pieceType.getOffsets(), pieceType.getTile(), piece)
-        .allowMatrices(MatrixStore)
-        .write(pickRegisters(value, layout, piece, invert(toPiece, piece.bits), index));
-    isa.fenceAsyncProxy();
-    isa.syncWave();
-    llvm::Value *first = builder.CreateOr(origin, index);
-    isa.storeBulk(buffer, emitter.tensorMaps[op.getMap()],
-                  coordinates.at(builder.CreateLShr(first, llvm::Log2_32(width)),
-                                 builder.CreateAnd(first, width - 1)),
-                  isa.elect());
-  }
 }
 
 } // namespace nereid::codegen

@@ -1,11 +1,8 @@
 #include "compiler/codegen/Emitter.h"
 
 #include "compiler/codegen/Emit.h"
-#include "compiler/codegen/amd/AmdIsa.h"
-#include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Elementwise.h"
 #include "compiler/codegen/scalar/Packing.h"
-#include "compiler/transforms/Rewriting.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/TypeSwitch.h>
@@ -31,9 +28,9 @@ std::string symbolFor(llvm::StringRef name) {
   return isTaken ? "kernel_" + symbol : symbol;
 }
 
-mlir::LogicalResult emitKernel(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
-                               std::vector<DeviceMessage> &messages) {
-  return Emitter(kernel, context, module, messages).run();
+mlir::LogicalResult emitKernel(tile::KernelOp kernel, const Target &target, llvm::Module &module,
+                               std::vector<DeviceMessage> &messages, Remarks &remarks) {
+  return Emitter(kernel, target, module, messages, remarks).run();
 }
 
 Scalars pickRegisters(llvm::ArrayRef<llvm::Value *> source, const Layout &from, const Layout &to,
@@ -46,27 +43,23 @@ Scalars pickRegisters(llvm::ArrayRef<llvm::Value *> source, const Layout &from, 
   return result;
 }
 
-Emitter::Emitter(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
-                 std::vector<DeviceMessage> &messages)
-    : context(context), target(context.target()),
+Emitter::Emitter(tile::KernelOp kernel, const Target &target, llvm::Module &module,
+                 std::vector<DeviceMessage> &messages, Remarks &remarks)
+    : remarks(remarks), target(target),
       builder(module.getContext(), llvm::InstSimplifyFolder(module.getDataLayout())),
-      isa(target.isNvidia() ? std::make_unique<NvidiaIsa>(builder, target)
-                            : makeAmdIsa(builder, target)),
-      kernel(kernel), messages(messages), module(module) {}
-
-NvidiaIsa &Emitter::nvidia() { return static_cast<NvidiaIsa &>(*isa); }
-
-AmdIsa &Emitter::amd() { return static_cast<AmdIsa &>(*isa); }
+      isa(makeIsa(builder, target)), kernel(kernel),
+      role{.threads = wave::wavesOf(kernel) * target.waveSize}, messages(messages), module(module) {
+}
 
 /// The parameters are those that runtime/KernelImage.h lists.
 void Emitter::declare() {
   llvm::LLVMContext &llvm = module.getContext();
-  const LaunchPlan &plan = context.plan.current();
+  const LaunchPlan &plan = wave::planOf(kernel);
   llvm::SmallVector<llvm::Type *> types;
   for (mlir::Type type : kernel.getBody()->getArgumentTypes())
     types.push_back(type.isInteger(1) ? builder.getInt8Ty() : registerType(type, llvm));
   types.append(plan.extraArguments.size(), builder.getInt32Ty());
-  bool logs = containsOp<tile::PrintOp>(kernel) || containsOp<tile::AssertOp>(kernel);
+  bool logs = containsOp<tile::PrintOp, tile::AssertOp>(kernel);
   types.append(logs ? 1 : 0, builder.getPtrTy(kGlobalSpace));
   size_t firstMap = types.size();
   types.append(plan.tensorMaps.size(), builder.getPtrTy());
@@ -74,25 +67,25 @@ void Emitter::declare() {
   function = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false),
                                     llvm::Function::ExternalLinkage, symbolFor(kernel.getSymbol()),
                                     module);
-  isa->markKernel(*function, context.threads(), context.resources.launchRegisters);
-  lines.emplace(*function, kernel.getLoc());
+  isa->markKernel(*function, role.threads, wave::resourcesOf(kernel).getRegisters());
+  lines.emplace(*function, kernel.getLoc(),
+                isa->linesAreDirectives() ? llvm::DICompileUnit::DebugDirectivesOnly
+                                          : llvm::DICompileUnit::LineTablesOnly);
   builder.SetInsertPoint(newBlock());
   builder.SetCurrentDebugLocation(lines->translate(kernel.getLoc()));
   for (auto [argument, parameter] : llvm::zip(kernel.getBody()->getArguments(), function->args()))
     set(argument,
         {argument.getType().isInteger(1) ? builder.CreateIsNotNull(&parameter) : &parameter});
   log = logs ? function->getArg(firstMap - 1) : nullptr;
-  for (llvm::Argument &parameter : llvm::drop_begin(function->args(), firstMap)) {
-    NvidiaIsa::markTensorMap(parameter);
-    tensorMaps.push_back(nvidia().tensorMapAddress(parameter));
-  }
+  for (llvm::Argument &parameter : llvm::drop_begin(function->args(), firstMap))
+    tensorMaps.push_back(isa->copyEngine().declareTensorMap(parameter));
 }
 
 mlir::LogicalResult Emitter::run() {
   declare();
   thread = entryThread = isa->threadId();
-  if (context.resources.sharedBytes > 0)
-    shared = isa->sharedMemory(context.resources.sharedBytes);
+  if (unsigned bytes = wave::resourcesOf(kernel).getShared())
+    shared = isa->sharedMemory(bytes);
   emitBlock(*kernel.getBody());
   builder.CreateRetVoid();
   isa->finishKernel(*function);
@@ -112,8 +105,9 @@ Bundle Emitter::emitBlock(mlir::Block &block) {
     else
       emit(&op);
     // LLVM would hold the indices of the code before a loop in registers for the code after it.
-    if (!target.isNvidia() && llvm::isa<mlir::scf::ForOp>(op) && containsOp<wave::MmaOp>(&op)) {
-      thread = amd().threadIdAnew();
+    bool isMainLoop = llvm::isa<mlir::scf::ForOp>(op) && containsOp<wave::MmaOp>(&op);
+    if (llvm::Value *fresh = isMainLoop ? isa->threadIdAnew() : nullptr) {
+      thread = fresh;
       computed.back().clear();
     }
   }
@@ -132,15 +126,17 @@ void Emitter::emit(mlir::Operation *op) {
   llvm::TypeSwitch<mlir::Operation *>(op)
       .Case<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, tile::LoadOp, tile::StoreOp,
             tile::AtomicOp, tile::CompareSwapOp, tile::PrintOp, tile::AssertOp, tile::GatherOp,
-            tile::ReduceOp, tile::ScanOp, wave::CopyAsyncOp, wave::ConvertOp, wave::WriteOp,
-            wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp,
-            wave::RolesOp, wave::ChannelOp, wave::PutOp, wave::GetOp, wave::ReleaseOp, wave::SendOp,
-            wave::ReceiveOp, wave::DrawOp, wave::StoreBulkOp, wave::VoteOp, wave::StopOp,
+            tile::ReduceOp, tile::ScanOp, wave::ConvertOp, wave::WriteOp, wave::ReadOp,
+            wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp, wave::RolesOp,
+            wave::OnceOp, wave::ChannelOp, wave::AcquireOp, wave::PublishOp, wave::GetOp,
+            wave::ReleaseOp, wave::DrawOp, wave::StoreBulkOp, wave::VoteOp, wave::StopOp,
             wave::FailureFlagOp>([&](auto known) { emitOp(*this, known); })
       .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
           [&](auto) { emitRelabelling(op); })
       .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })
       .Case([&](tile::BarrierOp) { barrier(/*global=*/true); })
+      .Case([&](tile::AwaitLaunchOp) { isa->awaitLaunch(); })
+      .Case([&](tile::AdmitLaunchOp) { isa->admitLaunch(); })
       .Case([&](wave::BarrierOp) { barrier(); })
       .Case([&](wave::BlockIdOp) { define(isa->blockId(0)); })
       .Case([&](wave::PlanArgumentOp argument) {
@@ -153,10 +149,12 @@ void Emitter::emit(mlir::Operation *op) {
             scalar(slot.getBuffer()),
             builder.CreateMul(scalar(slot.getIndex()), builder.getInt32(slot.getType().bytes()))));
       })
-      .Case([&](wave::FenceProxyOp fence) { nvidia().fenceAsyncProxy(fence.getGlobal()); })
-      .Case([&](wave::WaitStoresOp) { nvidia().waitBulkStores(); })
-      .Case([&](wave::CommitCopiesOp) { isa->commitCopies(); })
-      .Case([&](wave::WaitCopiesOp wait) { isa->waitCopies(wait.getPending()); })
+      .Case([&](wave::FenceProxyOp fence) { isa->copyEngine().fenceAsyncProxy(fence.getGlobal()); })
+      .Case([&](wave::WaitStoresOp) { isa->copyEngine().waitBulkStores(); })
+      .Case(
+          [&](wave::CopyOp copy) { (copy.getMap() ? emitBulkCopy : emitThreadCopy)(*this, copy); })
+      .Case([&](wave::CommitOp) { isa->commitCopies(); })
+      .Case([&](wave::ReadyOp ready) { set(ready, get(ready.getValue())); })
       .Default([&](mlir::Operation *) { emitInlineTiles(op); });
 }
 
@@ -175,7 +173,7 @@ Bundle Emitter::emitElements(mlir::Operation *op, llvm::ArrayRef<Scalars> operan
       operand.assign(count, operand.front());
   mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitted = mlir::failure();
   if (!hasFailed)
-    emitted = emitElementwise(builder, target, op, widened);
+    emitted = emitElementwise(isa->scalar(), op, widened);
   Bundle results;
   if (mlir::succeeded(emitted)) {
     llvm::append_range(results, *emitted);
@@ -235,6 +233,9 @@ Scalars Emitter::materialize(mlir::Value value, const Layout &layout) {
   }
   Bundle operands =
       llvm::map_to_vector<2>(op->getOperands(), [&](mlir::Value v) { return get(v, layout); });
+  if (llvm::isa<mlir::arith::SubIOp>(op) && mlir::getElementTypeOrSelf(value).isInteger(32))
+    if (Scalars elements = distances(value, layout, operands); !elements.empty())
+      return elements;
   llvm::DebugLoc user = builder.getCurrentDebugLocation();
   if (lines)
     builder.SetCurrentDebugLocation(lines->translate(op->getLoc()));
@@ -243,9 +244,29 @@ Scalars Emitter::materialize(mlir::Value value, const Layout &layout) {
   return results[llvm::cast<mlir::OpResult>(value).getResultNumber()];
 }
 
+/// The differences of rows and columns repeat along diagonals. Written as the first plus constants,
+/// those that are equal, and whatever is made of them, are computed once.
+Scalars Emitter::distances(mlir::Value value, const Layout &layout, const Bundle &operands) {
+  Strides known = strides.of(value);
+  llvm::SmallVector<int64_t> offsets{0};
+  for (int32_t bit : bitsOf(layout.registerMask())) {
+    std::optional<int64_t> step = known.steps[bit];
+    if (!step)
+      return {};
+    for (size_t number = 0, count = offsets.size(); number < count; ++number)
+      offsets.push_back(offsets[number] + *step);
+  }
+  llvm::Value *first = builder.CreateSub(operands[0][0], operands[1][0]);
+  Scalars elements;
+  for (int64_t offset : offsets)
+    elements.push_back(builder.CreateAdd(first, builder.getInt32(static_cast<uint32_t>(offset))));
+  return elements;
+}
+
 Layout Emitter::layoutOf(mlir::Type type) const {
-  return wave::layoutAttrOf(type) ? Layout::of(type)
-                                  : coalescedLayout(0, {}, 0, context.threadShape());
+  return wave::layoutAttrOf(type)
+             ? Layout::of(type)
+             : coalescedLayout(0, {}, 0, {llvm::Log2_32(target.waveSize), llvm::Log2_32(waves())});
 }
 
 llvm::Value *Emitter::firstThreadOfWave() {
@@ -309,10 +330,10 @@ void Emitter::when(llvm::Value *condition, llvm::function_ref<void()> body) {
 }
 
 void Emitter::barrier(bool global) {
-  if (context.options.numWarps == 1 && !global)
+  if (waves() == 1 && !global)
     isa->syncWave();
   else
-    isa->barrier(context.resources.extraWaves > 0 ? context.computeThreads() : 0, global);
+    isa->barrier(role.number, waves() < wave::wavesOf(kernel) ? role.threads : 0, global);
 }
 
 llvm::Value *Emitter::memoryOf(mlir::Operation *op) {

@@ -2,23 +2,21 @@
 // no aggregates, and every index calculation that does not depend on the thread folds here.
 #pragma once
 
+#include "compiler/analysis/Remarks.h"
+#include "compiler/analysis/Strides.h"
 #include "compiler/codegen/Isa.h"
 #include "compiler/codegen/LineTable.h"
 #include "compiler/layout/SharedLayout.h"
-#include "compiler/transforms/Context.h"
 
 namespace nereid::codegen {
-
-class AmdIsa;
-class NvidiaIsa;
 
 /// Tiles that move together, in one layout: the inputs of a reduction or a scan.
 using Bundle = llvm::SmallVector<Scalars, 2>;
 
 class Emitter {
 public:
-  Emitter(tile::KernelOp kernel, KernelContext &context, llvm::Module &module,
-          std::vector<DeviceMessage> &messages);
+  Emitter(tile::KernelOp kernel, const Target &target, llvm::Module &module,
+          std::vector<DeviceMessage> &messages, Remarks &remarks);
   mlir::LogicalResult run();
 
   /// Emits all but the terminator, and gives the terminator's operands.
@@ -56,14 +54,21 @@ public:
   llvm::Value *offsetBy(llvm::Value *pointer, llvm::Value *bytes);
   llvm::Value *offsetBy(llvm::Value *pointer, uint32_t bytes);
 
-  NvidiaIsa &nvidia();
-  AmdIsa &amd();
+  /// The role whose ops are being emitted. A kernel without roles has just one.
+  struct Role {
+    unsigned number = 0;
+    unsigned firstThread = 0;
+    unsigned threads = 0; ///< That work.
+  };
+  unsigned waves() const { return llvm::divideCeil(role.threads, target.waveSize); }
 
-  KernelContext &context;
+  Remarks &remarks;
   const Target &target;
   Builder builder;
   std::unique_ptr<Isa> isa;
   tile::KernelOp kernel;
+  Role role;
+  StrideAnalysis strides{/*trustsRunHints=*/false};
   mlir::Operation *current = nullptr; ///< The op that is being emitted.
   std::vector<DeviceMessage> &messages;
   llvm::Value *log = nullptr;
@@ -74,13 +79,14 @@ public:
     llvm::Value *slot, *phase;
   };
   struct Ring {
-    Cursor put, get, release;
+    Cursor acquire, get;
   };
   llvm::DenseMap<mlir::Value, Ring> rings;
 
 private:
   void declare();
   Scalars materialize(mlir::Value value, const Layout &layout);
+  Scalars distances(mlir::Value value, const Layout &layout, const Bundle &operands);
   void emitRelabelling(mlir::Operation *op);
   void emitInlineTiles(mlir::Operation *op);
 
@@ -113,7 +119,7 @@ void emitOp(Emitter &emitter, tile::LoadOp op);
 void emitOp(Emitter &emitter, tile::StoreOp op);
 void emitOp(Emitter &emitter, tile::AtomicOp op);
 void emitOp(Emitter &emitter, tile::CompareSwapOp op);
-void emitOp(Emitter &emitter, wave::CopyAsyncOp op);
+void emitThreadCopy(Emitter &emitter, wave::CopyOp op);
 
 void emitOp(Emitter &emitter, tile::PrintOp op);
 void emitOp(Emitter &emitter, tile::AssertOp op);
@@ -134,13 +140,17 @@ void emitOp(Emitter &emitter, wave::AwaitOp op);
 void emitOp(Emitter &emitter, wave::KeepOp op);
 
 void emitOp(Emitter &emitter, wave::RolesOp op);
+void emitOp(Emitter &emitter, wave::OnceOp op);
 void emitOp(Emitter &emitter, wave::ChannelOp op);
-void emitOp(Emitter &emitter, wave::PutOp op);
+void emitOp(Emitter &emitter, wave::AcquireOp op);
+void emitOp(Emitter &emitter, wave::PublishOp op);
 void emitOp(Emitter &emitter, wave::GetOp op);
 void emitOp(Emitter &emitter, wave::ReleaseOp op);
-void emitOp(Emitter &emitter, wave::SendOp op);
-void emitOp(Emitter &emitter, wave::ReceiveOp op);
 void emitOp(Emitter &emitter, wave::DrawOp op);
+/// The barrier that says that a slot of a channel is full.
+llvm::Value *fullBarrier(Emitter &emitter, mlir::Value channel, llvm::Value *slot);
+
+void emitBulkCopy(Emitter &emitter, wave::CopyOp op);
 void emitOp(Emitter &emitter, wave::StoreBulkOp op);
 
 } // namespace nereid::codegen

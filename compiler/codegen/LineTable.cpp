@@ -1,6 +1,6 @@
 #include "compiler/codegen/LineTable.h"
 
-#include "compiler/analysis/Plan.h"
+#include "compiler/analysis/Remarks.h"
 
 #include <llvm/IR/Module.h>
 
@@ -18,7 +18,8 @@ llvm::DIFile *fileOf(llvm::DIBuilder &builder, llvm::StringRef name) {
 
 } // namespace
 
-LineTable::LineTable(llvm::Function &function, mlir::Location where)
+LineTable::LineTable(llvm::Function &function, mlir::Location where,
+                     llvm::DICompileUnit::DebugEmissionKind kind)
     : builder(*function.getParent()) {
   llvm::Module &module = *function.getParent();
   if (!module.getModuleFlag("Debug Info Version"))
@@ -26,8 +27,6 @@ LineTable::LineTable(llvm::Function &function, mlir::Location where)
   mlir::FileLineColLoc place = sourceLocation(where);
   llvm::DIFile *file = fileOf(builder, place ? place.getFilename().strref() : "kernel");
   unsigned line = place ? place.getLine() : 0;
-  auto kind = module.getTargetTriple().isNVPTX() ? llvm::DICompileUnit::DebugDirectivesOnly
-                                                 : llvm::DICompileUnit::LineTablesOnly;
   builder.createCompileUnit(llvm::dwarf::DW_LANG_Python, file, "Nereid", /*isOptimized=*/true, "",
                             0, "", kind);
   subprogram = builder.createFunction(

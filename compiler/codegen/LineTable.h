@@ -8,7 +8,8 @@ namespace nereid::codegen {
 
 class LineTable {
 public:
-  LineTable(llvm::Function &function, mlir::Location where);
+  LineTable(llvm::Function &function, mlir::Location where,
+            llvm::DICompileUnit::DebugEmissionKind kind);
 
   /// A location that names no place in a file stands for the kernel's first line.
   llvm::DebugLoc translate(mlir::Location where);

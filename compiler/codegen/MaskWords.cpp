@@ -8,7 +8,6 @@
 #include "compiler/codegen/MaskWords.h"
 
 #include "compiler/analysis/Strides.h"
-#include "compiler/codegen/nvidia/NvidiaIsa.h"
 
 namespace nereid::codegen {
 namespace {
@@ -82,7 +81,7 @@ public:
   }
 
   bool isConstantAlong(mlir::Value value, const BitList &run) {
-    return (maskOf(run) & ~strides.of(value).constantMask()) == 0;
+    return (maskOf(run) & ~emitter.strides.of(value).constantMask()) == 0;
   }
 
 private:
@@ -124,7 +123,7 @@ private:
     using enum arith::CmpIPredicate;
     bool isLeft = isConstantAlong(op.getRhs(), run);
     mlir::Value moving = op->getOperand(isLeft ? 0 : 1), bound = op->getOperand(isLeft ? 1 : 0);
-    Strides steps = strides.of(moving);
+    Strides steps = emitter.strides.of(moving);
     std::optional<Motion> motion = Motion::of(steps, run);
     if (!motion || !isConstantAlong(bound, run) ||
         !mlir::getElementTypeOrSelf(moving).isInteger(32))
@@ -165,7 +164,6 @@ private:
 
   Emitter &emitter;
   Builder &builder;
-  StrideAnalysis strides{/*trustsRunHints=*/false};
   unsigned combined = 0;
 };
 
@@ -173,7 +171,7 @@ private:
 
 std::optional<Scalars> emitMaskByWords(Emitter &emitter, mlir::Value mask, const Layout &layout) {
   llvm::ArrayRef<int64_t> shape = tile::shapeOf(mask.getType());
-  if (!emitter.target.isNvidia() || !mlir::getElementTypeOrSelf(mask).isInteger(1) ||
+  if (emitter.target.has(MaskRegisters) || !mlir::getElementTypeOrSelf(mask).isInteger(1) ||
       shape.size() < 2)
     return std::nullopt;
   uint32_t registers = layout.registerMask();
@@ -187,7 +185,7 @@ std::optional<Scalars> emitMaskByWords(Emitter &emitter, mlir::Value mask, const
     return std::nullopt;
   for (auto [number, element] : llvm::enumerate(elements))
     element =
-        emitter.nvidia().testBit(element, extractBits(depositBits(number, registers), maskOf(run)));
+        emitter.isa->testBit(element, extractBits(depositBits(number, registers), maskOf(run)));
   return elements;
 }
 

@@ -1,7 +1,5 @@
 #include "compiler/codegen/SharedTile.h"
 
-#include "compiler/codegen/amd/AmdIsa.h"
-#include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Packing.h"
 
 namespace nereid::codegen {
@@ -21,7 +19,7 @@ SharedTile::SharedTile(Emitter &emitter, llvm::Value *base, llvm::ArrayRef<uint3
 
 SharedTile::SharedTile(Emitter &emitter, mlir::Value buffer, Layout layout)
     : SharedTile(emitter, emitter.scalar(buffer),
-                 llvm::cast<wave::SharedType>(buffer.getType()).getOffsets(),
+                 llvm::cast<wave::BufferType>(buffer.getType()).getOffsets(),
                  wave::tileOf(buffer.getType()), std::move(layout)) {}
 
 SharedTile &SharedTile::allowMatrices(uint32_t forms, llvm::ArrayRef<int32_t> preferred) {
@@ -46,7 +44,7 @@ llvm::Value *SharedTile::address(uint32_t index) {
 
 void SharedTile::remarkOnBanks(bool writes) {
   if (unsigned ways = bankConflicts(emitter.target, access, offsets, unit, writes); ways > 1)
-    emitter.context.missed(emitter.current, llvm::Twine(ways) + "-way bank conflicts in " +
+    emitter.remarks.missed(emitter.current, llvm::Twine(ways) + "-way bank conflicts in " +
                                                 (writes ? "writing" : "reading") +
                                                 " shared memory");
 }
@@ -66,8 +64,8 @@ void SharedTile::write(llvm::ArrayRef<llvm::Value *> elements) {
           pack(builder, part, carrierType(count * unit, builder.getContext())), address(index),
           llvm::Align(uint64_t{count} * unit));
     else
-      emitter.nvidia().storeMatrices(address(index), packWords(builder, part),
-                                     access.kind == SharedAccess::Kind::TransposedMatrix);
+      emitter.isa->storeMatrices(address(index), packWords(builder, part),
+                                 access.kind == SharedAccess::Kind::TransposedMatrix);
   }
 }
 
@@ -85,14 +83,11 @@ llvm::Value *SharedTile::element(uint32_t index) {
                   builder.CreateAlignedLoad(carrierType(count * unit, builder.getContext()),
                                             address(first), llvm::Align(uint64_t{count} * unit)),
                   elementType);
-  else if (access.kind == SharedAccess::Kind::TransposedRun)
-    part = unpack(builder, emitter.amd().readTransposed(address(first), unit), elementType);
   else
-    part = unpackWords(
-        builder,
-        emitter.nvidia().loadMatrices(address(first), count * unit / sizeof(uint32_t),
-                                      access.kind == SharedAccess::Kind::TransposedMatrix),
-        elementType, count);
+    part = unpackWords(builder,
+                       emitter.isa->loadMatrices(address(first), count * unit / sizeof(uint32_t),
+                                                 access.kind != SharedAccess::Kind::Matrix, unit),
+                       elementType, count);
   for (auto [i, value] : llvm::enumerate(part))
     loaded[first | spreadBits(i, access.bits)] = value;
   return loaded[index];

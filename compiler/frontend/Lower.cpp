@@ -41,6 +41,7 @@ public:
   }
 
   std::vector<KernelArgument> arguments;
+  SmallVector<int32_t> likelyDivisors; ///< As far as any is known.
 
 private:
   Object bindParameter(const Parameter &parameter, const SignatureEntry &entry) {
@@ -74,6 +75,9 @@ private:
     for (size_t d = 0; d < entry.shape.size(); ++d)
       extents.push_back(
           add(SignatureEntry::scalar(ScalarType::I32), name + ".shape." + std::to_string(d)));
+    // Rows nearly always end where the next could begin.
+    likelyDivisors.resize(arguments.size(), 1);
+    likelyDivisors.back() = static_cast<int32_t>(kAlignment / sizeOf(entry.type));
     for (size_t d = 0; d + 1 < entry.shape.size(); ++d)
       strides.push_back(
           add(SignatureEntry::scalar(ScalarType::I64, kAlignment / sizeOf(entry.type)),
@@ -122,6 +126,10 @@ Result<Lowered> lower(MLIRContext &context, const SourceModule &module, std::str
   op.setDivisors(llvm::map_to_vector(interface.arguments, [](const KernelArgument &argument) {
     return static_cast<int32_t>(argument.divisor);
   }));
+  if (SmallVector<int32_t> &likely = interface.likelyDivisors; !likely.empty()) {
+    likely.resize(interface.arguments.size(), 1);
+    op->setAttr(tile::kLikelyDivisorsAttr, builder.ir().getDenseI32ArrayAttr(likely));
+  }
   lowered.arguments = std::move(interface.arguments);
   lowered.remarks = std::move(evaluator.remarks);
   return lowered;

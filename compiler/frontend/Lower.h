@@ -1,8 +1,10 @@
 // From a kernel's source to the tile dialect.
 #pragma once
 
+#include "compiler/common/Remark.h"
 #include "compiler/frontend/SourceModule.h"
-#include "compiler/pipeline/Compile.h"
+#include "runtime/KernelImage.h"
+#include "runtime/Target.h"
 
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/OwningOpRef.h>

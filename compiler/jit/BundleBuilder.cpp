@@ -1,5 +1,6 @@
 #include <nereid/bundle_builder.h>
 
+#include "compiler/backend/Backend.h"
 #include "compiler/jit/Autotuner.h"
 #include "compiler/jit/Parallel.h"
 #include "compiler/jit/Ptxas.h"
@@ -29,7 +30,7 @@ Result<std::shared_ptr<const KernelImage>> compileImage(const BundleBuilder::Ent
     return code.error();
   auto image = std::make_shared<KernelImage>(*(*code)->image);
   image->cubin.clear();
-  if (entry.assemble && request.options.target->isNvidia() && findPtxas()) {
+  if (entry.assemble && backend::needsAssembler(*request.options.target) && findPtxas()) {
     Result<Assembled> assembled = runPtxas(*image);
     if (!assembled)
       return assembled.error();

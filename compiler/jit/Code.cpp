@@ -67,12 +67,13 @@ std::vector<const SignatureEntry *> functionsOf(const Request &request) {
 
 std::string describe(const Request &request) {
   const auto &[target, numWarps, numStages, maxRegisters, speculate, reassociate, fuse, optimize,
-               cooperative, keepText, keepBitcode] = request.options;
+               cooperative, dependent, pinned, keepText, keepBitcode] = request.options;
   std::string text;
   llvm::raw_string_ostream(text) << request.kernel << '(' << request.signature.str() << ")\n"
                                  << target->name << ' ' << numWarps << ' ' << numStages << ' '
                                  << maxRegisters << ' ' << speculate << reassociate << fuse
-                                 << optimize << cooperative << keepText << keepBitcode << '\n';
+                                 << optimize << cooperative << dependent << pinned << keepText
+                                 << keepBitcode << '\n';
   return text;
 }
 
@@ -92,12 +93,15 @@ CompileOptions toCompileOptions(const Options &options, const Target &target) {
           .reassociate = options.reassociate,
           .fuse = options.fuse,
           .optimize = options.optimize,
-          .cooperative = options.cooperative};
+          .cooperative = options.cooperative,
+          .dependent = options.dependent,
+          .pinned = options.pinned};
 }
 
 Options toOptions(const CompileOptions &options) {
-  return {options.numWarps, options.numStages, options.maxRegisters, options.reassociate,
-          options.fuse,     options.optimize,  options.cooperative};
+  return {options.numWarps,    options.numStages, options.maxRegisters,
+          options.reassociate, options.fuse,      options.optimize,
+          options.cooperative, options.dependent, options.pinned};
 }
 
 std::string localKey(const Request &request) {

@@ -16,7 +16,10 @@ inline constexpr std::pair<const char *, unsigned Options::*> kCounts[] = {
     {"num_stages", &Options::numStages},
     {"maxnreg", &Options::maxRegisters}};
 inline constexpr std::pair<const char *, bool Options::*> kFlags[] = {
-    {"enable_fp_fusion", &Options::fuse}, {"launch_cooperative_grid", &Options::cooperative}};
+    {"enable_fp_fusion", &Options::fuse},
+    {"launch_cooperative_grid", &Options::cooperative},
+    {"launch_pdl", &Options::dependent},
+    {"pin_schedule", &Options::pinned}};
 
 /// False if `name` is none of `kFlags`.
 bool setFlag(Options &options, std::string_view name, const SignatureEntry &value);

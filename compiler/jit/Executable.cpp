@@ -107,7 +107,8 @@ public:
       TensorMapDescription map = plan.tensorMap(i);
       Result<simulator::TensorMap> encoded = simulator::encodeTensorMap(
           std::bit_cast<const void *>(map.base), map.elementBytes, {map.extents.data(), map.rank},
-          {map.strides.data(), map.rank - 1}, {map.box.data(), map.rank}, map.swizzleBytes);
+          {map.strides.data(), map.rank - 1}, {map.box.data(), map.rank}, map.swizzleBytes,
+          map.format);
       if (!encoded)
         return LaunchOutcome{&refusedTensorMap()};
       simulation.maps.push_back(*encoded);

@@ -1,5 +1,6 @@
 #include "compiler/jit/Inspection.h"
 
+#include "compiler/backend/Backend.h"
 #include "compiler/jit/Dispatcher.h"
 #include "compiler/jit/Ptxas.h"
 #include "compiler/jit/Resources.h"
@@ -22,7 +23,7 @@ std::vector<SourceRemark> CompiledKernel::remarks() const {
 
 Result<std::string> CompiledKernel::text(Stage stage) const {
   const jit::Code &code = *state->code;
-  if (stage == Stage::Assembly && code.request.options.target->isNvidia())
+  if (stage == Stage::Assembly && backend::needsAssembler(*code.request.options.target))
     return code.image->code;
   Turn::Taken turn(state->turn);
   if (!turn.status())
@@ -44,7 +45,7 @@ Result<std::string> CompiledKernel::text(Stage stage) const {
 
 Result<std::string> CompiledKernel::binary() const {
   const jit::Code &code = *state->code;
-  if (!code.request.options.target->isNvidia())
+  if (!backend::needsAssembler(*code.request.options.target))
     return code.image->code;
   Result<jit::Assembled> assembled = jit::runPtxas(*code.image);
   if (!assembled)
@@ -59,7 +60,7 @@ Result<KernelResources> CompiledKernel::resources() const {
     return assembly.error();
   const Target &target = *code.request.options.target;
   std::string log;
-  if (target.isNvidia() && jit::findPtxas()) {
+  if (backend::needsAssembler(target) && jit::findPtxas()) {
     Result<jit::Assembled> assembled = jit::runPtxas(*code.image);
     if (!assembled)
       return assembled.error();

@@ -8,8 +8,8 @@
 
 namespace nereid::jit {
 
-/// `ptxasLog` is empty on AMD, whose assembly has the figures, and where there is no ptxas.
+/// `assemblerLog` is empty where the code needs no assembler, or none is installed.
 KernelResources measureResources(const KernelImage &image, const Target &target,
-                                 std::string_view assembly, std::string_view ptxasLog);
+                                 std::string_view assembly, std::string_view assemblerLog);
 
 } // namespace nereid::jit

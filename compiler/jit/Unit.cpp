@@ -1,5 +1,6 @@
 #include "compiler/jit/Unit.h"
 
+#include "compiler/backend/Backend.h"
 #include "compiler/jit/Background.h"
 #include "compiler/jit/Dispatcher.h"
 #include "compiler/jit/Ptxas.h"
@@ -15,7 +16,7 @@ namespace {
 /// The driver's linker would give a cubin without ptxas, but it makes relocatable code, in which
 /// the assembler ignores `setmaxnreg` (C7504).
 bool isWorthAssembling(const Request &request, const Motive &motive) {
-  if (!request.options.target->isNvidia() || request.options.keepBitcode ||
+  if (!backend::needsAssembler(*request.options.target) || request.options.keepBitcode ||
       motive.cause == CompileEvent::Cause::Request)
     return false;
   return (motive.cause == CompileEvent::Cause::Tuning || std::getenv("NEREID_PTXAS")) &&

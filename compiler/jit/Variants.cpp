@@ -31,6 +31,8 @@ std::string describe(const Options &options) {
   text += options.fuse ? "" : ", enable_fp_fusion=False";
   text += options.optimize ? "" : ", optimize=False";
   text += options.cooperative ? ", launch_cooperative_grid=True" : "";
+  text += options.dependent ? ", launch_pdl=True" : "";
+  text += options.pinned ? ", pin_schedule=True" : "";
   return text;
 }
 
@@ -83,8 +85,8 @@ void forgetFacts(std::span<SignatureEntry> entries) {
 
 void appendOptions(Key &key, const Options &options) {
   appendBytes(key, std::array{options.numWarps, options.numStages, options.maxRegisters});
-  appendBytes(key,
-              std::array{options.reassociate, options.fuse, options.optimize, options.cooperative});
+  appendBytes(key, std::array{options.reassociate, options.fuse, options.optimize,
+                              options.cooperative, options.dependent, options.pinned});
 }
 
 Variant::Variant(Unit &unit, Device device, Options options, std::unique_ptr<Executable> executable)

@@ -14,11 +14,11 @@ const Fragment &fragmentOf(const MatrixInstruction &instruction, Role role) {
 uint32_t lowBits(unsigned count) { return (1U << count) - 1; }
 
 /// PTX ISA, "Register Fragments and Shared Memory Matrix Layouts" of `wgmma.mma_async`.
-MatrixInstruction makeGroupInstruction(unsigned elementBytes) {
+MatrixInstruction makeWarpGroupInstruction(unsigned elementBytes) {
   using enum MatrixBit::Axis;
   auto word = static_cast<uint8_t>(llvm::Log2_32(sizeof(uint32_t) / elementBytes));
   auto depth = [&](int above) { return MatrixBit{K, static_cast<uint8_t>(word + above)}; };
-  MatrixInstruction row{"wgmma", "", 16, 8, GroupShape::kDepthBytes / elementBytes};
+  MatrixInstruction row{"wgmma", "", 16, 8, WarpGroup::kDepthBytes / elementBytes};
   row.lhs.lanes = {depth(0), depth(1), {M, 0}, {M, 1}, {M, 2}};
   for (uint8_t bit = 0; bit < word; ++bit)
     row.lhs.slots.push_back({K, bit});
@@ -29,9 +29,9 @@ MatrixInstruction makeGroupInstruction(unsigned elementBytes) {
 
 } // namespace
 
-const MatrixInstruction &groupInstruction(unsigned elementBytes) {
-  static const MatrixInstruction kRows[] = {makeGroupInstruction(1), makeGroupInstruction(2),
-                                            makeGroupInstruction(4)};
+const MatrixInstruction &warpGroupInstruction(unsigned elementBytes) {
+  static const MatrixInstruction kRows[] = {
+      makeWarpGroupInstruction(1), makeWarpGroupInstruction(2), makeWarpGroupInstruction(4)};
   return kRows[llvm::Log2_32(elementBytes)];
 }
 
@@ -44,9 +44,11 @@ Product Product::of(Type lhs, Type rhs) {
 Product Product::of(wave::MmaOp op, const Target &target) {
   Product product = of(op.getLhs().getType(), op.getRhs().getType());
   product.depthBits = BitList(op.getDepthBits());
-  product.instruction =
-      op.isAsync() ? &groupInstruction(tile::elementBytes(wave::tileOf(op.getLhs().getType())))
-                   : findMatrixInstruction(target, op.getInstruction());
+  if (op.getWarpGroup())
+    product.instruction =
+        &warpGroupInstruction(tile::elementBytes(wave::tileOf(op.getLhs().getType())));
+  else if (std::optional<StringRef> name = op.getInstruction())
+    product.instruction = findMatrixInstruction(target, *name);
   return product;
 }
 
@@ -88,7 +90,7 @@ Layout Product::resultLayout(ThreadShape threads, bool byRows) const {
   unsigned rowSplits = 0;
   unsigned columnSplits = 0;
   unsigned lastColumn = n;
-  bool isGroup = instruction && instruction->name == wave::MmaOp::kGroup;
+  bool isWarpGroup = instruction && instruction->intrinsic.empty();
   auto take = [&]() -> uint32_t {
     if (batches < batch)
       return 1U << (m + n + batches++);
@@ -101,7 +103,7 @@ Layout Product::resultLayout(ThreadShape threads, bool byRows) const {
       return 0;
     ++columnSplits;
     // A `wgmma` reads one unbroken range of columns.
-    return 1U << (isGroup ? --lastColumn : column++);
+    return 1U << (isWarpGroup ? --lastColumn : column++);
   };
 
   Layout layout{batch + m + n};

@@ -9,10 +9,11 @@ namespace nereid {
 enum class Role : uint8_t { Lhs, Rhs, Result };
 
 /// `wgmma` multiplies 64 rows by up to 256 columns over 32 bytes of depth, on four waves.
-struct GroupShape {
+struct WarpGroup {
   static constexpr unsigned kWaves = 4;
   static constexpr unsigned kRows = 64;
   static constexpr unsigned kMaxColumns = 256;
+  static constexpr unsigned kColumnStep = 16; ///< Every type takes multiples of this.
   static constexpr unsigned kDepthBytes = 32;
   /// What ptxas wants beside the accumulator of one instruction.
   static constexpr unsigned kSpareRegisters = 32;
@@ -26,6 +27,10 @@ struct Product {
 
   static Product of(mlir::Type lhs, mlir::Type rhs);
   static Product of(wave::MmaOp op, const Target &target);
+
+  /// The bits of K that no instruction spans. Their values number the steps.
+  uint32_t stepMask() const { return ((1U << k) - 1) & ~maskOf(depthBits); }
+  unsigned stepCount() const { return 1U << llvm::popcount(stepMask()); }
 
   /// The part of an operand's or the result's index that stands for these positions.
   uint32_t index(Role role, uint32_t batchIndex, uint32_t row, uint32_t column,
@@ -44,6 +49,6 @@ struct Product {
 };
 
 /// One wave's share of the narrowest `wgmma`, for elements of this size.
-const MatrixInstruction &groupInstruction(unsigned elementBytes);
+const MatrixInstruction &warpGroupInstruction(unsigned elementBytes);
 
 } // namespace nereid

@@ -6,7 +6,7 @@
 
 namespace nereid {
 
-/// What each index bit contributes, by XOR, to an element's offset; see `wave::SharedType`.
+/// What each index bit contributes, by XOR, to an element's offset; see `wave::BufferType`.
 using SharedOffsets = llvm::SmallVector<uint32_t, 16>;
 
 /// The widest access of one lane, in global and in shared memory.

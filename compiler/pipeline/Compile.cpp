@@ -4,7 +4,7 @@
 #include "compiler/backend/Backend.h"
 #include "compiler/codegen/Emit.h"
 #include "compiler/frontend/Lower.h"
-#include "compiler/transforms/Pipeline.h"
+#include "compiler/pipeline/Pipeline.h"
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/Verifier.h>
@@ -76,6 +76,14 @@ mlir::LogicalResult checkLimits(tile::KernelOp kernel, const CompileOptions &opt
   return mlir::success();
 }
 
+mlir::LogicalResult runPasses(tile::KernelOp kernel, Job &job,
+                              void (*add)(mlir::OpPassManager &, Job &)) {
+  auto passes = mlir::PassManager::on<tile::KernelOp>(kernel.getContext());
+  passes.enableVerifier(false); // Once, at the end, is enough outside `nereid-opt`.
+  add(passes, job);
+  return passes.run(kernel);
+}
+
 Status generateCode(llvm::Module &module, const CompileOptions &options, Compilation &result) {
   const Target &target = *options.target;
   std::string faults;
@@ -90,7 +98,7 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
   }
   if (options.keepText) {
     llvm::raw_string_ostream(result.llvm) << module;
-    if (!target.isNvidia()) {
+    if (!backend::needsAssembler(target)) {
       Result<std::string> assembly = backend::emitAssembly(*llvm::CloneModule(module), target);
       if (!assembly)
         return assembly.error();
@@ -101,7 +109,7 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
   if (!code)
     return code.error();
   result.image.code = std::move(*code);
-  if (options.keepText && target.isNvidia())
+  if (options.keepText && backend::needsAssembler(target))
     result.assembly = result.image.code;
   return {};
 }
@@ -125,14 +133,14 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
     return errors.take(Error::Kind::Input);
 
   Compilation result;
-  KernelContext context(options);
-  context.remarks = std::move(lowered->remarks);
-  optimizeTiles(kernel, context);
+  Job job{options, {std::move(lowered->remarks)}};
+  if (mlir::failed(runPasses(kernel, job, addTilePasses)))
+    return errors.take(Error::Kind::Internal);
   MemorySummary memory = MemorySummary::of(kernel);
   result.effects = {memory.reads, memory.writes};
   if (options.keepText)
     result.tile = print(kernel);
-  if (mlir::failed(placeOnWaves(kernel, context)))
+  if (mlir::failed(runPasses(kernel, job, addWavePasses)))
     return errors.take(Error::Kind::Resources);
   if (mlir::failed(mlir::verify(kernel)))
     return errors.take(Error::Kind::Internal);
@@ -145,19 +153,20 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   if (!module)
     return module.error();
   KernelImage &image = result.image;
-  if (mlir::failed(codegen::emitKernel(kernel, context, **module, image.messages)))
+  if (mlir::failed(codegen::emitKernel(kernel, target, **module, image.messages, job.remarks)))
     return errors.take(Error::Kind::Input);
   if (Status status = generateCode(**module, options, result); !status)
     return status.error();
 
   image.name = codegen::symbolFor(kernel.getSymbol());
   image.target = target.name;
-  image.threads = context.threads();
-  image.sharedBytes = context.resources.sharedBytes;
+  image.threads = wave::wavesOf(kernel) * target.waveSize;
+  image.sharedBytes = wave::resourcesOf(kernel).getShared();
   image.cooperative = options.cooperative;
+  image.dependent = options.overlapsLaunches();
   image.arguments = std::move(lowered->arguments);
-  image.plan = context.plan.finish();
-  result.remarks = std::move(context.remarks);
+  image.plan = wave::planOf(kernel);
+  result.remarks = std::move(job.remarks.all);
   return result;
 }
 

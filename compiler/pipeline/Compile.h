@@ -1,8 +1,9 @@
 // The whole compiler as one function.
 #pragma once
 
+#include "compiler/common/CompileOptions.h"
+#include "compiler/common/Remark.h"
 #include "runtime/KernelImage.h"
-#include "runtime/Target.h"
 
 #include <string>
 #include <vector>
@@ -12,32 +13,6 @@ namespace frontend {
 class SourceModule;
 struct Signature;
 } // namespace frontend
-
-struct CompileOptions {
-  const Target *target = nullptr;
-  unsigned numWarps = 4;
-  unsigned numStages = 0;    ///< 0 takes the target's default.
-  unsigned maxRegisters = 0; ///< Triton's `maxnreg`; 0 for no limit.
-  /// Allows transforms that need a launch guard. The plain variant is compiled without.
-  bool speculate = true;
-  /// Allows the rewrites that may change how floats round, such as the softmax algebra.
-  bool reassociate = true;
-  bool fuse = true;         ///< Allows a multiplication and an addition to become one instruction.
-  bool optimize = true;     ///< False runs only the passes that every kernel needs.
-  bool cooperative = false; ///< All programs are resident at once, so the grid must stay as it is.
-  bool keepText = false;    ///< Fills `Compilation::tile`, `wave`, `llvm` and `assembly`.
-  bool keepBitcode = false; ///< Fills `Compilation::bitcode`, which the simulator runs.
-};
-
-/// What was or was not optimised at a place in the source.
-struct Remark {
-  enum class Kind : uint8_t { Applied, Missed, Warning };
-  Kind kind;
-  std::string file;
-  unsigned line = 0;
-  unsigned column = 0;
-  std::string message;
-};
 
 /// Which run-time arguments a kernel may load and store through, as `Roots`.
 struct Effects {

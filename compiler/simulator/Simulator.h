@@ -36,7 +36,8 @@ struct alignas(64) TensorMap {
 Result<TensorMap> encodeTensorMap(const void *base, uint32_t elementBytes,
                                   std::span<const uint64_t> extents,
                                   std::span<const uint64_t> strides, std::span<const uint32_t> box,
-                                  uint32_t swizzleBytes);
+                                  uint32_t swizzleBytes,
+                                  TensorMapPlan::Format format = TensorMapPlan::Format::Integer);
 
 struct Launch {
   std::array<uint32_t, 3> grid{1, 1, 1}; ///< After the launch plan has replaced it.

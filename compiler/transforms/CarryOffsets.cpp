@@ -59,7 +59,7 @@ scf::ForOp carryOffset(scf::ForOp loop, unsigned index, ArrayRef<Value> incremen
 
 } // namespace
 
-void carryOffsets(tile::KernelOp kernel, KernelContext &context) {
+bool carryOffsets(tile::KernelOp kernel, KernelContext &context) {
   bool changed = false;
   for (scf::ForOp loop : loopsOf(kernel)) {
     for (unsigned index = 0, count = loop.getNumResults(); index < count; ++index) {
@@ -73,8 +73,7 @@ void carryOffsets(tile::KernelOp kernel, KernelContext &context) {
       changed = true;
     }
   }
-  if (changed)
-    simplify(kernel, context);
+  return changed;
 }
 
 } // namespace nereid

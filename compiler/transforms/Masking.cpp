@@ -13,6 +13,15 @@ namespace {
 /// Below this, a branch costs as much as the selects that it skips.
 constexpr int64_t kMinMaskedElements = 1024;
 
+/// A choice by the values of floats is arithmetic, and nobody would expect it to be skipped.
+bool dependsOnFloats(Value condition) {
+  Operation *op = condition.getDefiningOp();
+  return isa_and_nonnull<arith::CmpFOp>(op) ||
+         (isa_and_nonnull<tile::BroadcastOp, tile::ReshapeOp, arith::OrIOp>(op) &&
+          dependsOnFloats(op->getOperand(0))) ||
+         (isa_and_nonnull<arith::AndIOp>(op) && op->getOperand(0).getDefiningOp<arith::CmpFOp>());
+}
+
 /// Repeats the select of a mask, and the ops that lead from it to `bias`.
 Value repeatBias(OpBuilder &builder, const Masking &mask, Value bias, Value fill) {
   Operation *op = bias.getDefiningOp();
@@ -73,8 +82,9 @@ Value branchRound(OpBuilder &builder, Value condition, Value usual,
 /// A mask that compares positions is true throughout most blocks of a loop, which its corners show.
 /// The select, or the addition of `where(mask, 0, fill)`, then goes behind a uniform branch. That
 /// gives what splitting the loop would, with no second copy of its body.
-void skipWholeMasks(tile::KernelOp kernel, KernelContext &context) {
+bool skipWholeMasks(tile::KernelOp kernel, KernelContext &context) {
   AffineAnalysis affine;
+  bool changed = false;
   SmallVector<Operation *> candidates;
   for (scf::ForOp loop : loopsOf(kernel))
     if (!loop.getOps<tile::DotOp>().empty())
@@ -91,14 +101,20 @@ void skipWholeMasks(tile::KernelOp kernel, KernelContext &context) {
       continue;
     OpBuilder builder(op);
     Value whole = affine.allEqual(mask->select.getCondition(), mask->showsWhere, builder);
-    if (!whole)
+    if (!whole) {
+      if (!dependsOnFloats(mask->select.getCondition()))
+        context.missed(mask->select,
+                       "every block applies the mask: it is not a comparison of positions");
       continue;
+    }
     Value shown = mask->shown->get();
     op->getResult(0).replaceAllUsesWith(
         branchRound(builder, whole, shown, [&] { return mask->apply(builder, shown); }));
     context.applied(mask->select, "blocks that the mask shows wholly skip it");
+    changed = true;
   }
   removeDeadOps(kernel);
+  return changed;
 }
 
 } // namespace nereid

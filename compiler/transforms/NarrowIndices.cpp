@@ -143,7 +143,7 @@ Value narrowRemainder(arith::RemUIOp op, StrideAnalysis &strides) {
 
 } // namespace
 
-void narrowIndices(tile::KernelOp kernel, KernelContext &context) {
+bool narrowIndices(tile::KernelOp kernel, KernelContext &context) {
   bool changed = makeDivisionsUnsigned(kernel, context.plan);
   StrideAnalysis strides(/*trustsRunHints=*/false);
   FreeTiles free;
@@ -159,8 +159,7 @@ void narrowIndices(tile::KernelOp kernel, KernelContext &context) {
       replacements.emplace_back(op, narrow);
   for (auto [from, to] : replacements)
     from.replaceAllUsesWith(to);
-  if (changed || !replacements.empty())
-    simplify(kernel, context);
+  return changed || !replacements.empty();
 }
 
 } // namespace nereid

@@ -1,4 +1,5 @@
-// The passes, in the order of the pipeline. Each file states its legality rules.
+// The passes before the scheduler, in the order of the pipeline. Each file states its legality
+// rules. A pass that gives a `bool` says whether it changed anything.
 #pragma once
 
 #include "compiler/transforms/Context.h"
@@ -9,53 +10,49 @@ namespace nereid {
 
 /// Folds, sinks splats and broadcasts below arithmetic, and shares and hoists what repeats.
 void simplify(tile::KernelOp kernel, KernelContext &context);
+/// Turns a `while` that counts into a `for`, and second counters into functions of the first.
+bool normalizeLoops(tile::KernelOp kernel, KernelContext &context);
 /// Carries a scalar through a loop in place of a tile that moves as a whole.
-void carryOffsets(tile::KernelOp kernel, KernelContext &context);
+bool carryOffsets(tile::KernelOp kernel, KernelContext &context);
+/// Writes out loops of a few iterations that only load and compute.
+bool unrollShortLoops(tile::KernelOp kernel, KernelContext &context);
 /// Makes division of indices unsigned, and loads only once what repeats along a dimension.
-void narrowIndices(tile::KernelOp kernel, KernelContext &context);
+bool narrowIndices(tile::KernelOp kernel, KernelContext &context);
 /// Moves a softmax's scale behind its maximum, so that it fuses with the subtraction.
-void foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context);
+bool foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context);
+/// Multiplies a product's two scales together before they meet the tile.
+bool foldProductScales(tile::KernelOp kernel, KernelContext &context);
 /// Branches round a mask in the iterations where it hides nothing.
-void skipWholeMasks(tile::KernelOp kernel, KernelContext &context);
+bool skipWholeMasks(tile::KernelOp kernel, KernelContext &context);
 /// Turns pointer tiles and their masks into `tile.view`.
-void recoverViews(tile::KernelOp kernel, KernelContext &context);
+bool recoverViews(tile::KernelOp kernel, KernelContext &context);
+/// Makes comparisons of positions scalar, or 32 bits wide.
+bool narrowComparisons(tile::KernelOp kernel, KernelContext &context);
+/// Carries a quotient of the counter through a loop, in place of dividing in each step.
+bool carryQuotients(tile::KernelOp kernel, KernelContext &context);
+/// Tells each dot how much of its K and of its columns is only padding.
+void trimPadding(tile::KernelOp kernel, KernelContext &context);
 
 /// Ends a program at an assertion that fails.
 void stopAtAssertions(tile::KernelOp kernel, KernelContext &context);
 
 // From the tile dialect to the wave dialect.
 
-/// Gives each tile that is not free a layout, and each dot an instruction.
+/// Settles the number of waves, and gives each tile that is not free a layout, and each dot an
+/// instruction.
 void assignLayouts(tile::KernelOp kernel, KernelContext &context);
 
 // On the wave dialect.
 
 /// Lets each thread keep its own part of a running sum until the loop ends.
 void sinkSums(tile::KernelOp kernel, KernelContext &context);
-/// Gives the loads of matrix operands to a producer that drives the copy engine.
-void specializeWaves(tile::KernelOp kernel, KernelContext &context);
-/// Starts the remaining loads of loops some iterations early.
-void pipelineLoads(tile::KernelOp kernel, KernelContext &context);
-/// Keeps operands in shared memory for less long, until the kernel fits.
-void shortenBuffers(tile::KernelOp kernel, KernelContext &context);
-/// Waits for each asynchronous product as late as it can, and releases the slots that it read.
-void scheduleProducts(tile::KernelOp kernel, KernelContext &context);
-/// Computes what a select seldom takes only in the waves that take it.
-void branchRareSelects(tile::KernelOp kernel, KernelContext &context);
-/// Gives each buffer its offset, and sets `Resources::sharedBytes`.
-void allocateShared(tile::KernelOp kernel, KernelContext &context);
-/// Orders the accesses of different threads to shared and to global memory.
-void placeBarriers(tile::KernelOp kernel, KernelContext &context);
+/// Starts loads together where only arithmetic, branches and reductions lie between them.
+void clusterLoads(tile::KernelOp kernel, KernelContext &context);
+/// Repeats a loop that stores, for the programs that find its arguments apart.
+void checkOverlaps(tile::KernelOp kernel, KernelContext &context);
+/// Computes a side of a select only in the waves that take it.
+void branchSelects(tile::KernelOp kernel, KernelContext &context);
 /// Renumbers programs so that neighbours share a die's cache.
 void orderPrograms(tile::KernelOp kernel, KernelContext &context);
-/// Divides the registers between the roles, and sizes a persistent grid.
-void budgetRegisters(tile::KernelOp kernel, KernelContext &context);
-/// Turns `num_programs` into an argument that the launch plan supplies.
-void passGridSizes(tile::KernelOp kernel, KernelContext &context);
-
-/// After `allocateShared`: the buffers that are in use together with one that does not fit.
-llvm::SmallVector<wave::AllocOp> crowdedBuffers(tile::KernelOp kernel, const Target &target);
-/// Reports on the kernel which tiles take more shared memory than the target has.
-void reportSharedOverflow(tile::KernelOp kernel, const KernelContext &context);
 
 } // namespace nereid

@@ -11,6 +11,7 @@ namespace {
 
 /// Memory moves in sectors of this size, so a shorter run wastes part of one.
 constexpr unsigned kSectorBytes = 32;
+constexpr unsigned kLineBytes = 128;
 /// A tile this small comes from the cache faster than through shared memory, in any layout.
 constexpr unsigned kSmallTileBytes = 2048;
 
@@ -34,6 +35,21 @@ Layout paired(const Layout &half) {
 
 Layout sourceLayout(Operation *op, const Layout &result) {
   return result.map(sourceBits(op), indexBits(op->getOperand(0).getType()));
+}
+
+/// The offsets of an access's indexed dimension, or null.
+Value offsetsOf(Operation *access) {
+  auto view = pointerOf(access).getDefiningOp<tile::ViewOp>();
+  return view ? view.getOffsets() : Value();
+}
+
+uint32_t indexedMask(tile::ViewOp view) {
+  return dimensionMask(view.getType().getShape(), view.getIndexed().value_or(0));
+}
+
+/// The layout in which an access needs those.
+Layout rowsOf(tile::ViewOp view, const Layout &access) {
+  return without(access, ((1U << access.bits) - 1) & ~indexedMask(view));
 }
 
 /// Whether an access in this layout is about as efficient as a coalesced one.
@@ -232,6 +248,8 @@ bool Placement::anchorAccess(Operation *access, const Layout &layout) {
     return false;
   for (Value value : llvm::concat<Value>(access->getOperands(), access->getResults()))
     deferred.emplace_back(value, layout);
+  if (Value offsets = offsetsOf(access))
+    deferred.emplace_back(offsets, rowsOf(pointerOf(access).getDefiningOp<tile::ViewOp>(), layout));
   return true;
 }
 
@@ -242,12 +260,13 @@ void Placement::decideAccess(Operation *access, const Layout &wanted) {
 
 /// Gathers of one shape usually share their indices, which one layout saves from being converted.
 const Layout *Placement::siblingLayout(Operation *access) const {
-  if (isFree(pointerOf(access)) || !isa<tile::LoadOp>(access))
+  auto gathers = [&](Operation *op) { return !isFree(pointerOf(op)) || offsetsOf(op); };
+  if (!gathers(access) || !isa<tile::LoadOp>(access))
     return nullptr;
   for (Operation *other : accesses) {
     auto found = accessLayouts.find(other);
-    if (found != accessLayouts.end() && other->getBlock() == access->getBlock() &&
-        !isFree(pointerOf(other)) && pointerOf(other).getType() == pointerOf(access).getType() &&
+    if (found != accessLayouts.end() && other->getBlock() == access->getBlock() && gathers(other) &&
+        pointerOf(other).getType() == pointerOf(access).getType() &&
         Contiguity::of(other).bits == Contiguity::of(access).bits && suits(access, found->second))
       return &found->second;
   }
@@ -272,6 +291,28 @@ Layout Placement::coalesced(Operation *access) const {
         theirs.bits[0] == own.bits[0] &&
         (tile::elementBytes(dataOf(access).getType()) << own.vectorBits) == kVectorBytes)
       vectorBits = std::min(theirs.vectorBits, own.vectorBits + 1);
+  }
+  // Two vectors side by side are two stores that each write half of every sector.
+  auto wouldBeSplit = [&](Operation *other) {
+    Contiguity theirs = Contiguity::of(other);
+    return isa<tile::StoreOp>(other) && indexBits(pointerOf(other).getType()) == bits &&
+           other->getParentOfType<LoopLikeOpInterface>() ==
+               access->getParentOfType<LoopLikeOpInterface>() &&
+           theirs.vectorBits > 0 && theirs.vectorBits + 1 == vectorBits &&
+           theirs.bits[0] == own.bits[0] &&
+           (tile::elementBytes(dataOf(other).getType()) << theirs.vectorBits) == kVectorBytes;
+  };
+  if (!isStaged && llvm::any_of(accesses, wouldBeSplit))
+    --vectorBits;
+  if (offsetsOf(access) && !own.bits.empty()) {
+    // Each row that a thread touches costs an index and an address. A line's worth of lanes along a
+    // row is enough, so the other threads take other rows.
+    unsigned unit = tile::elementBytes(dataOf(access).getType());
+    BitList order(
+        ArrayRef(own.bits).take_front(std::max(llvm::Log2_32(kLineBytes / unit), vectorBits)));
+    llvm::append_range(order, bitsOf(indexedMask(pointerOf(access).getDefiningOp<tile::ViewOp>()) &
+                                     ~maskOf(order)));
+    return coalescedLayout(bits, order, vectorBits, context.threadShape());
   }
   if (own.bits.empty())
     return coalescedLayout(bits, likelyRun(pointerOf(access)), vectorBits, context.threadShape());
@@ -340,6 +381,9 @@ std::optional<Layout> Placement::operandLayout(OpOperand &operand) const {
     bool isAddress = operand.getOperandNumber() == 0 || value == maskOf(op);
     return isAddress && isFree(value) ? std::nullopt : std::optional(accessLayouts.lookup(op));
   }
+  if (auto view = dyn_cast<tile::ViewOp>(op))
+    return isFree(value) ? std::nullopt
+                         : std::optional(rowsOf(view, accessLayouts.lookup(*op->user_begin())));
   if (isa<tile::DotOp>(op) && operand.getOperandNumber() < 2)
     return std::nullopt;
   if (isa<tile::ReduceOp, tile::PrintOp, tile::AssertOp>(op))

@@ -1,5 +1,6 @@
 #include "compiler/transforms/Products.h"
 
+#include "compiler/analysis/Flow.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/layout/Exchange.h"
 #include "compiler/transforms/Rewriting.h"
@@ -8,9 +9,6 @@ using namespace mlir;
 
 namespace nereid {
 namespace {
-
-/// What addresses, indices and vector code need beside the tiles of products.
-constexpr unsigned kSpareRegisters = 56;
 
 bool isFp8(Type type) { return isa<FloatType>(type) && type.getIntOrFloatBitWidth() == 8; }
 
@@ -52,23 +50,32 @@ unsigned packedDepthBits(tile::DotOp dot, Role role) {
                     bitsOf(product.index(role, 0, 0, 0, (1U << product.k) - 1)), free, 0);
 }
 
-/// Whether `wgmma` takes the dot. Its operands must fill whole swizzled rows.
-bool fitsGroup(tile::DotOp dot, const KernelContext &context) {
+/// Whether an operand's weights are packed across K, as AWQ's are. A lane of a matrix instruction
+/// would then take one weight from each of many words.
+bool isPackedAcross(tile::DotOp dot, Role role) {
   Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
+  FreeTiles free;
+  Value operand = operandOf(dot, role);
+  return packedBits(operand, bitsOf(product.index(role, 0, ~0U, ~0U, 0)), free, 0) > 0 &&
+         packedDepthBits(dot, role) == 0;
+}
+
+/// Whether `wgmma` takes the dot. Its operands must fill whole swizzled rows.
+bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, const Target &target) {
   auto isTaken = [&](Type type) {
     return isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type>(type) ||
            type.isInteger(8) || (type.isF32() && dot.getPrecision() == tile::Precision::Tf32);
   };
-  unsigned groups = context.options.numWarps / GroupShape::kWaves;
-  unsigned rowGroups = (1U << product.m) / GroupShape::kRows;
+  unsigned groups = waves / WarpGroup::kWaves;
+  unsigned rowGroups = (1U << product.m) / WarpGroup::kRows;
   // A narrow product is bound by unpacking, which is quickest when the order of K is free.
-  if ((1U << product.n) < GroupShape::kRows && packedDepthBits(dot, Role::Lhs) > 0)
+  if ((1U << product.n) < WarpGroup::kRows && packedDepthBits(dot, Role::Lhs) > 0)
     return false;
-  return context.target().matrix == MatrixFamily::Hopper && groups > 0 && rowGroups > 0 &&
-         dot.getType().getRank() == 2 && isTaken(getElementTypeOrSelf(dot.getLhs())) &&
+  return target.has(WarpGroups) && groups > 0 && rowGroups > 0 && dot.getType().getRank() == 2 &&
+         isTaken(getElementTypeOrSelf(dot.getLhs())) &&
          isTaken(getElementTypeOrSelf(dot.getRhs())) &&
          (1U << product.n) >= 16 * std::max(1U, groups / rowGroups) &&
-         (tile::elementBytes(dot.getLhs().getType()) << product.k) >= GroupShape::kDepthBytes;
+         (tile::elementBytes(dot.getLhs().getType()) << product.k) >= WarpGroup::kDepthBytes;
 }
 
 SmallVector<const MatrixInstruction *> instructionsFor(tile::DotOp dot, const Target &target) {
@@ -85,10 +92,6 @@ BitList laneDepthBits(const MatrixInstruction &instruction) {
   return bitsOf(mask);
 }
 
-bool passesLayoutOn(Operation *op) {
-  return op->hasTrait<OpTrait::Elementwise>() || isa<scf::YieldOp>(op);
-}
-
 /// Whether a dot's result is reduced along its rows, or is the left operand of another dot.
 bool wantsWholeRows(tile::DotOp dot, DenseSet<Operation *> &fed) {
   bool wants = false;
@@ -102,9 +105,9 @@ bool wantsWholeRows(tile::DotOp dot, DenseSet<Operation *> &fed) {
       wants |= isLhs || (reduce && reduce.getAxis() + 1 == dot.getType().getRank());
       if (isLhs)
         fed.insert(user);
-      if (isa<scf::YieldOp>(user) && !isa<scf::WhileOp>(user->getParentOp()))
-        reached.insert(user->getParentOp()->getResult(use.getOperandNumber()));
-      else if (passesLayoutOn(user))
+      if (user->hasTrait<OpTrait::IsTerminator>())
+        reached.insert_range(llvm::make_filter_range(flowsFrom(use), llvm::IsaPred<OpResult>));
+      else if (user->hasTrait<OpTrait::Elementwise>())
         reached.insert_range(user->getResults());
     }
   }
@@ -127,42 +130,72 @@ std::pair<Value, BitMap> lookThroughRelabelling(Value value) {
   return {value, map};
 }
 
+Type transposed(Type matrix) {
+  auto type = cast<RankedTensorType>(matrix);
+  return type.clone({type.getDimSize(1), type.getDimSize(0)});
+}
+
 bool isLoaded(Value operand) {
   return lookThroughRelabelling(operand).first.getDefiningOp<tile::LoadOp>();
 }
 
+/// Every wave that holds a copy of an operand computes it again. Two may convert or unpack it, but
+/// anything more costs less if it is done once and shared.
+bool mayComputeInPlace(tile::DotOp dot, Role role, const Layout &layout) {
+  Value source = operandOf(dot, role);
+  while (auto cast = source.getDefiningOp<tile::FpCastOp>())
+    source = cast.getOperand();
+  auto copyBits = llvm::count(layout.waves, 0U);
+  return copyBits == 0 || (copyBits == 1 && (isLoaded(source) || packedDepthBits(dot, role) > 0));
+}
+
 } // namespace
 
-void transposeUnpackingProducts(tile::KernelOp kernel, KernelContext &context) {
+bool fitsWarpGroup(tile::DotOp dot, unsigned waves, const Target &target) {
+  return fitsWarpGroup(dot, Product::of(dot.getLhs().getType(), dot.getRhs().getType()), waves,
+                       target);
+}
+
+void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
   if (!context.target().has(MatrixLoad))
     return;
   for (tile::DotOp dot : collectOps<tile::DotOp>(kernel)) {
     ArrayRef<int64_t> shape = dot.getType().getShape();
-    if (shape.size() != 2 || shape[0] >= GroupShape::kRows || shape[1] < shape[0] ||
-        !isLoaded(dot.getLhs()) || packedDepthBits(dot, Role::Rhs) == 0)
+    if (shape.size() != 2 || shape[0] >= WarpGroup::kRows || shape[1] < shape[0] ||
+        !isLoaded(dot.getLhs()))
       continue;
+    bool gainsWarpGroup = context.target().has(EmulatedFp8) && context.options.reassociate &&
+                          isFp8(getElementTypeOrSelf(dot.getLhs())) && isLoaded(dot.getRhs()) &&
+                          isZeroFill(dot.getAccumulator()) &&
+                          fitsWarpGroup(dot,
+                                        Product::of(transposed(dot.getRhs().getType()),
+                                                    transposed(dot.getLhs().getType())),
+                                        context.options.numWarps, context.target());
+    if (!gainsWarpGroup && packedDepthBits(dot, Role::Rhs) == 0)
+      continue;
+    context.applied(dot, "the operands are swapped, so that the longer side gives the rows");
     OpBuilder builder(dot);
     auto transpose = [&](Value value) -> Value {
-      auto type = cast<RankedTensorType>(value.getType());
-      return tile::PermuteOp::create(builder, dot.getLoc(),
-                                     type.clone({type.getDimSize(1), type.getDimSize(0)}), value,
+      return tile::PermuteOp::create(builder, dot.getLoc(), transposed(value.getType()), value,
                                      ArrayRef{1, 0});
     };
     Value lhs = transpose(dot.getRhs()), rhs = transpose(dot.getLhs());
     Value accumulator = transpose(dot.getAccumulator());
-    dot.replaceAllUsesWith(transpose(tile::DotOp::create(
-        builder, dot.getLoc(), accumulator.getType(), lhs, rhs, accumulator, dot.getPrecision())));
+    dot.replaceAllUsesWith(transpose(
+        tile::DotOp::create(builder, dot.getLoc(), accumulator.getType(), lhs, rhs, accumulator,
+                            dot.getPrecision(), dot.getDepthAttr(), nullptr)));
     dot.erase();
   }
 }
 
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
   kernel.walk([&](tile::DotOp dot) {
-    if (!isFp8(getElementTypeOrSelf(dot.getLhs())) || fitsGroup(dot, context))
+    Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
+    if (!isFp8(getElementTypeOrSelf(dot.getLhs())) ||
+        fitsWarpGroup(dot, context.options.numWarps, context.target()))
       return;
-    unsigned depthBits = Product::of(dot.getLhs().getType(), dot.getRhs().getType()).k;
     if (llvm::any_of(instructionsFor(dot, context.target()), [&](const MatrixInstruction *row) {
-          return laneDepthBits(*row).size() <= depthBits;
+          return laneDepthBits(*row).size() <= product.k;
         }))
       return;
     OpBuilder builder(dot);
@@ -190,8 +223,8 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
   for (tile::DotOp dot : dots) {
     Choice choice{dot, Product::of(dot.getLhs().getType(), dot.getRhs().getType())};
     Product &product = choice.product;
-    choice.isGroup = fitsGroup(dot, context);
-    bool wholeRows = choice.isGroup || byRows.contains(dot);
+    choice.isWarpGroup = fitsWarpGroup(dot, context.options.numWarps, context.target());
+    bool wholeRows = choice.isWarpGroup || byRows.contains(dot);
     // The first instruction that keeps every wave busy, or else the one that wastes least.
     auto waste = [&](const MatrixInstruction *row) {
       auto excess = [](unsigned need, unsigned have) { return need - std::min(need, have); };
@@ -205,10 +238,9 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
       if (laneDepthBits(*row).size() <= product.k &&
           (!product.instruction || waste(row) < waste(product.instruction)))
         product.instruction = row;
-    if (choice.isGroup)
-      product.instruction = &groupInstruction(tile::elementBytes(dot.getLhs().getType()));
+    if (choice.isWarpGroup)
+      product.instruction = &warpGroupInstruction(tile::elementBytes(dot.getLhs().getType()));
     choice.result = product.resultLayout(threads, wholeRows && product.instruction);
-    pressure[dot->getBlock()] += wordsPerThread(choice.result.apply(dot.getType()));
     choices.push_back(choice);
   }
 }
@@ -224,11 +256,11 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
   product.depthBits.assign(llvm::Log2_32(instruction.k), -1);
 
   unsigned run = 0;
-  if (!choice.isGroup && !context.target().has(MatrixLoad))
+  if (!choice.isWarpGroup && !context.target().has(MatrixLoad))
     run = llvm::Log2_32(kVectorBytes / tile::elementBytes(choice.dot.getLhs().getType()));
   uint32_t depth = (1U << product.k) - 1;
   for (Role role : {Role::Lhs, Role::Rhs})
-    if (!choice.isGroup)
+    if (!choice.isWarpGroup)
       run = std::max(run, packedDepthBits(choice.dot, role));
   unsigned first = std::min<unsigned>(std::max<unsigned>(run, lanes.empty() ? 0 : lanes[0]),
                                       product.k - lanes.size());
@@ -236,7 +268,7 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
     product.depthBits[bit] = static_cast<int32_t>(first++);
 
   const Layout *held = placement.layoutOf(choice.dot.getLhs());
-  if (held && !choice.isGroup && !isLoaded(choice.dot.getLhs())) {
+  if (held && !choice.isWarpGroup && !isLoaded(choice.dot.getLhs())) {
     BitList inherited = product.depthBits;
     bool matches = true;
     for (auto [bit, entry] : llvm::zip(instruction.lhs.lanes, held->lanes)) {
@@ -308,9 +340,9 @@ void ProductLowering::anchor() {
     for (Role role : {Role::Lhs, Role::Rhs}) {
       Value operand = operandOf(choice.dot, role);
       Layout layout = choice.product.operandLayout(role, choice.result);
-      // Every wave that holds a copy computes it again, which soon costs more than sharing it.
-      if (choice.product.instruction && !(choice.isGroup && role == Role::Rhs) &&
-          !isLoaded(operand) && llvm::count(layout.waves, 0U) <= 1)
+      if (choice.product.instruction && !(choice.isWarpGroup && role == Role::Rhs) &&
+          !isLoaded(operand) && mayComputeInPlace(choice.dot, role, layout) &&
+          !isPackedAcross(choice.dot, role))
         placement.anchor(operand, layout);
       turnWhileStaging(choice, role);
     }
@@ -334,11 +366,14 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
   uint32_t depth = choice.product.index(role, 0, 0, 0, (1U << choice.product.k) - 1);
   if (turned.contains(source.getDefiningOp()))
     run = depthRun(choice.product, role, choice.result, unit);
+  // A panel's swizzle is fixed, so its rows must run the way that the writer's lanes do.
+  if (run.empty() && choice.isWarpGroup)
+    run = bitsOf(mapIndex(toOperand, held.lanes[0]));
   if (run.empty())
     run = bitsOf(held.bits > 0 ? dimensionMask(type.getShape(), type.getRank() - 1) : 0);
 
   SharedOffsets offsets;
-  if (choice.isGroup) {
+  if (choice.isWarpGroup) {
     uint32_t other = ((1U << held.bits) - 1) & ~depth;
     // Only 16-bit operands can be transposed by the instruction.
     bool isDepthMajor = unit != 2 || (depth >> run[0] & 1) != 0;
@@ -352,76 +387,30 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
   auto relabel = [](ArrayRef<uint32_t> from, const BitMap &map) {
     return llvm::map_to_vector<16>(map, [&](int32_t bit) { return from[bit]; });
   };
-  MLIRContext *ir = operand.getContext();
-  auto stored = wave::SharedType::get(ir, cast<RankedTensorType>(source.getType()).dropEncoding(),
-                                      relabel(offsets, toOperand));
+  auto stored = wave::BufferType::inShared(source.getType(), relabel(offsets, toOperand));
 
   SmallVector<Value, 1> &copies = staged[source];
-  Value *found = llvm::find_if(
-      copies, [&](Value copy) { return copy.getType() == stored || (load && !choice.isGroup); });
-  OpBuilder builder(ir);
+  Value *found = llvm::find_if(copies, [&](Value copy) {
+    return copy.getType() == stored || (load && !choice.isWarpGroup);
+  });
+  OpBuilder builder(operand.getContext());
   if (found == copies.end()) {
     builder.setInsertionPointAfterValue(source);
     found = &copies.emplace_back(wave::AllocOp::create(builder, source.getLoc(), stored, 1));
     wave::WriteOp::create(builder, source.getLoc(), source, *found);
   }
-  auto viewed = wave::SharedType::get(
-      ir, type, relabel(cast<wave::SharedType>(found->getType()).getOffsets(), toSource));
+  auto viewed = wave::BufferType::inShared(
+      type, relabel(cast<wave::BufferType>(found->getType()).getOffsets(), toSource));
   if (viewed == found->getType())
     return *found;
   builder.setInsertionPointAfterValue(*found);
   return wave::ReinterpretOp::create(builder, operand.getLoc(), viewed, *found);
 }
 
-/// On AMD, the registers that hold a loop's operands on their way to shared memory, and the second
-/// copy of a computed operand where both halves of a wave need it.
-unsigned ProductLowering::transitRegisters(Block *body) const {
-  unsigned words = 0;
-  for (const Choice &choice : choices) {
-    if (choice.dot->getBlock() != body)
-      continue;
-    for (Role role : {Role::Lhs, Role::Rhs}) {
-      Value operand = operandOf(choice.dot, role);
-      Value source = lookThroughRelabelling(operand).first;
-      Layout layout = choice.product.operandLayout(role, choice.result);
-      if (source.getParentBlock() != body)
-        continue;
-      if (isLoaded(operand))
-        words += context.target().has(DirectToShared) ? 0 : wordsPerThread(source.getType());
-      else if (llvm::is_contained(layout.lanes, 0U))
-        words += wordsPerThread(layout.apply(operand.getType())) / 2;
-    }
-  }
-  return words;
-}
-
-/// An operand that a loop does not change is read once before it, if there are registers to spare.
-bool ProductLowering::staysInRegisters(const Choice &choice, Role role, Value buffer) {
-  tile::DotOp dot = choice.dot;
-  auto loop = dyn_cast<scf::ForOp>(dot->getParentOp());
-  if (!loop || !loop.isDefinedOutsideOfLoop(buffer) || !choice.product.instruction ||
-      (choice.isGroup && role == Role::Rhs))
-    return false;
-  Type type =
-      choice.product.operandLayout(role, choice.result).apply(operandOf(dot, role).getType());
-  const Target &target = context.target();
-  unsigned budget =
-      std::min(target.registersPerThread, target.registersPerUnit / context.computeThreads());
-  // Falling back on shared memory must leave room there for the loop's own tiles.
-  if (!target.isNvidia() &&
-      cast<wave::SharedType>(buffer.getType()).bytes() <= target.sharedBytes / 2)
-    budget -= std::min(budget, transitRegisters(dot->getBlock()));
-  unsigned &used = pressure[dot->getBlock()];
-  if (used + wordsPerThread(type) + kSpareRegisters > budget)
-    return false;
-  used += wordsPerThread(type);
-  return true;
-}
-
 Value ProductLowering::route(Choice &choice, Role role) {
   Value operand = operandOf(choice.dot, role);
   Layout layout = choice.product.operandLayout(role, choice.result);
-  bool mustBeShared = choice.isGroup && role == Role::Rhs;
+  bool mustBeShared = choice.isWarpGroup && role == Role::Rhs;
   if (!wave::layoutAttrOf(operand.getType())) {
     if (!mustBeShared)
       return placement.convert(operand, layout, choice.dot);
@@ -433,23 +422,7 @@ Value ProductLowering::route(Choice &choice, Role role) {
       !Exchange::plan(Layout::of(operand.getType()), layout, unit).throughShared)
     return placement.convert(operand, layout, choice.dot);
 
-  Value buffer = stage(choice, role, operand);
-  if (!staysInRegisters(choice, role, buffer))
-    return buffer;
-  // Reading it beside the write lets consecutive loops share the registers, and frees the buffer.
-  OpBuilder builder(operand.getContext());
-  Operation *write =
-      *llvm::find_if(wave::allocationOf(buffer)->getUsers(), llvm::IsaPred<wave::WriteOp>);
-  Operation *next = write->getBlock()->findAncestorOpInBlock(*choice.dot);
-  Type type = layout.apply(operand.getType());
-  for (Operation *user : wave::allocationOf(buffer)->getUsers())
-    for (Operation *reader : isa<wave::ReinterpretOp>(user) ? llvm::to_vector(user->getUsers())
-                                                            : SmallVector<Operation *>{user})
-      if (auto read = dyn_cast<wave::ReadOp>(reader);
-          read && read.getType() == type && read.getBuffer().getType() == buffer.getType())
-        return read;
-  builder.setInsertionPoint(next);
-  return wave::ReadOp::create(builder, operand.getLoc(), type, buffer);
+  return stage(choice, role, operand);
 }
 
 void ProductLowering::lower() {
@@ -458,13 +431,22 @@ void ProductLowering::lower() {
     tile::DotOp dot = choice.dot;
     Value lhs = route(choice, Role::Lhs), rhs = route(choice, Role::Rhs);
     const MatrixInstruction *instruction = choice.product.instruction;
-    StringRef name = instruction ? StringRef(instruction->name) : StringRef(wave::MmaOp::kScalar);
     OpBuilder builder(dot);
-    replacements.emplace_back(dot, wave::MmaOp::create(builder, dot.getLoc(), dot.getType(), name,
-                                                       lhs, rhs, dot.getAccumulator(),
-                                                       choice.product.depthBits));
+    DenseI32ArrayAttr steps;
+    if (std::optional<uint32_t> depth = dot.getDepth()) {
+      int32_t count = 1, all = static_cast<int32_t>(choice.product.stepCount());
+      while (count < all && depositBits(count, choice.product.stepMask()) < *depth)
+        ++count;
+      steps = builder.getDenseI32ArrayAttr({0, count});
+    }
+    replacements.emplace_back(
+        dot,
+        wave::MmaOp::create(
+            builder, dot.getLoc(), dot.getType(), lhs, rhs, dot.getAccumulator(),
+            instruction && !choice.isWarpGroup ? builder.getStringAttr(instruction->name) : nullptr,
+            choice.isWarpGroup, choice.product.depthBits, steps, dot.getColumnsAttr()));
     if (instruction)
-      context.applied(dot, "matrix instruction " + name);
+      context.applied(dot, "matrix instruction " + Twine(instruction->name));
     else
       context.missed(dot, "no matrix instruction for this type and shape; scalar multiply-adds");
   }

@@ -7,9 +7,15 @@
 
 namespace nereid {
 
-/// Computes a short product with packed weights as its transpose. The weights are then the wide
-/// operand, each wave unpacks its own, and the words of the other arrive in the order it needs.
-void transposeUnpackingProducts(tile::KernelOp kernel, KernelContext &context);
+/// Swaps the operands of a product with few rows, and computes its transpose, in two cases.
+/// 1. With packed weights, each wave then unpacks its own, and the other operand's words arrive in
+///    the order it needs.
+/// 2. With fp8, a warp group can then take it, where one wave would have to widen both operands.
+///    Only if the sum starts from zero, since that accumulator is short.
+void transposeShortProducts(tile::KernelOp kernel, KernelContext &context);
+
+/// Whether `wgmma` would take a dot, in a block of these waves.
+bool fitsWarpGroup(tile::DotOp dot, unsigned waves, const Target &target);
 
 /// Widens the fp8 operands that the chip cannot multiply.
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context);
@@ -28,15 +34,13 @@ private:
     tile::DotOp dot;
     Product product;
     Layout result;
-    bool isGroup = false;
+    bool isWarpGroup = false;
   };
 
   void chooseDepthBits(Choice &choice);
   void turnWhileStaging(const Choice &choice, Role role);
   mlir::Value route(Choice &choice, Role role);
   mlir::Value stage(const Choice &choice, Role role, mlir::Value operand);
-  unsigned transitRegisters(mlir::Block *body) const;
-  bool staysInRegisters(const Choice &choice, Role role, mlir::Value buffer);
 
   KernelContext &context;
   Placement &placement;
@@ -44,8 +48,6 @@ private:
   llvm::DenseMap<mlir::Value, llvm::SmallVector<mlir::Value, 1>> staged;
   /// The loads that `turnWhileStaging` has laid out.
   llvm::DenseSet<mlir::Operation *> turned;
-  /// The registers that the products of each loop body hold.
-  llvm::DenseMap<mlir::Block *, unsigned> pressure;
 };
 
 } // namespace nereid

@@ -1,17 +1,21 @@
 // Sees that pointer arithmetic and a mask describe a strided box, and says so with `tile.view`.
 //
-// 1. The pointers must be affine in the position, with strides that are scalars.
-// 2. Each part of the mask that is `start + position < bound`, or the same for the whole tile,
-//    becomes a count. Other parts stay as the access's mask, and so does one whose sum may wrap
-//    within the tile. It cannot if it is aligned or small, or a launch guard says so; and it does
-//    not matter if the sum is part of the address, which would then be unspecified.
+// 1. The pointers must be affine in the position, with strides that are scalars. One dimension may
+//    add offsets that come from a load, and is then indexed.
+// 2. Each part of the mask that compares `start + position` with a bound, or is the same for the
+//    whole tile, becomes a count or a start. Other parts stay as the access's mask, and so does one
+//    whose sum may wrap within the tile. It cannot if it is aligned or small, or a launch guard
+//    says so; and it does not matter if the sum is part of the address, which would then be
+//    unspecified.
 // 3. An index that wraps, as in `rows % M`, is affine only up to its bound. That is enough if
 //    a. what is loaded from beyond the bound provably reaches nothing but masked-off stores, so
 //       that the bound can be a count. A value may reach them through later iterations only if
 //       the index stays the same there; or
 //    b. a launch guard makes the bound a multiple of the aligned tile, so that none straddles it.
 #include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Gathers.h"
 #include "compiler/analysis/Memory.h"
+#include "compiler/analysis/Positions.h"
 #include "compiler/analysis/Ranges.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -42,71 +46,6 @@ bool areEqual(Value lhs, Value rhs, unsigned depth = 0) {
   return (match(0, 0) && match(1, 1)) || (match(0, 1) && match(1, 0));
 }
 
-/// Follows the wrapped positions of a loaded tile forwards.
-class DeadPositions {
-public:
-  DeadPositions(AffineAnalysis &affine, const Wrap &wrap) : affine(affine), wrap(wrap) {}
-
-  bool holdFor(Value loaded) {
-    reached.insert({loaded, wrap.dimension});
-    for (size_t next = 0; next < reached.size(); ++next) {
-      auto [value, dimension] = reached[next];
-      for (OpOperand &use : value.getUses())
-        if (!follow(use, dimension))
-          return false;
-    }
-    return true;
-  }
-
-private:
-  bool follow(OpOperand &use, unsigned dimension) {
-    Operation *user = use.getOwner();
-    unsigned number = use.getOperandNumber();
-    auto reach = [&](ValueRange values, unsigned along) {
-      for (Value value : values)
-        reached.insert({value, along});
-      return true;
-    };
-    if (auto store = dyn_cast<tile::StoreOp>(user))
-      return &use == &store.getValueMutable() && hides(store.getMask(), dimension);
-    if (auto atomic = dyn_cast<tile::AtomicOp>(user))
-      return &use == &atomic.getValueMutable() && hides(atomic.getMask(), dimension);
-    if (user->hasTrait<OpTrait::Elementwise>())
-      return reach(user->getResults(), dimension);
-    if (std::optional<SmallVector<int>> sources = sourceDimensions(user))
-      return reach(user->getResults(), llvm::find(*sources, dimension) - sources->begin());
-    if (auto dot = dyn_cast<tile::DotOp>(user)) {
-      unsigned last = dot.getType().getRank() - 1;
-      bool isContracted =
-          (number == 0 && dimension == last) || (number == 1 && dimension == last - 1);
-      return !isContracted && reach(dot.getResult(), dimension);
-    }
-    if (auto reduce = dyn_cast<tile::ReduceOp>(user))
-      return reduce.getAxis() != dimension &&
-             reach(reduce.getResults(), dimension - (reduce.getAxis() < dimension ? 1 : 0));
-    Operation *parent = isa<scf::YieldOp>(user) ? user->getParentOp() : user;
-    if (auto loop = dyn_cast<scf::ForOp>(parent)) {
-      if (!loop.isDefinedOutsideOfLoop(wrap.first) || !loop.isDefinedOutsideOfLoop(wrap.bound))
-        return false;
-      number -= parent == user ? loop.getNumControlOperands() : 0;
-      return reach(ValueRange{loop.getRegionIterArg(number), loop.getResult(number)}, dimension);
-    }
-    return isa<scf::IfOp>(parent) && reach(parent->getResult(number), dimension);
-  }
-
-  bool hides(Value mask, unsigned dimension) {
-    return mask && llvm::any_of(affine.conjuncts(mask), [&](Value part) {
-             std::optional<Limit> limit = affine.limitOf(part);
-             return limit && limit->dimension == dimension && !limit->inclusive &&
-                    areEqual(limit->first, wrap.first) && areEqual(limit->bound, wrap.bound);
-           });
-  }
-
-  AffineAnalysis &affine;
-  const Wrap &wrap;
-  llvm::SetVector<std::pair<Value, unsigned>> reached;
-};
-
 /// An access as a box, before anything is rewritten.
 struct Box {
   Operation *access;
@@ -115,6 +54,7 @@ struct Box {
   SmallVector<Limit> limits;
   SmallVector<Value> conditions; ///< Scalars that mask the whole tile.
   SmallVector<Value> otherMasks;
+  std::optional<Gather> gather;
 };
 
 class ViewRecovery {
@@ -134,15 +74,20 @@ public:
         context.options.numWarps >= kManyWaves &&
         (1U << indexBits(pointer.getType())) <= 2 * context.computeThreads())
       return std::nullopt;
+    std::optional<Gather> gather = Gather::split(pointer, affine);
+    pointer = gather ? gather->affine : pointer;
     std::optional<Affine> form = affine.of(pointer);
     if (!form) {
       context.missed(access, "not a view: the pointers are not a base plus strides");
       return std::nullopt;
     }
-    Box box{access, affine.first(pointer), form->strides};
+    Box box{.access = access,
+            .base = affine.first(pointer),
+            .strides = form->strides,
+            .gather = gather};
     for (const Wrap &wrap : form->wraps) {
       // The remainder is unsigned and the masks are signed: they agree only from zero upwards.
-      if (isa<tile::LoadOp>(access) && DeadPositions(affine, wrap).holdFor(access->getResult(0)) &&
+      if (isa<tile::LoadOp>(access) && isDead(access->getResult(0), wrap) &&
           (!wrap.isRemainder || ranges.requireNonNegative({wrap.first}, access->getLoc()))) {
         box.limits.push_back({wrap.dimension, wrap.first, wrap.bound});
       } else if (!neverStraddles(wrap, access)) {
@@ -151,9 +96,11 @@ public:
       }
     }
     for (Value part : maskOf(access) ? affine.conjuncts(maskOf(access)) : SmallVector<Value>()) {
-      if (std::optional<Limit> limit = affine.limitOf(part); limit && isExact(*limit, access))
+      bool isUniform = affine.free.contains(part) && affine.strides.of(part).isUniform();
+      std::optional<Limit> limit = affine.limitOf(part);
+      if (limit && !(limit->isLower && isUniform) && isExact(*limit, access))
         box.limits.push_back(*limit);
-      else if (affine.free.contains(part) && affine.strides.of(part).isUniform())
+      else if (isUniform)
         box.conditions.push_back(affine.first(part));
       else
         box.otherMasks.push_back(part);
@@ -168,42 +115,87 @@ public:
     auto type = cast<RankedTensorType>(pointerOf(access).getType());
     // Sides of length one have no stride or limit, and are left out.
     SmallVector<int64_t> shape;
-    SmallVector<Value> strides, counts;
+    SmallVector<Value> strides, counts, starts;
+    IntegerAttr indexed;
     for (auto [dimension, side] : llvm::enumerate(type.getShape())) {
       if (side == 1)
         continue;
       Value stride = box.strides[dimension];
       strides.push_back(stride ? stride : constantInt(builder, where, builder.getI64Type(), 0));
-      counts.push_back(count(builder, box, dimension, side));
+      counts.push_back(edge(builder, box, dimension, side, /*isLower=*/false));
+      if (llvm::any_of(box.limits, [](const Limit &limit) { return limit.isLower; }))
+        starts.push_back(edge(builder, box, dimension, side, /*isLower=*/true));
+      if (box.gather && box.gather->dimension == dimension)
+        indexed = builder.getI32IntegerAttr(static_cast<int32_t>(shape.size()));
       shape.push_back(side);
     }
     for (Value condition : box.conditions)
       counts[0] = arith::SelectOp::create(builder, where, condition, counts[0],
                                           constantInt(builder, where, builder.getI32Type(), 0));
-    auto view = tile::ViewOp::create(builder, where, type.clone(shape), box.base, strides, counts);
-    if (isCompact(view))
+    auto view = tile::ViewOp::create(builder, where, type.clone(shape), box.base, strides, counts,
+                                     starts, box.gather ? box.gather->offsets : Value(), indexed);
+    if (!box.gather && !isa<tile::AtomicOp>(access) && isCompact(view))
       view->setAttr(wave::kCompactAttr, builder.getUnitAttr());
+    if (!starts.empty() && isOneSided(box))
+      view->setAttr(wave::kOneSidedAttr, builder.getUnitAttr());
 
     Value mask;
     for (Value part : box.otherMasks)
       mask = mask ? arith::AndIOp::create(builder, where, mask, part) : part;
-    auto load = dyn_cast<tile::LoadOp>(access);
-    MutableOperandRange maskOperand =
-        load ? load.getMaskMutable() : cast<tile::StoreOp>(access).getMaskMutable();
-    maskOperand.assign(mask ? ValueRange(mask) : ValueRange());
+    llvm::TypeSwitch<Operation *>(access).Case<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(
+        [&](auto op) { op.getMaskMutable().assign(mask ? ValueRange(mask) : ValueRange()); });
     access->setOperand(0, view);
     for (OpOperand &operand : access->getOpOperands())
       operand.set(reshapeTo(builder, operand.get(), shape));
-    if (load && shape.size() != type.getRank()) {
-      load.getResult().setType(tile::withElement(view.getType(), getElementTypeOrSelf(load)));
-      builder.setInsertionPointAfter(load);
-      Value whole = reshapeTo(builder, load, type.getShape());
-      load.getResult().replaceAllUsesExcept(whole, whole.getDefiningOp());
+    for (Value result : access->getResults()) {
+      result.setType(tile::withElement(view.getType(), getElementTypeOrSelf(result)));
+      builder.setInsertionPointAfter(access);
+      if (Value whole = reshapeTo(builder, result, type.getShape()); whole != result)
+        result.replaceAllUsesExcept(whole, whole.getDefiningOp());
     }
   }
 
 private:
   using Op = PlanBuilder::Op;
+
+  bool isDead(Value loaded, const Wrap &wrap) {
+    auto hides = [&](Operation *store, unsigned dimension) {
+      return maskOf(store) && llvm::any_of(affine.conjuncts(maskOf(store)), [&](Value part) {
+               std::optional<Limit> limit = affine.limitOf(part);
+               return limit && limit->dimension == dimension && !limit->inclusive &&
+                      !limit->isLower && areEqual(limit->first, wrap.first) &&
+                      areEqual(limit->bound, wrap.bound);
+             });
+    };
+    auto survive = [&](LoopLikeOpInterface loop) {
+      return loop.isDefinedOutsideOfLoop(wrap.first) && loop.isDefinedOutsideOfLoop(wrap.bound);
+    };
+    return DeadPositions{hides, survive}.holdFor(loaded, wrap.dimension);
+  }
+
+  /// The copy engine can hide either end of a tile, but not both. They cannot both be cut if the
+  /// bounds are a tile apart, which is worth a guard.
+  bool isOneSided(const Box &box) {
+    if (!context.target().has(BulkCopy) || box.gather || !feedsProduct(box.access))
+      return false;
+    PlanBuilder &plan = context.plan;
+    SmallVector<PlanBuilder::Step> conditions;
+    for (const Limit &lower : box.limits) {
+      for (const Limit &upper : box.limits) {
+        if (!lower.isLower || upper.isLower || lower.dimension != upper.dimension)
+          continue;
+        std::optional<PlanBuilder::Step> low = plan.hostValue(lower.bound),
+                                         high = plan.hostValue(upper.bound);
+        if (!low || !high || !areEqual(lower.first, upper.first))
+          return false;
+        int64_t side = tile::shapeOf(pointerOf(box.access).getType())[lower.dimension];
+        conditions.push_back(plan.apply(Op::LessEqual,
+                                        plan.constant(side + (lower.inclusive ? 1 : 0)),
+                                        plan.apply(Op::Sub, *high, *low)));
+      }
+    }
+    return plan.require(conditions, box.access->getLoc(), "a tensor is no smaller than its tile");
+  }
 
   bool isExact(const Limit &limit, Operation *access) {
     SmallVector<Value> risks = affine.mayWrap(limit.index);
@@ -212,7 +204,7 @@ private:
     for (size_t next = 0; next < address.size() && !risks.empty(); ++next) {
       llvm::erase(risks, address[next]);
       Operation *op = address[next].getDefiningOp();
-      if (!isa<arith::RemUIOp, arith::SelectOp>(op))
+      if (op && !isa<arith::RemUIOp, arith::SelectOp, tile::LoadOp>(op) && op->getNumRegions() == 0)
         address.insert_range(llvm::make_filter_range(op->getOperands(), tile::isTile));
     }
     if (risks.empty() || ranges.requireExact(risks, access->getLoc()))
@@ -240,11 +232,14 @@ private:
     });
   }
 
-  static Value count(OpBuilder &builder, const Box &box, unsigned dimension, int64_t side) {
+  /// A dimension's count, or its start.
+  static Value edge(OpBuilder &builder, const Box &box, unsigned dimension, int64_t side,
+                    bool isLower) {
     ImplicitLocOpBuilder at(box.access->getLoc(), builder);
-    Value count = constantInt(at, at.getLoc(), at.getI32Type(), side);
+    Value whole = constantInt(at, at.getLoc(), at.getI32Type(), side);
+    Value result = isLower ? constantInt(at, at.getLoc(), at.getI32Type(), 0) : whole;
     for (const Limit &limit : box.limits) {
-      if (limit.dimension != dimension)
+      if (limit.dimension != dimension || limit.isLower != isLower)
         continue;
       Type type = limit.first.getType();
       auto number = [&](int64_t value) { return constantInt(at, at.getLoc(), type, value); };
@@ -261,9 +256,11 @@ private:
       if (!type.isInteger(32))
         left = at.createOrFold<arith::TruncIOp>(
             at.getI32Type(), at.createOrFold<arith::MinUIOp>(left, number(side)));
-      count = at.createOrFold<arith::MinUIOp>(left, count);
+      result = isLower ? at.createOrFold<arith::MaxUIOp>(
+                             at.createOrFold<arith::MinUIOp>(left, whole), result)
+                       : at.createOrFold<arith::MinUIOp>(left, result);
     }
-    return count;
+    return result;
   }
 
   /// Buffer instructions take 32-bit offsets from the base, which is worth a guard.
@@ -288,12 +285,32 @@ private:
   RangeAnalysis ranges{context.plan, affine.strides};
 };
 
+/// Without this a descriptor's rows could end anywhere, and would move one element at a time.
+void guardLikelyDivisors(tile::KernelOp kernel, PlanBuilder &plan) {
+  using Op = PlanBuilder::Op;
+  auto likely = kernel->getAttrOfType<DenseI32ArrayAttr>(tile::kLikelyDivisorsAttr);
+  if (!likely)
+    return;
+  SmallVector<int32_t> divisors(kernel.getDivisors());
+  for (auto [number, known, hoped] : llvm::enumerate(divisors, likely.asArrayRef())) {
+    if (hoped <= known)
+      continue;
+    PlanBuilder::Step rest = plan.apply(
+        Op::Rem, plan.leaf(Op::Argument, static_cast<int64_t>(number)), plan.constant(hoped));
+    if (plan.require(plan.apply(Op::LessEqual, plan.apply(Op::Mul, rest, rest), plan.constant(0)),
+                     kernel.getLoc(), "a descriptor's rows are a multiple of 16 bytes long"))
+      known = hoped;
+  }
+  kernel.setDivisors(divisors);
+}
+
 } // namespace
 
-void recoverViews(tile::KernelOp kernel, KernelContext &context) {
+bool recoverViews(tile::KernelOp kernel, KernelContext &context) {
+  guardLikelyDivisors(kernel, context.plan);
   SmallVector<Operation *> accesses;
   kernel.walk([&](Operation *op) {
-    if (isa<tile::LoadOp, tile::StoreOp>(op))
+    if (isa<tile::LoadOp, tile::StoreOp, tile::AtomicOp>(op))
       accesses.push_back(op);
   });
   // Rule 3a reads the masks of stores, so all are described before any is rewritten.
@@ -305,7 +322,7 @@ void recoverViews(tile::KernelOp kernel, KernelContext &context) {
   for (const Box &box : boxes)
     recovery.rewrite(box);
   removeDeadOps(kernel);
-  simplify(kernel, context);
+  return !boxes.empty();
 }
 
 } // namespace nereid

@@ -1,5 +1,8 @@
 #include "compiler/transforms/Rewriting.h"
 
+#include "compiler/analysis/Affine.h"
+
+#include <llvm/ADT/SetVector.h>
 #include <mlir/IR/Dominance.h>
 #include <mlir/IR/PatternMatch.h>
 #include <mlir/Transforms/CSE.h>
@@ -34,11 +37,6 @@ Value splatAs(OpBuilder &builder, Value scalar, Type type) {
   return tile.getEncoding() ? wave::ConvertOp::create(builder, where, type, free) : free;
 }
 
-Value splatSource(Value value) {
-  auto splat = value.getDefiningOp<tile::SplatOp>();
-  return splat ? splat.getSource() : Value();
-}
-
 Value reshapeTo(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
   auto type = cast<RankedTensorType>(value.getType());
   if (type.getShape() == shape)
@@ -64,34 +62,63 @@ scf::ForOp addCarried(scf::ForOp loop, ValueRange inits) {
   return wider;
 }
 
+void maskOff(tile::LoadOp load, Value valid) {
+  OpBuilder builder(load);
+  // A count that must be tested anyway can do that too. A buffer's own range check is better still.
+  if (auto view = load.getPointer().getDefiningOp<tile::ViewOp>();
+      view && !view->hasAttr(wave::kCompactAttr)) {
+    for (auto [dimension, count] : llvm::enumerate(view.getCounts())) {
+      if (constantValue(count))
+        continue;
+      Value none = constantInt(builder, load.getLoc(), count.getType(), 0);
+      Value guarded = arith::SelectOp::create(builder, load.getLoc(), valid, count, none);
+      auto copy = cast<tile::ViewOp>(builder.clone(*view));
+      copy.getCountsMutable()[dimension].set(guarded);
+      load.getPointerMutable().set(copy);
+      return;
+    }
+  }
+  Value mask = load.getMask();
+  Type type = mask ? mask.getType() : tile::withElement(load.getType(), builder.getI1Type());
+  if (auto tile = dyn_cast<RankedTensorType>(type); tile && !mask)
+    type = tile.dropEncoding();
+  Value all = splatAs(builder, valid, type);
+  load.getMaskMutable().assign(mask ? arith::AndIOp::create(builder, load.getLoc(), mask, all)
+                                    : all);
+}
+
+bool hoistBefore(Operation *op, Operation *point) {
+  llvm::SetVector<Operation *> needed;
+  needed.insert(op);
+  for (size_t next = 0; next < needed.size(); ++next) {
+    for (Value operand : needed[next]->getOperands()) {
+      Operation *source = operand.getDefiningOp();
+      if (!source || source->getBlock() != op->getBlock() || source->isBeforeInBlock(point))
+        continue;
+      if (source->getNumRegions() > 0 || !isMemoryEffectFree(source) ||
+          source->hasAttr(wave::kOffsetAttr))
+        return false;
+      needed.insert(source);
+    }
+  }
+  auto ordered = needed.takeVector();
+  llvm::sort(ordered, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  for (Operation *moved : ordered) {
+    if (moved == point)
+      point = point->getNextNode();
+    else
+      moved->moveBefore(point);
+  }
+  return true;
+}
+
 SmallVector<scf::ForOp> loopsOf(Operation *scope) { return collectOps<scf::ForOp>(scope); }
 
-Operation *simpleCombiner(Operation *op) {
-  Block &body = op->getRegion(0).front();
-  Operation &first = body.front();
-  bool isSimple = op->getNumOperands() == 1 && llvm::hasNItems(body, 2) &&
-                  first.getNumOperands() == 2 && first.getOperand(0) != first.getOperand(1) &&
-                  body.back().getOperand(0).getDefiningOp() == &first &&
-                  llvm::all_of(first.getOperands(),
-                               [&](Value operand) { return operand.getParentBlock() == &body; });
-  return isSimple ? &first : nullptr;
-}
-
-unsigned wordsPerThread(Type placed) {
-  return llvm::divideCeil(Layout::of(placed).registers() * tile::elementBytes(placed),
-                          sizeof(uint32_t));
-}
-
-unsigned productWords(Operation *scope) {
-  DenseMap<Block *, unsigned> held;
-  unsigned most = 0;
-  scope->walk([&](wave::MmaOp op) {
-    unsigned &words = held[op->getBlock()];
-    words += op.getAccumulator().getDefiningOp<wave::MmaOp>() ? 0 : wordsPerThread(op.getType());
-    words += tile::isTile(op.getLhs()) ? wordsPerThread(op.getLhs().getType()) : 0;
-    most = std::max(most, words);
-  });
-  return most;
+std::optional<unsigned> fewIterations(scf::ForOp loop, unsigned most) {
+  std::optional<APInt> count = loop.getStaticTripCount();
+  if (!count || count->isZero() || count->ugt(most))
+    return std::nullopt;
+  return count->getZExtValue();
 }
 
 } // namespace nereid

@@ -12,8 +12,6 @@ void shareAndClean(mlir::Operation *scope);
 
 /// A tile of `type`, placed or not, whose elements all equal a scalar.
 mlir::Value splatAs(mlir::OpBuilder &builder, mlir::Value scalar, mlir::Type type);
-/// The scalar of a splat, or null.
-mlir::Value splatSource(mlir::Value value);
 /// The same elements under another shape, in the same layout if they have one.
 mlir::Value reshapeTo(mlir::OpBuilder &builder, mlir::Value value, llvm::ArrayRef<int64_t> shape);
 
@@ -21,27 +19,17 @@ mlir::Value reshapeTo(mlir::OpBuilder &builder, mlir::Value value, llvm::ArrayRe
 /// The ops and the arguments of its body stay valid.
 mlir::scf::ForOp addCarried(mlir::scf::ForOp loop, mlir::ValueRange inits);
 
+/// Masks a load off unless the scalar `valid` holds.
+void maskOff(tile::LoadOp load, mlir::Value valid);
+
+/// Moves an op, with the pure ops that it needs, up to just before another of its block. It does
+/// nothing if the op needs anything else from there on, or an op that has been given shared memory.
+bool hoistBefore(mlir::Operation *op, mlir::Operation *point);
+
 /// The loops of a scope, inner ones first.
 llvm::SmallVector<mlir::scf::ForOp> loopsOf(mlir::Operation *scope);
 
-/// The one op of a reduction's or scan's combiner, if it only combines the two arguments.
-mlir::Operation *simpleCombiner(mlir::Operation *op);
-
-/// How many 32-bit registers of each thread a placed tile takes.
-unsigned wordsPerThread(mlir::Type placed);
-/// The most that the results and the register operands of one block's products take together.
-unsigned productWords(mlir::Operation *scope);
-
-template <class Op>
-bool containsOp(mlir::Operation *scope) {
-  return scope->walk([](Op) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
-}
-
-template <class Op>
-llvm::SmallVector<Op> collectOps(mlir::Operation *scope) {
-  llvm::SmallVector<Op> ops;
-  scope->walk([&](Op op) { ops.push_back(op); });
-  return ops;
-}
+/// How often a loop runs, if that is a constant from 1 to `most`.
+std::optional<unsigned> fewIterations(mlir::scf::ForOp loop, unsigned most);
 
 } // namespace nereid

@@ -4,8 +4,6 @@
 // 1. The number of iterations is a small constant, and the source has not asked for stages.
 // 2. The body loads tiles, and is otherwise straight arithmetic without products.
 // 3. The copies together stay short, since they cost compile time and registers.
-#include "compiler/transforms/ShortLoops.h"
-
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -56,14 +54,7 @@ void unroll(scf::ForOp loop, unsigned iterations) {
 
 } // namespace
 
-std::optional<unsigned> fewIterations(scf::ForOp loop, unsigned most) {
-  std::optional<APInt> count = loop.getStaticTripCount();
-  if (!count || count->isZero() || count->ugt(most))
-    return std::nullopt;
-  return count->getZExtValue();
-}
-
-void unrollShortLoops(tile::KernelOp kernel, KernelContext &context) {
+bool unrollShortLoops(tile::KernelOp kernel, KernelContext &context) {
   bool changed = false;
   for (scf::ForOp loop : loopsOf(kernel)) {
     std::optional<unsigned> iterations = fewIterations(loop, kMaxIterations);
@@ -74,8 +65,7 @@ void unrollShortLoops(tile::KernelOp kernel, KernelContext &context) {
     unroll(loop, *iterations);
     changed = true;
   }
-  if (changed)
-    simplify(kernel, context);
+  return changed;
 }
 
 } // namespace nereid

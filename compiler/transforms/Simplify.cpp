@@ -1,6 +1,7 @@
 // Brings index arithmetic into the form that the analyses read: as much as possible is scalar,
 // and the rest is computed before it is broadcast.
 #include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Floats.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -55,6 +56,10 @@ Value neutralOperandResult(Operation *op) {
   if (auto select = dyn_cast<arith::SelectOp>(op))
     if (std::optional<int64_t> condition = constantValue(select.getCondition()))
       return *condition != 0 ? select.getTrueValue() : select.getFalseValue();
+  if (isa<arith::MulFOp, arith::DivFOp>(op) && constantFloat(op->getOperand(1)) == 1)
+    return op->getOperand(0);
+  if (isa<arith::MulFOp>(op) && constantFloat(op->getOperand(0)) == 1)
+    return op->getOperand(1);
   std::optional<int64_t> neutral;
   if (isa<arith::AddIOp, arith::SubIOp, arith::OrIOp, arith::XOrIOp, tile::AddPtrOp>(op))
     neutral = 0;
@@ -159,6 +164,80 @@ struct FuseAccumulation : OpRewritePattern<Add> {
   const Target &target;
 };
 
+/// `0 + x` is `x`, except that it turns -0 into +0.
+LogicalResult dropAddedZero(arith::AddFOp add, PatternRewriter &rewriter) {
+  for (unsigned side : {0, 1}) {
+    // Only where a product is the other term, whose zeros have no sign to speak of.
+    Value other = add->getOperand(1 - side);
+    auto scaled = other.getDefiningOp<arith::MulFOp>();
+    if (!isZeroFill(add->getOperand(side)) || !scaled ||
+        llvm::none_of(scaled->getOperands(),
+                      [](Value factor) { return factor.getDefiningOp<tile::DotOp>(); }))
+      continue;
+    rewriter.replaceOp(add, other);
+    return success();
+  }
+  return failure();
+}
+
+/// `where(c, 1, 0) != 0` is `c`, and `arange(n) < n` is true.
+LogicalResult foldComparison(arith::CmpIOp op, PatternRewriter &rewriter) {
+  std::optional<int64_t> bound = constantValue(op.getRhs());
+  Value index = op.getLhs();
+  auto select = index.getDefiningOp<arith::SelectOp>();
+  if (op.getPredicate() == arith::CmpIPredicate::ne && bound == 0 && select &&
+      select.getCondition().getType() == op.getType() &&
+      constantValue(select.getFalseValue()) == 0 &&
+      constantValue(select.getTrueValue()).value_or(0) != 0) {
+    rewriter.replaceOp(op, select.getCondition());
+    return success();
+  }
+  int64_t first = 0;
+  while (isa_and_nonnull<tile::ReshapeOp, arith::ExtSIOp>(index.getDefiningOp()))
+    index = index.getDefiningOp()->getOperand(0);
+  if (auto sum = index.getDefiningOp<arith::AddIOp>()) {
+    unsigned side = constantValue(sum.getLhs()) ? 0 : 1;
+    first = constantValue(sum->getOperand(side)).value_or(INT32_MAX);
+    index = sum->getOperand(1 - side);
+  }
+  auto iota = index.getDefiningOp<tile::IotaOp>();
+  if (op.getPredicate() != arith::CmpIPredicate::slt || !iota || !bound ||
+      first + iota.getType().getNumElements() > std::min<int64_t>(*bound, INT32_MAX))
+    return failure();
+  rewriter.replaceOp(
+      op,
+      splatAs(rewriter, constantInt(rewriter, op.getLoc(), rewriter.getI1Type(), 1), op.getType()));
+  return success();
+}
+
+/// `interleave(x, x)` only repeats each element, as unpacking of weights does.
+LogicalResult repeatInPlaceOfJoin(tile::JoinOp op, PatternRewriter &rewriter) {
+  if (op.getLhs() != op.getRhs())
+    return failure();
+  SmallVector<int64_t> shape(op.getType().getShape());
+  shape.back() = 1;
+  rewriter.replaceOpWithNewOp<tile::BroadcastOp>(op, op.getType(),
+                                                 reshapeTo(rewriter, op.getLhs(), shape));
+  return success();
+}
+
+/// An early `return` leaves `if c`, `not c`, `if not c`. Side by side, the branches become one, and
+/// neither arm then seems to follow the other.
+LogicalResult hoistNegation(arith::XOrIOp op, PatternRewriter &rewriter) {
+  auto branch = dyn_cast_or_null<scf::IfOp>(op->getPrevNode());
+  if (!branch || branch.getCondition() != op.getLhs() || constantValue(op.getRhs()) != -1)
+    return failure();
+  rewriter.moveOpBefore(op, branch);
+  for (Operation *user : op->getUsers())
+    rewriter.modifyOpInPlace(user, [] {});
+  return success();
+}
+
+LogicalResult dropAwaitLaunch(tile::AwaitLaunchOp op, PatternRewriter &rewriter) {
+  rewriter.eraseOp(op);
+  return success();
+}
+
 template <class Access>
 LogicalResult dropTrueMask(Access op, PatternRewriter &rewriter) {
   if (!op.getMask() || constantValue(op.getMask()).value_or(0) == 0)
@@ -201,8 +280,11 @@ void simplify(tile::KernelOp kernel, KernelContext &context) {
   patterns.add(foldRelabelling<tile::BroadcastOp>);
   patterns.add(dropTrueMask<tile::LoadOp>).add(dropTrueMask<tile::StoreOp>);
   patterns.add<FuseAccumulation<arith::AddIOp>>(ir, context.target());
+  patterns.add(foldComparison).add(repeatInPlaceOfJoin).add(hoistNegation);
   if (context.options.reassociate)
-    patterns.add<FuseAccumulation<arith::AddFOp>>(ir, context.target());
+    patterns.add<FuseAccumulation<arith::AddFOp>>(ir, context.target()).add(dropAddedZero);
+  if (!context.options.overlapsLaunches())
+    patterns.add(dropAwaitLaunch);
   scf::ForOp::getCanonicalizationPatterns(patterns, ir);
   scf::IfOp::getCanonicalizationPatterns(patterns, ir);
 

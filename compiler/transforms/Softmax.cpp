@@ -1,9 +1,9 @@
 // In `x = s * c; m = max(x); exp(x - m)` the product need never be formed. For a positive scale
 // `max(s * c)` is exactly `max(s) * c`, and the exponent is one multiply-add of `s`.
 //
-// 1. The scores `s` are a product or a `tanh`, whose own error is at least what this adds. From
-// them
-//    `x` is made by scales and masks in any order, and it is used only in `max(x)` and `x - m`.
+// 1. The scores `s` are a product, a product plus a bias, or a `tanh`, whose own error is at least
+//    what this adds. From them `x` is made by scales and masks in any order, and it is used only in
+//    `max(x)` and `x - m`.
 // 2. A mask after a scale is applied to `s` instead, with its fill divided by the scale. Where `x`
 //    is needed, such a stand-in turns back into exactly the fill.
 // 3. Scales that are not positive, are extreme, or would make a stand-in overflow, are applied as
@@ -52,6 +52,18 @@ bool isMaximum(tile::ReduceOp reduce) {
          getElementTypeOrSelf(reduce.getInputs()[0]).isF32();
 }
 
+/// Whether a tile is a product, or a sum that has one among its terms, scaled or not.
+bool holdsProduct(Operation *op, unsigned depth = 0) {
+  constexpr unsigned kMostDepth = 6;
+  if (!op || depth == kMostDepth)
+    return false;
+  auto holds = [&](Value term) { return holdsProduct(term.getDefiningOp(), depth + 1); };
+  if (std::optional<unsigned> side = scaledSide(op))
+    return holds(op->getOperand(*side));
+  return isa<tile::DotOp>(op) ||
+         (isa<arith::AddFOp, arith::SubFOp>(op) && llvm::any_of(op->getOperands(), holds));
+}
+
 /// A mask, and how many of the scales come before it.
 struct ScaledMask {
   Masking mask;
@@ -83,11 +95,10 @@ struct ScaledScores {
         return std::nullopt;
     }
     found.trace(x);
-    auto dot = dyn_cast_or_null<tile::DotOp>(found.origin);
-    if (!(dot && isZeroFill(dot.getAccumulator())) && !isMath(found.origin, {"tanh"}))
-      return std::nullopt;
     return found;
   }
+
+  bool hasRoundedOrigin() const { return isMath(origin, {"tanh"}) || holdsProduct(origin); }
 
   void trace(Value x) {
     SmallVector<Operation *> chain;
@@ -132,6 +143,8 @@ struct ScaledScores {
 
   /// Why the fold does not apply, or nothing.
   StringRef obstacle() const {
+    if (!hasRoundedOrigin())
+      return "the scores are not a product with scales, masks and biases";
     if (llvm::any_of(masks, [](const ScaledMask &mask) { return !mask.fill(); }))
       return "a mask's fill is not one number";
     if (llvm::any_of(differences, [&](Operation *difference) {
@@ -353,7 +366,7 @@ bool guardExponents(tile::KernelOp kernel) {
 
 } // namespace
 
-void foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context) {
+bool foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context) {
   bool changed = context.options.fuse && guardExponents(kernel);
   for (tile::ReduceOp reduce : collectOps<tile::ReduceOp>(kernel)) {
     if (!context.options.reassociate)
@@ -363,7 +376,8 @@ void foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context) {
         (found->scales.empty() && !found->onlyFeeds({"exp"})))
       continue;
     if (StringRef obstacle = found->obstacle(); !obstacle.empty()) {
-      context.missed(reduce, "the softmax's scale is not folded: " + obstacle);
+      if (containsOp<tile::DotOp>(reduce->getParentOp()))
+        context.missed(reduce, "the softmax's scale is not folded: " + obstacle);
       continue;
     }
     context.applied(reduce.getInputs()[0].getDefiningOp(),
@@ -372,9 +386,7 @@ void foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context) {
     changed = true;
   }
   removeDeadOps(kernel);
-  // What was done to a broadcast maximum must be done once a row.
-  if (changed)
-    simplify(kernel, context);
+  return changed;
 }
 
 } // namespace nereid

@@ -15,8 +15,16 @@
 
 namespace nereid::tile {
 
+/// On a kernel: like its `divisors`, but only likely, so that relying on one takes a launch guard.
+inline constexpr llvm::StringLiteral kLikelyDivisorsAttr = "tile.likely_divisors";
+
 /// On an `scf.for`: the source's `num_stages` for this loop, an integer.
 inline constexpr llvm::StringLiteral kStagesAttr = "tile.stages";
+/// On an `scf.for` that the source wrote as a `while`: no load may pass one of its stores.
+inline constexpr llvm::StringLiteral kOrderedAttr = "tile.ordered";
+/// On an `scf.if`: a set of kernel arguments, as the bits of an integer. In one run of the first
+/// arm, no write through one of them meets an access through another. Both arms do the same.
+inline constexpr llvm::StringLiteral kApartAttr = "tile.apart";
 
 /// On an `arith.select`: the condition is seldom true, and where it is false both values are equal.
 inline constexpr llvm::StringLiteral kRareAttr = "tile.rare";
@@ -28,6 +36,12 @@ inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>
 /// The sides of a tile; none for a scalar.
 llvm::ArrayRef<int64_t> shapeOf(mlir::Type type);
 
+/// The scalar of a splat, or null.
+mlir::Value splatSource(mlir::Value value);
+
+/// The one op of a reduction's or scan's combiner, if it only combines the two arguments.
+mlir::Operation *simpleCombiner(mlir::Operation *op);
+
 /// The size of one element in memory: 8 for a pointer, 1 for a bool.
 unsigned elementBytes(mlir::Type type);
 
@@ -35,3 +49,27 @@ unsigned elementBytes(mlir::Type type);
 mlir::Type withElement(mlir::Type type, mlir::Type element);
 
 } // namespace nereid::tile
+
+namespace nereid {
+
+using tile::simpleCombiner;
+using tile::splatSource;
+
+template <class... Ops>
+bool containsOp(mlir::Operation *scope) {
+  return scope
+      ->walk([](mlir::Operation *op) {
+        return llvm::isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// In post-order, so inner loops come first.
+template <class Op>
+llvm::SmallVector<Op> collectOps(mlir::Operation *scope) {
+  llvm::SmallVector<Op> ops;
+  scope->walk([&](Op op) { ops.push_back(op); });
+  return ops;
+}
+
+} // namespace nereid

@@ -22,6 +22,37 @@ void TileDialect::initialize() {
       >();
 }
 
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  StringRef name = attribute.getName();
+  bool isUnit = isa<UnitAttr>(attribute.getValue());
+  auto divisors = dyn_cast<DenseI32ArrayAttr>(attribute.getValue());
+  if ((name == kLikelyDivisorsAttr && isa<KernelOp>(op) && divisors &&
+       divisors.size() == cast<KernelOp>(op).getDivisors().size()) ||
+      (name == kStagesAttr && isa<scf::ForOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||
+      (name == kOrderedAttr && isa<scf::ForOp>(op) && isUnit) ||
+      (name == kApartAttr && isa<scf::IfOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||
+      (name == kRareAttr && isa<arith::SelectOp>(op) && isUnit) ||
+      (name == kRoundedAttr && isa<arith::MulFOp>(op) && isUnit))
+    return success();
+  return op->emitOpError("cannot take ") << name << " = " << attribute.getValue();
+}
+
+Value splatSource(Value value) {
+  auto splat = value.getDefiningOp<SplatOp>();
+  return splat ? splat.getSource() : Value();
+}
+
+Operation *simpleCombiner(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  Operation &first = body.front();
+  bool isSimple = op->getNumOperands() == 1 && llvm::hasNItems(body, 2) &&
+                  first.getNumOperands() == 2 && first.getOperand(0) != first.getOperand(1) &&
+                  body.back().getOperand(0).getDefiningOp() == &first &&
+                  llvm::all_of(first.getOperands(),
+                               [&](Value operand) { return operand.getParentBlock() == &body; });
+  return isSimple ? &first : nullptr;
+}
+
 ArrayRef<int64_t> shapeOf(Type type) {
   auto tile = dyn_cast<RankedTensorType>(type);
   return tile ? tile.getShape() : ArrayRef<int64_t>();

@@ -125,6 +125,8 @@ LogicalResult DotOp::verify() {
            << lhs.back() << " and " << rhs[rank - 2];
   SmallVector<int64_t> shape(lhs);
   shape.back() = rhs.back();
+  if (getDepth().value_or(1) - 1 >= lhs.back() || getColumns().value_or(1) - 1 >= rhs.back())
+    return emitOpError("expected a depth and columns from 1 to the operands' sides");
   return verifyShape(*this, "a result", getType(), shape);
 }
 
@@ -149,7 +151,16 @@ LogicalResult ViewOp::verify() {
   if (getStrides().size() != rank || getCounts().size() != rank)
     return emitOpError("expected ") << rank << " strides and counts, got " << getStrides().size()
                                     << " and " << getCounts().size();
-  return success();
+  if (!getStarts().empty() && getStarts().size() != rank)
+    return emitOpError("expected ") << rank << " starts or none, got " << getStarts().size();
+  std::optional<uint32_t> indexed = getIndexed();
+  if (indexed.has_value() != static_cast<bool>(getOffsets()))
+    return emitOpError("expected offsets and an indexed dimension together");
+  if (!indexed)
+    return success();
+  if (failed(verifyAxis(*this, *indexed, getType())))
+    return failure();
+  return verifyShape(*this, "offsets", getOffsets().getType(), getType().getDimSize(*indexed));
 }
 
 void LoadOp::getEffects(Effects &effects) {

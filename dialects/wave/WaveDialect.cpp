@@ -1,7 +1,17 @@
+// The attributes and types of the wave dialect, and their text.
 #include "dialects/wave/Wave.h"
+
+#include "runtime/LaunchPlan.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
+
+namespace nereid {
+// NOLINTNEXTLINE(readability-identifier-naming): LLVM's hashing looks for this name.
+static llvm::hash_code hash_value(const LaunchPlan &plan) {
+  return llvm::hash_combine(plan.steps.size(), plan.guards.size(), plan.tensorMaps.size());
+}
+} // namespace nereid
 
 #include <dialects/wave/Dialect.cpp.inc>
 #define GET_ATTRDEF_CLASSES
@@ -16,40 +26,96 @@ using namespace mlir;
 namespace nereid::wave {
 namespace {
 
-ParseResult parseList(AsmParser &parser, SmallVectorImpl<uint32_t> &list) {
+template <std::integral Number>
+ParseResult parse(AsmParser &parser, Number &number) {
+  return parser.parseInteger(number);
+}
+ParseResult parse(AsmParser &parser, PlanStep &step);
+ParseResult parse(AsmParser &parser, PlanGuard &guard);
+ParseResult parse(AsmParser &parser, TensorMapPlan &map);
+
+void print(AsmPrinter &printer, uint64_t number) { printer << number; }
+void print(AsmPrinter &printer, const PlanStep &step);
+void print(AsmPrinter &printer, const PlanGuard &guard);
+void print(AsmPrinter &printer, const TensorMapPlan &map);
+
+template <class List>
+ParseResult parseList(AsmParser &parser, List &list) {
   return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
-                                        [&] { return parser.parseInteger(list.emplace_back()); });
+                                        [&] { return parse(parser, list.emplace_back()); });
 }
 
-ParseResult parseNamedList(AsmParser &parser, StringRef name, SmallVectorImpl<uint32_t> &list) {
+template <class List>
+ParseResult parseNamedList(AsmParser &parser, StringRef name, List &list) {
   return failure(parser.parseKeyword(name) || parser.parseEqual() || parseList(parser, list));
 }
 
-void printList(AsmPrinter &printer, ArrayRef<uint32_t> list) {
-  printer << '[';
-  llvm::interleaveComma(list, printer);
+template <class List>
+void printList(AsmPrinter &printer, StringRef prefix, const List &list) {
+  printer << prefix << '[';
+  llvm::interleaveComma(list, printer, [&](const auto &item) { print(printer, item); });
   printer << ']';
 }
 
-LogicalResult verifyPlaced(Operation *op, RankedTensorType placed, RankedTensorType other) {
-  LayoutAttr layout = layoutAttrOf(placed);
-  if (!layout)
-    return op->emitOpError("expected a layout on ") << placed;
-  for (uint32_t entry : llvm::concat<const uint32_t>(layout.getLanes(), layout.getWaves()))
-    if (entry >= placed.getNumElements())
-      return op->emitOpError("expected layout entries below ")
-             << placed.getNumElements() << ", got " << entry;
-  if (placed.getShape() != other.getShape() || placed.getElementType() != other.getElementType())
-    return op->emitOpError("expected the same tile on both sides, got ")
-           << placed << " and " << other;
+constexpr StringLiteral kStepNames[] = {"constant", "argument", "grid", "units", "add",
+                                        "sub",      "mul",      "div",  "rem",   "min",
+                                        "max",      "at_most",  "queue"};
+static_assert(std::size(kStepNames) == static_cast<size_t>(PlanStep::Op::Queue) + 1);
+constexpr StringLiteral kFormatNames[] = {"bits", "float", "bfloat"};
+
+template <class Enum>
+ParseResult parseName(AsmParser &parser, ArrayRef<StringLiteral> names, Enum &value) {
+  StringRef word;
+  if (parser.parseKeyword(&word))
+    return failure();
+  if (!llvm::is_contained(names, word))
+    return parser.emitError(parser.getCurrentLocation(), "unknown name '") << word << "'";
+  value = static_cast<Enum>(llvm::find(names, word) - names.begin());
   return success();
+}
+
+ParseResult parse(AsmParser &parser, PlanStep &step) {
+  return failure(parseName(parser, kStepNames, step.op) || parser.parseInteger(step.lhs) ||
+                 (!step.isLeaf() && parser.parseInteger(step.rhs)));
+}
+
+void print(AsmPrinter &printer, const PlanStep &step) {
+  printer << kStepNames[static_cast<size_t>(step.op)] << ' ' << step.lhs;
+  if (!step.isLeaf())
+    printer << ' ' << step.rhs;
+}
+
+ParseResult parse(AsmParser &parser, PlanGuard &guard) {
+  return failure(parser.parseInteger(guard.step) || parser.parseString(&guard.requirement));
+}
+
+void print(AsmPrinter &printer, const PlanGuard &guard) {
+  printer << guard.step << ' ';
+  printer.printString(guard.requirement);
+}
+
+ParseResult parse(AsmParser &parser, TensorMapPlan &map) {
+  return failure(
+      parseName(parser, kFormatNames, map.format) || parser.parseInteger(map.elementBytes) ||
+      parser.parseKeyword("at") || parser.parseInteger(map.baseArgument) ||
+      parser.parseKeyword("swizzle") || parser.parseInteger(map.swizzleBytes) ||
+      parseNamedList(parser, "extents", map.extents) || parseNamedList(parser, "box", map.box) ||
+      parseNamedList(parser, "strides", map.strideSteps));
+}
+
+void print(AsmPrinter &printer, const TensorMapPlan &map) {
+  printer << kFormatNames[static_cast<size_t>(map.format)] << ' ' << map.elementBytes << " at "
+          << map.baseArgument << " swizzle " << map.swizzleBytes;
+  printList(printer, " extents = ", map.extents);
+  printList(printer, " box = ", map.box);
+  printList(printer, " strides = ", map.strideSteps);
 }
 
 } // namespace
 
 void WaveDialect::initialize() {
-  addAttributes<LayoutAttr>();
-  addTypes<SharedType, ChannelType>();
+  addAttributes<LayoutAttr, PlanAttr, ResourcesAttr>();
+  addTypes<BufferType, TokenType, ChannelType>();
   addOperations<
 #define GET_OP_LIST
 #include <dialects/wave/Ops.cpp.inc>
@@ -65,10 +131,8 @@ Attribute LayoutAttr::parse(AsmParser &parser, Type) {
 }
 
 void LayoutAttr::print(AsmPrinter &printer) const {
-  printer << "<lanes = ";
-  printList(printer, getLanes());
-  printer << ", waves = ";
-  printList(printer, getWaves());
+  printList(printer, "<lanes = ", getLanes());
+  printList(printer, ", waves = ", getWaves());
   printer << '>';
 }
 
@@ -83,22 +147,57 @@ LogicalResult LayoutAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-Type SharedType::parse(AsmParser &parser) {
-  RankedTensorType tile;
-  SmallVector<uint32_t> offsets;
-  if (parser.parseLess() || parser.parseType(tile) || parser.parseComma() ||
-      parseList(parser, offsets) || parser.parseGreater())
+Attribute PlanAttr::parse(AsmParser &parser, Type) {
+  LaunchPlan plan;
+  if (parser.parseLess() || parseNamedList(parser, "steps", plan.steps) || parser.parseComma() ||
+      parseNamedList(parser, "guards", plan.guards) || parser.parseComma() ||
+      parseNamedList(parser, "maps", plan.tensorMaps) || parser.parseComma() ||
+      parseNamedList(parser, "arguments", plan.extraArguments) || parser.parseComma() ||
+      parseNamedList(parser, "grid", plan.grid) || parser.parseGreater())
     return {};
-  return parser.getChecked<SharedType>(parser.getContext(), tile, ArrayRef(offsets));
+  return parser.getChecked<PlanAttr>(parser.getContext(), plan);
 }
 
-void SharedType::print(AsmPrinter &printer) const {
-  printer << '<' << getTile() << ", ";
-  printList(printer, getOffsets());
+void PlanAttr::print(AsmPrinter &printer) const {
+  printList(printer, "<steps = ", getPlan().steps);
+  printList(printer, ", guards = ", getPlan().guards);
+  printList(printer, ", maps = ", getPlan().tensorMaps);
+  printList(printer, ", arguments = ", getPlan().extraArguments);
+  printList(printer, ", grid = ", getPlan().grid);
   printer << '>';
 }
 
-LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the declaration is generated.
+LogicalResult PlanAttr::verify(function_ref<InFlightDiagnostic()> emitError, LaunchPlan plan) {
+  if (!isWellFormed(plan))
+    return emitError() << "expected a plan that names only earlier steps, with whole tensor maps";
+  return success();
+}
+
+BufferType BufferType::inShared(Type data, ArrayRef<uint32_t> offsets) {
+  auto tile = dyn_cast<RankedTensorType>(data);
+  return get(data.getContext(), MemorySpace::Shared,
+             tile ? tile.dropEncoding() : RankedTensorType::get(1, data), offsets);
+}
+
+Type BufferType::parse(AsmParser &parser) {
+  RankedTensorType tile;
+  SmallVector<uint32_t> offsets;
+  if (parser.parseLess() || parser.parseKeyword("shared") || parser.parseComma() ||
+      parser.parseType(tile) || parser.parseComma() || parseList(parser, offsets) ||
+      parser.parseGreater())
+    return {};
+  return parser.getChecked<BufferType>(parser.getContext(), MemorySpace::Shared, tile,
+                                       ArrayRef(offsets));
+}
+
+void BufferType::print(AsmPrinter &printer) const {
+  printer << "<shared, " << getTile();
+  printList(printer, ", ", getOffsets());
+  printer << '>';
+}
+
+LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, MemorySpace,
                                  RankedTensorType tile, ArrayRef<uint32_t> offsets) {
   // Distinct leading bits make the map one to one.
   uint64_t leading = 0;
@@ -110,37 +209,51 @@ LogicalResult SharedType::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-LogicalResult ConvertOp::verify() { return verifyPlaced(*this, getType(), getSource().getType()); }
-
-LogicalResult WriteOp::verify() {
-  return verifyPlaced(*this, getValue().getType(), getBuffer().getType().getTile());
-}
-
-LogicalResult ReadOp::verify() {
-  return verifyPlaced(*this, getType(), getBuffer().getType().getTile());
-}
-
-LogicalResult PutOp::verify() {
-  if (getMaps().size() != getViews().size())
-    return emitOpError("expected ") << getViews().size() << " maps, got " << getMaps().size();
-  return success();
-}
-
 LayoutAttr layoutAttrOf(Type type) {
   auto tile = dyn_cast<RankedTensorType>(type);
   return tile ? dyn_cast_or_null<LayoutAttr>(tile.getEncoding()) : LayoutAttr();
 }
 
 RankedTensorType tileOf(Type type) {
-  auto shared = dyn_cast<SharedType>(type);
-  return shared ? shared.getTile() : cast<RankedTensorType>(type);
+  if (auto buffer = dyn_cast<BufferType>(type))
+    return buffer.getTile();
+  auto token = dyn_cast<TokenType>(type);
+  return token ? token.getTile() : cast<RankedTensorType>(type);
 }
 
-AllocOp allocationOf(Value shared) {
-  Operation *op = shared.getDefiningOp();
-  while (isa<SlotOp, ReinterpretOp>(op))
-    op = op->getOperand(0).getDefiningOp();
-  return cast<AllocOp>(op);
+AllocOp allocationOf(Value buffer) {
+  while (auto view = buffer.getDefiningOp<ViewLikeOpInterface>())
+    buffer = view.getViewSource();
+  return buffer.getDefiningOp<AllocOp>();
+}
+
+SmallVector<Operation *> accessorsOf(Value value) {
+  SmallVector<Operation *> accessors, users(value.getUsers());
+  while (!users.empty()) {
+    Operation *user = users.pop_back_val();
+    if (isa<ViewLikeOpInterface>(user))
+      llvm::append_range(users, user->getUsers());
+    else
+      accessors.push_back(user);
+  }
+  return accessors;
+}
+
+const LaunchPlan &planOf(Operation *op) {
+  while (op->getParentOp() && !isa<tile::KernelOp>(op))
+    op = op->getParentOp();
+  auto plan = op->getAttrOfType<PlanAttr>(kPlanAttr);
+  return (plan ? plan : PlanAttr::get(op->getContext(), LaunchPlan())).getPlan();
+}
+
+ResourcesAttr resourcesOf(tile::KernelOp kernel) {
+  return kernel->getAttrOfType<ResourcesAttr>(kResourcesAttr);
+}
+
+unsigned wavesOf(tile::KernelOp kernel) {
+  for (RolesOp roles : kernel.getOps<RolesOp>())
+    return llvm::sum_of(roles.getWaves());
+  return resourcesOf(kernel).getWaves();
 }
 
 } // namespace nereid::wave

@@ -25,7 +25,7 @@ static void fields(Io &io, PlanGuard &x) {
 }
 template <class Io>
 static void fields(Io &io, TensorMapPlan &x) {
-  io(x.baseArgument, x.elementBytes, x.swizzleBytes, x.extents, x.box, x.strideSteps);
+  io(x.baseArgument, x.elementBytes, x.swizzleBytes, x.extents, x.box, x.strideSteps, x.format);
 }
 template <class Io>
 static void fields(Io &io, LaunchPlan &x) {
@@ -38,7 +38,7 @@ static void fields(Io &io, DeviceMessage &x) {
 template <class Io>
 static void fields(Io &io, KernelImage &x) {
   io(x.name, x.target, x.code, x.cubin, x.threads, x.sharedBytes, x.arguments, x.plan, x.messages,
-     x.cooperative);
+     x.cooperative, x.dependent);
 }
 template <class Io>
 static void fields(Io &io, BundleConstant &x) {

@@ -51,6 +51,8 @@ public:
   Result<void *> loadModule(const KernelImage &image) override;
   void unloadModule(void *module) override { (void)call(api.unloadModule, module); }
   Result<uint32_t> reserveShared(void *function, const KernelImage &image) override;
+  std::optional<Status> launchDependent(void *function, LaunchConfiguration configuration,
+                                        void **parameters, bool isCaptured) override;
   Status encode(const TensorMapDescription &description, TensorMap &map) const override;
   std::optional<uint64_t> identify(void *stream) override;
 
@@ -189,12 +191,26 @@ std::optional<uint64_t> CudaDriver::identify(void *stream) {
   return cuda.streamId.call(stream, &id) == 0 ? std::optional(id) : std::nullopt;
 }
 
+std::optional<Status> CudaDriver::launchDependent(void *function, LaunchConfiguration configuration,
+                                                  void **parameters, bool isCaptured) {
+  constexpr int kFirstWithOverlapInGraphs = 12030;
+  if (isCaptured && cuda.driverVersion() < kFirstWithOverlapInGraphs)
+    return std::nullopt;
+  LaunchAttribute overlap{kLaunchMayOverlap, {1}};
+  configuration.attributes = &overlap;
+  configuration.attributeCount = 1;
+  return cuda.call(cuda.launchWith, &configuration, function, parameters, nullptr);
+}
+
 Status CudaDriver::encode(const TensorMapDescription &description, TensorMap &map) const {
-  static constexpr int kTypes[] = {kMapUint8, kMapUint16, kMapUint32, kMapUint64};
+  static constexpr int kTypes[][4] = {{kMapUint8, kMapUint16, kMapUint32, kMapUint64},
+                                      {0, kMapFloat16, kMapFloat32, kMapFloat64},
+                                      {0, kMapBfloat16}};
   static constexpr int kSwizzles[] = {kMapNoSwizzle, kMapSwizzle32, kMapSwizzle64, kMapSwizzle128};
   static constexpr uint32_t kEveryElement[kMaxTensorRank] = {1, 1, 1, 1, 1};
   Status status = cuda.call(
-      cuda.encodeTensorMap, &map, kTypes[std::countr_zero(description.elementBytes)],
+      cuda.encodeTensorMap, &map,
+      kTypes[static_cast<size_t>(description.format)][std::countr_zero(description.elementBytes)],
       description.rank, std::bit_cast<const void *>(description.base), description.extents.data(),
       description.strides.data(), description.box.data(), kEveryElement, kMapNoInterleave,
       kSwizzles[std::bit_width(description.swizzleBytes / 32)], kMapPromote128, kMapZeroFill);

@@ -94,6 +94,13 @@ public:
   /// Readies `function` for the image's shared memory, and gives the size to pass at each launch.
   virtual Result<uint32_t> reserveShared(void *function, const KernelImage &image) = 0;
   virtual bool capturesCooperativeLaunches() const { return true; }
+  /// Launches so that the kernel may start before the one in front of it has ended. Gives nothing,
+  /// and launches nothing, if the driver cannot. Needs a `Scope`.
+  virtual std::optional<Status> launchDependent(void *function,
+                                                vendor::cuda::LaunchConfiguration configuration,
+                                                void **parameters, bool isCaptured) {
+    return std::nullopt;
+  }
   /// Needs a `Scope`.
   virtual Status encode(const TensorMapDescription &description,
                         vendor::cuda::TensorMap &map) const = 0;

@@ -84,14 +84,21 @@ Status ResidentCode::takeFailure() {
 
 Status ResidentCode::enqueue(const Launch &launch) const {
   const GpuPlatform &api = driver.api;
+  auto side = [&](size_t axis) { return static_cast<unsigned>(launch.grid[axis]); };
   auto start = [&](const auto &entry, auto... rest) {
-    return api.call(entry, function, static_cast<unsigned>(launch.grid.x),
-                    static_cast<unsigned>(launch.grid.y), static_cast<unsigned>(launch.grid.z),
-                    image->threads, 1U, 1U, dynamicSharedBytes, launch.stream, launch.parameters,
-                    rest...);
+    return api.call(entry, function, side(0), side(1), side(2), image->threads, 1U, 1U,
+                    dynamicSharedBytes, launch.stream, launch.parameters, rest...);
   };
+  std::optional<Status> overlapped;
+  if (image->dependent && !image->cooperative)
+    overlapped = driver.launchDependent(
+        function,
+        {{side(0), side(1), side(2)}, {image->threads, 1, 1}, dynamicSharedBytes, launch.stream},
+        launch.parameters, launch.isCaptured);
   Status status;
-  if (!image->cooperative)
+  if (overlapped)
+    status = *overlapped;
+  else if (!image->cooperative)
     status = start(api.launch, nullptr);
   else if (api.launchTogether.call && (!launch.isCaptured || driver.capturesCooperativeLaunches()))
     status = start(api.launchTogether);

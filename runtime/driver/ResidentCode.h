@@ -1,7 +1,7 @@
 // A kernel's module and log in one context of one GPU.
 #pragma once
 
-#include "runtime/StreamQueues.h"
+#include "runtime/WorkQueues.h"
 #include "runtime/driver/GpuDriver.h"
 
 namespace nereid {
@@ -32,7 +32,7 @@ public:
   Status run(const Launch &launch, const PrintHandler &onPrint);
 
   void *function = nullptr;
-  StreamQueues queues;
+  WorkQueues queues;
 
 private:
   ResidentCode(GpuDriver &device, std::shared_ptr<const KernelImage> code)

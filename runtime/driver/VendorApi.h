@@ -71,6 +71,7 @@
   X(primaryState, cuDevicePrimaryCtxGetState, int, unsigned *, int *)                              \
   X(compileModule, cuModuleLoadDataEx, void **, const void *, unsigned, int *, void **)            \
   X(setFunctionAttribute, cuFuncSetAttribute, void *, int, int)                                    \
+  X(launchWith, cuLaunchKernelEx, const void *, void *, void **, void **)                          \
   X(encodeTensorMap, cuTensorMapEncodeTiled, void *, int, uint32_t, const void *,                  \
     const uint64_t *, const uint64_t *, const uint32_t *, const uint32_t *, int, int, int, int)
 
@@ -109,6 +110,10 @@ constexpr int kMapUint8 = 0;
 constexpr int kMapUint16 = 1;
 constexpr int kMapUint32 = 2;
 constexpr int kMapUint64 = 4;
+constexpr int kMapFloat16 = 6;
+constexpr int kMapFloat32 = 7;
+constexpr int kMapFloat64 = 8;
+constexpr int kMapBfloat16 = 9;
 constexpr int kMapNoInterleave = 0;
 constexpr int kMapNoSwizzle = 0;
 constexpr int kMapSwizzle32 = 1;
@@ -116,9 +121,24 @@ constexpr int kMapSwizzle64 = 2;
 constexpr int kMapSwizzle128 = 3;
 constexpr int kMapPromote128 = 2;
 constexpr int kMapZeroFill = 0;
+constexpr int kLaunchMayOverlap = 6;
 
 struct alignas(128) TensorMap {
   uint64_t words[16];
+};
+
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+
+struct LaunchConfiguration {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned sharedBytes;
+  void *stream;
+  const LaunchAttribute *attributes;
+  unsigned attributeCount;
 };
 } // namespace cuda
 

@@ -1,6 +1,6 @@
 // RUN: nereid-opt %s --simplify | FileCheck %s --check-prefix=SIMPLE
-// RUN: nereid-opt %s --carry-offsets | FileCheck %s --check-prefix=CARRY
-// RUN: nereid-opt %s --narrow-indices --plain | FileCheck %s --check-prefix=NARROW
+// RUN: nereid-opt %s --carry-offsets --simplify | FileCheck %s --check-prefix=CARRY
+// RUN: nereid-opt %s --narrow-indices --simplify --plain | FileCheck %s --check-prefix=NARROW
 
 !ptrs = tensor<64x!tile.ptr<i32>>
 !ints = tensor<64xi32>

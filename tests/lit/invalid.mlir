@@ -31,18 +31,88 @@ tile.kernel "store" divisors [1, 1] {
 
 // -----
 
-// expected-error @below {{expected distinct powers of two or 0, got 1}}
-#twice = #wave.layout<lanes = [1, 1], waves = []>
+tile.kernel "no_depth" divisors [1] {
+^bb0(%m: tensor<8x8xf32>):
+  // expected-error @below {{expected a depth and columns from 1 to the operands' sides}}
+  %d = tile.dot ieee %m, %m, %m {depth = 0 : i32} : tensor<8x8xf32>, tensor<8x8xf32> -> tensor<8x8xf32>
+}
 
 // -----
 
-// expected-error @below {{each with its own leading bit}}
-!overlapping = !wave.shared<tensor<4xf32>, [2, 3]>
+tile.kernel "depth_beyond_the_side" divisors [1] {
+^bb0(%m: tensor<8x8xf32>):
+  // expected-error @below {{expected a depth and columns from 1 to the operands' sides}}
+  %d = tile.dot ieee %m, %m, %m {depth = 9 : i32} : tensor<8x8xf32>, tensor<8x8xf32> -> tensor<8x8xf32>
+}
 
 // -----
 
-tile.kernel "convert" divisors [] {
-  %i = tile.iota : tensor<4xi32>
-  // expected-error @below {{expected layout entries below 4, got 4}}
-  %x = wave.convert %i : tensor<4xi32> -> tensor<4xi32, #wave.layout<lanes = [4], waves = []>>
+tile.kernel "columns_beyond_the_side" divisors [1] {
+^bb0(%m: tensor<8x8xf32>):
+  // expected-error @below {{expected a depth and columns from 1 to the operands' sides}}
+  %d = tile.dot ieee %m, %m, %m {columns = 9 : i32} : tensor<8x8xf32>, tensor<8x8xf32> -> tensor<8x8xf32>
+}
+
+// -----
+
+tile.kernel "view_counts" divisors [1, 1, 1] {
+^bb0(%p: !tile.ptr<f32>, %s: i64, %n: i32):
+  // expected-error @below {{expected 1 strides and counts, got 1 and 2}}
+  %v = tile.view %p strides [%s] counts [%n, %n] : !tile.ptr<f32> -> tensor<4x!tile.ptr<f32>>
+}
+
+// -----
+
+tile.kernel "view_starts" divisors [1, 1, 1] {
+^bb0(%p: !tile.ptr<f32>, %s: i64, %n: i32):
+  // expected-error @below {{expected 1 starts or none, got 2}}
+  %v = tile.view %p strides [%s] counts [%n] starts [%n, %n] : !tile.ptr<f32> -> tensor<4x!tile.ptr<f32>>
+}
+
+// -----
+
+tile.kernel "view_without_offsets" divisors [1, 1, 1] {
+^bb0(%p: !tile.ptr<f32>, %s: i64, %n: i32):
+  // expected-error @below {{expected offsets and an indexed dimension together}}
+  %v = tile.view %p strides [%s] counts [%n] {indexed = 0 : i32} : !tile.ptr<f32> -> tensor<4x!tile.ptr<f32>>
+}
+
+// -----
+
+tile.kernel "view_axis" divisors [1, 1, 1, 1] {
+^bb0(%p: !tile.ptr<f32>, %s: i64, %n: i32, %o: tensor<4xi64>):
+  // expected-error @below {{expected an axis of 'tensor<4x!tile.ptr<f32>>', got 1}}
+  %v = tile.view %p strides [%s] counts [%n] indexed 1 by %o : tensor<4xi64> : !tile.ptr<f32> -> tensor<4x!tile.ptr<f32>>
+}
+
+// -----
+
+tile.kernel "view_offsets" divisors [1, 1, 1, 1] {
+^bb0(%p: !tile.ptr<f32>, %s: i64, %n: i32, %o: tensor<8xi64>):
+  // expected-error @below {{expected offsets of shape [4], got 'tensor<8xi64>'}}
+  %v = tile.view %p strides [%s] counts [%n] indexed 0 by %o : tensor<8xi64> : !tile.ptr<f32> -> tensor<4x!tile.ptr<f32>>
+}
+
+// -----
+
+tile.kernel "mark_on_another_op" divisors [1] {
+^bb0(%x: f32):
+  // expected-error @below {{cannot take tile.rounded = unit}}
+  %y = arith.addf %x, %x {tile.rounded} : f32
+}
+
+// -----
+
+tile.kernel "mark_of_another_kind" divisors [1] {
+^bb0(%n: i32):
+  // expected-error @below {{cannot take tile.stages = unit}}
+  scf.for %i = %n to %n step %n : i32 {
+  } {tile.stages}
+}
+
+// -----
+
+tile.kernel "unknown_mark" divisors [] {
+  // expected-error @below {{cannot take tile.fast = unit}}
+  tile.barrier {tile.fast}
 }

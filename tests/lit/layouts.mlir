@@ -28,7 +28,7 @@ tile.kernel "each_lane_takes_sixteen_bytes" divisors [16, 1] {
 // ALL: %[[FIRST:.*]] = wave.mma
 // ALL-NEXT: %[[NARROW:.*]] = tile.fp_cast %[[FIRST]]
 // ALL-NOT: wave.write
-// ALL: wave.mma "{{.*}}" [{{.*}}] %[[NARROW]],
+// ALL: wave.mma by "{{.*}}" [{{.*}}] %[[NARROW]],
 tile.kernel "a_result_feeds_the_next_product_in_registers" divisors [16, 16] {
 ^bb0(%p: !tile.ptr<f16>, %q: !tile.ptr<f16>):
   %one = arith.constant 1 : i64

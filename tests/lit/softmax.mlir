@@ -1,9 +1,9 @@
-// RUN: nereid-opt %s --fold-softmax-scale | FileCheck %s --check-prefix=FOLD
-// RUN: nereid-opt %s --fold-softmax-scale --no-reassociate | FileCheck %s --check-prefix=EXACT
+// RUN: nereid-opt %s --simplify --fold-softmax-scale --simplify | FileCheck %s --check-prefix=FOLD
+// RUN: nereid-opt %s --simplify --fold-softmax-scale --simplify --no-reassociate | FileCheck %s --check-prefix=EXACT
 // RUN: nereid-opt %s --skip-whole-masks | FileCheck %s --check-prefix=SKIP
 // RUN: nereid-opt %s --assign-layouts --sink-sums | FileCheck %s --check-prefix=SINK
 // RUN: nereid-opt %s --target=sm_86 --assign-layouts --sink-sums | FileCheck %s --check-prefix=SLOW
-// RUN: nereid-opt %s --fold-softmax-scale --assign-layouts --branch-rare-selects | FileCheck %s --check-prefix=RARE
+// RUN: nereid-opt %s --simplify --fold-softmax-scale --simplify --assign-layouts --branch-selects | FileCheck %s --check-prefix=RARE
 
 !halves = tensor<64x64xf16>
 !scores = tensor<64x64xf32>
@@ -58,6 +58,77 @@ tile.kernel "loaded_values_are_exact" divisors [1, 1, 1] {
 ^bb0(%in: tensor<64x64x!tile.ptr<f32>>, %scale: f32, %out: tensor<64x64x!tile.ptr<f32>>):
   %s = tile.load %in : tensor<64x64x!tile.ptr<f32>> -> !scores
   %scales = tile.splat %scale : f32 -> !scores
+  %x = arith.mulf %s, %scales : !scores
+  %peak = tile.reduce %x along 1 : (!scores) -> !rows {
+  ^bb0(%l: f32, %r: f32):
+    %m = arith.maxnumf %l, %r : f32
+    tile.yield %m : f32
+  }
+  %column = tile.reshape %peak : !rows -> tensor<64x1xf32>
+  %peaks = tile.broadcast %column : tensor<64x1xf32> -> !scores
+  %exponent = arith.subf %x, %peaks : !scores
+  %p = tile.math "exp"(%exponent) : (!scores) -> !scores
+  tile.store %out, %p : tensor<64x64x!tile.ptr<f32>>, !scores
+}
+
+// FOLD-LABEL: "a_scaled_product_added_to_zeros"
+// FOLD: %[[S:.*]] = scf.if
+// FOLD: %[[MAX:.*]] = tile.reduce %[[S]]
+// FOLD: arith.mulf %[[MAX]]
+tile.kernel "a_scaled_product_added_to_zeros" divisors [1, 1, 1, 1] {
+^bb0(%q: !halves, %k: !halves, %scale: f32, %out: tensor<64x64x!tile.ptr<f32>>):
+  %zero = arith.constant 0.0 : f32
+  %zeros = tile.splat %zero : f32 -> !scores
+  %scales = tile.splat %scale : f32 -> !scores
+  %s = tile.dot ieee %q, %k, %zeros : !halves, !halves -> !scores
+  %scaled = arith.mulf %scales, %s : !scores
+  %x = arith.addf %zeros, %scaled : !scores
+  %peak = tile.reduce %x along 1 : (!scores) -> !rows {
+  ^bb0(%l: f32, %r: f32):
+    %m = arith.maxnumf %l, %r : f32
+    tile.yield %m : f32
+  }
+  %column = tile.reshape %peak : !rows -> tensor<64x1xf32>
+  %peaks = tile.broadcast %column : tensor<64x1xf32> -> !scores
+  %exponent = arith.subf %x, %peaks : !scores
+  %p = tile.math "exp"(%exponent) : (!scores) -> !scores
+  tile.store %out, %p : tensor<64x64x!tile.ptr<f32>>, !scores
+}
+
+// FOLD-LABEL: "a_sum_of_two_products"
+// FOLD: %[[S:.*]] = scf.if
+// FOLD: %[[MAX:.*]] = tile.reduce %[[S]]
+// FOLD: arith.mulf %[[MAX]]
+tile.kernel "a_sum_of_two_products" divisors [1, 1, 1, 1] {
+^bb0(%q: !halves, %k: !halves, %scale: f32, %out: tensor<64x64x!tile.ptr<f32>>):
+  %zero = arith.constant 0.0 : f32
+  %zeros = tile.splat %zero : f32 -> !scores
+  %scales = tile.splat %scale : f32 -> !scores
+  %content = tile.dot ieee %q, %k, %zeros : !halves, !halves -> !scores
+  %rotary = tile.dot ieee %k, %q, %zeros : !halves, !halves -> !scores
+  %s = arith.addf %content, %rotary : !scores
+  %x = arith.mulf %s, %scales : !scores
+  %peak = tile.reduce %x along 1 : (!scores) -> !rows {
+  ^bb0(%l: f32, %r: f32):
+    %m = arith.maxnumf %l, %r : f32
+    tile.yield %m : f32
+  }
+  %column = tile.reshape %peak : !rows -> tensor<64x1xf32>
+  %peaks = tile.broadcast %column : tensor<64x1xf32> -> !scores
+  %exponent = arith.subf %x, %peaks : !scores
+  %p = tile.math "exp"(%exponent) : (!scores) -> !scores
+  tile.store %out, %p : tensor<64x64x!tile.ptr<f32>>, !scores
+}
+
+// FOLD-LABEL: "products_with_a_bias"
+// FOLD: %[[S:.*]] = scf.if
+// FOLD: tile.reduce %[[S]]
+// FOLD: tile.rare
+tile.kernel "products_with_a_bias" divisors [1, 1, 1, 1, 1] {
+^bb0(%q: !halves, %k: !halves, %scale: f32, %out: tensor<64x64x!tile.ptr<f32>>, %bias: !scores):
+  %scales = tile.splat %scale : f32 -> !scores
+  %content = tile.dot ieee %q, %k, %bias : !halves, !halves -> !scores
+  %s = tile.dot ieee %k, %q, %content : !halves, !halves -> !scores
   %x = arith.mulf %s, %scales : !scores
   %peak = tile.reduce %x along 1 : (!scores) -> !rows {
   ^bb0(%l: f32, %r: f32):

@@ -29,7 +29,7 @@ def compiled(launch, target):
 @pytest.mark.parametrize("launch", ["mlp", "attention"])
 def test_the_result_of_one_product_feeds_the_next_without_lds(launch, target):
     wave = compiled(launch, target).text("wave")
-    products = re.findall(r"wave\.mma .* : (tensor|!wave\.shared)", wave)
+    products = re.findall(r"wave\.mma .* : (tensor|!wave\.buffer)", wave)
     assert products and set(products[1::2]) == {"tensor"}
     assert not re.search(r"wave\.convert \S+ \{wave\.offset", wave[: wave.rindex("wave.mma")])
     # What is written to LDS is a load: either directly, or carried from the previous iteration.

@@ -29,6 +29,7 @@ FILES = {
     "pack/patch.py": "from . import settings\nsettings.N = 2\ndef unused(): pass\n",
 }
 OPAQUE = "import sys, random\nYES = bool(sys.argv)\n"
+DECIDED = "def f():\n    if not sys.argv or True: return False\n    return True\n"
 ENUMS = """from enum import *
 class Side(Enum):
     DOWN = 1
@@ -49,6 +50,8 @@ class Name(str, Enum):
 """
 
 COMPUTED = {
+    "quotes": "V = [\"a'b\", 'a\"b', 'a\"b' + \"'\"]",
+    "generator that builds": "def f(n):\n    d = {}\n    d[n] = [0]\n    d[n].append(n)\n    return d\nV = list(f(n) for n in [1, 2])",
     "iterator read once": "pairs = zip([1, 2], [3, 4])\nn = 1\nV = dict(pairs), sorted(map(abs, [-2, 1])), max(i for i in [1])",
     "view read twice": "ks = {'a': 1}.keys()\nn = 1\nn = 2\nV = list(ks) + list(ks)",
     "class comprehension": "x = 1\nclass A:\n    x = 2\n    y = [(x, z) for z in [x]]\nV = A.y",
@@ -105,10 +108,16 @@ COMPUTED = {
     "dataclass": "from dataclasses import *\nfrom typing import ClassVar\n@dataclass\nclass C:\n    k: ClassVar[int] = 9\n"
     "    n: int = 1\n    l: list = field(default_factory=list)\nc = d = C(3)\nd.n = 2\nc.l.append(1)\n"
     "V = c, C().l, C() == (1, []), isinstance(c, tuple)",
+    "decided by a later operand": OPAQUE + "V = 1\nif YES or V: V = 2\nif YES and not V: V = 3",
+    "decided within a try": OPAQUE + DECIDED + "def g():\n    try: return f()\n    except Exception: return False\nV = g()",
     "unrelated": OPAQUE + "L, K = [1], [2]\nrandom.shuffle(K)\nprint(L, end='', file=sys.stderr)\nif YES: n = len(L) + L[0]\nV = L",
 }
 
 RIGHT_OR_REFUSED = {
+    "generator cut short": "V = []\nany(V.append(i) or i == 1 for i in range(5))",
+    "map cut short": "V = {}\ndef f(i):\n    V[i] = 1\n    return i\nall(map(f, [1, 0, 2]))",
+    "generator never read": "V = [1]\nunread = (V.pop() for _ in [0])",
+    "escapes": "V = len(str(['\\t']))",
     "iterator read twice": "import itertools\nP = itertools.product([1, 2], [3])\na = list(P)\nV = len(list(P))",
     "iterator passed on": "def f(g): return sum(g) + sum(g)\nV = f(i for i in [1, 2])",
     "late generator": "k = 1\ng = (i * k for i in range(4))\nk = 5\nV = sum(g)",
@@ -130,6 +139,13 @@ RIGHT_OR_REFUSED = {
     "global alias": "L = [1]\ndef f():\n    global K\n    K = L\nf()\nK.append(2)\nV = L",
     "unknown callee": "import heapq\nV = [3]\nheapq.heappush(V, 1)",
     "unknown method": "V = {1: 2}\nV.popitem()",
+    "effect of an operand that is not reached": OPAQUE + "V = []\nif YES or V.append(1) or True: pass",
+    "error of an operand that is not reached": OPAQUE + "V = 1\nif YES or [][0]: V = 2",
+    "undecided test": OPAQUE + "V = 1\nif YES and V: V = 2",
+    "operand that raises": OPAQUE + DECIDED.replace("sys.argv", "sys.argv[99]")
+    + "def g():\n    try: return f()\n    except Exception: return True\nV = g()",
+    "operand that raises before an effect": OPAQUE + "V = []\ndef g():\n    try:\n"
+    "        if sys.argv[99] or True: V.append(1)\n        return False\n    except Exception: return False\ng()",
     "unbound method": OPAQUE + "V = []\nif YES: list.append(V, 1)",
     "inner list": "import bisect\nV = {'a': []}\nbisect.insort(V['a'], 1)",
     "under a condition": OPAQUE + "V = [1]\ndef f(): V.append(2)\nif YES: f()",

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import functools
 import importlib
+import math
 import subprocess
 import sys
 import types
@@ -311,7 +312,7 @@ class Never:
         return False
 
 
-@pytest.mark.parametrize("odd", [Saturating(2), Never(), np.uint8(200)])
+@pytest.mark.parametrize("odd", [Saturating(2), Never(), np.uint8(200), np.int32(2**30), np.float32(0.1)])
 def test_a_value_with_arithmetic_of_its_own_is_refused(odd):
     @triton.constexpr_function
     def read():
@@ -348,3 +349,53 @@ def test_a_memoized_function_gives_what_it_holds():
     first.cache_clear()
     compiled[(1,)](out, target="sm_90a")
     assert out[0] == 2
+
+
+def test_a_patched_constant_of_math_is_seen(monkeypatch):
+    @triton.jit
+    def kernel(out):
+        tl.store(out, math.pi * 10)
+
+    monkeypatch.setattr(math, "pi", 5.0)
+    compiled, out = nereid.jit(kernel), np.zeros(1, np.int32)
+    compiled[(1,)](out, target="sm_90a")
+    assert out[0] == 50
+
+
+@pytest.mark.parametrize("is_pure", [True, False])
+def test_a_cache_with_arguments_is_computed_again_only_if_it_reads_no_state(is_pure):
+    sizes = [1, 4]
+    size = functools.cache((lambda n: math.ceil(n) * 4) if is_pure else (lambda n: sizes[n]))
+
+    @triton.constexpr_function
+    def read():
+        return size(1)
+
+    @triton.jit
+    def kernel(out):
+        tl.store(out, read())
+
+    size(1)
+    sizes[1] = 9
+    out = np.zeros(1, np.int32)
+    if is_pure:
+        nereid.jit(kernel)[(1,)](out, target="sm_90a")
+        assert out[0] == 4
+    else:
+        with pytest.raises(nereid.Error, match="may hold older values"):
+            nereid.jit(kernel)[(1,)](out, target="sm_90a")
+
+
+def test_only_a_wrapped_value_is_a_constexpr_to_host_code():
+    text = HEAD + """A = tl.constexpr(3)
+KINDS = [isinstance(x, tl.constexpr) for x in (3, A, A + 1, A.value)]
+G = tl.constexpr(sum(kind << bit for bit, kind in enumerate(KINDS)))
+@triton.constexpr_function
+def wrapped(x):
+    return isinstance(x, tl.constexpr)
+@triton.jit
+def k(out, N: tl.constexpr):
+    tl.store(out, G + 16 * wrapped(A) + 32 * isinstance(N, tl.constexpr))
+"""
+    nereid.parse(text).k[(1,)](out := np.zeros(1, np.int32), 1, target="sm_90a")
+    assert out[0] == 0b100110

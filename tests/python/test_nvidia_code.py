@@ -49,13 +49,14 @@ def test_a_mask_on_positions_is_a_word_whose_bits_are_tested_beside_their_select
 
 
 def test_scattered_loads_take_no_ring():
-    assert "asynchronous copy" not in messages(compiled("gathered"))
-    assert "asynchronous copy" in messages(compiled("dense", rows=64, warps=4))
+    assert not re.search("asynchronous copy|gathers", messages(compiled("gathered", rows=64, warps=4)))
+    assert "a producer gathers this" in messages(compiled("dense", rows=64, warps=4))
 
 
 def test_a_large_side_tile_gives_up_its_ring_before_the_operands_do():
     found = messages(compiled("dense", rows=256))
-    assert "no room for a ring" in found and "a producer loads this" in found and "stages do not fit" not in found
+    assert "no room for a ring" in found and "stages do not fit" not in found
+    assert re.search("a producer loads this|pipelined by asynchronous copy", found)
 
 
 @needs_ptxas

@@ -43,6 +43,47 @@ def test_an_assertion_that_fails_in_a_replay_is_reported():
     assert out.item() == 0
 
 
+def test_graphs_that_replay_side_by_side_each_run_every_program():
+    triangle, programs = nereid.load(DATA / "demanding.py").triangle, 4000
+    a, b = (torch.ones(shape, dtype=torch.float16, device="cuda") for shape in ((64, 512), (512, 64)))
+    outs = torch.zeros(3, programs, 4096, device="cuda")
+    graphs = [torch.cuda.CUDAGraph() for _ in outs]
+    for graph, out in zip(graphs, outs, strict=True):
+        with torch.cuda.graph(graph):
+            triangle[(programs,)](a, b, out, 512)
+    want = 64 * (torch.arange(programs, device="cuda") % 8 + 1)[:, None]
+    for _ in range(3):
+        outs.zero_()
+        torch.cuda.synchronize()
+        for graph in graphs:
+            with torch.cuda.stream(torch.cuda.Stream()):
+                graph.replay()
+        torch.cuda.synchronize()
+        assert (outs == want).all()
+
+
+@pytest.mark.skipif(torch.version.hip is not None, reason="needs CUDA")
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_a_dependent_launch_sees_what_the_last_one_wrote(is_captured):
+    shift, size, steps = nereid.load(DATA / "demanding.py").shift_rows, 512, 20
+    start = torch.randint(100, (size, 64), device="cuda").half()
+    permutation = torch.eye(size, device="cuda").half().roll(65, 0)
+    buffers = [start.clone(), torch.zeros_like(start)]
+
+    def chain():
+        for step in range(steps):
+            shift[(size // 64,)](buffers[step % 2], permutation, buffers[1 - step % 2], size, 20000,
+                                 launch_pdl=True)
+
+    if is_captured:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            chain()
+        graph.replay()
+    else:
+        chain()
+    assert torch.equal(buffers[0], start.roll(65 * steps, 0) + steps)
+
+
 def test_pinned_arguments_alone_run_on_the_gpu():
     events, out = [], torch.zeros(1, dtype=torch.int32).pin_memory()
     torch.cuda.init()

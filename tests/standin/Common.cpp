@@ -615,6 +615,33 @@ BOTH(cuLaunchKernel, hipModuleLaunchKernel)(void *handle, unsigned gridX, unsign
                blockX, parameters);
 }
 
+#ifndef STANDIN_HIP
+struct LaunchConfiguration {
+  struct Attribute {
+    uint32_t id, padding, value[16];
+  };
+  std::array<uint32_t, 3> grid, block;
+  uint32_t sharedBytes;
+  void *stream;
+  const Attribute *attributes;
+  uint32_t count;
+};
+
+STANDIN_EXPORT int cuLaunchKernelEx(const LaunchConfiguration *given, void *handle,
+                                    void **parameters, void **extra) {
+  constexpr uint32_t kProgrammaticSerialization = 6;
+  ENTER_CONTEXT;
+  REQUIRE(!extra, InvalidValue);
+  auto [x, y, z] = given->block;
+  Launch launch{nullptr, 0, given->grid, x * y * z, given->sharedBytes, given->stream};
+  for (uint32_t i = 0; i < given->count; ++i) {
+    REQUIRE(given->attributes[i].id == kProgrammaticSerialization, InvalidValue);
+    launch.mayOverlap = given->attributes[i].value[0] != 0;
+  }
+  return start(handle, launch, x, parameters);
+}
+#endif
+
 BOTH(cuLaunchCooperativeKernel,
      hipModuleLaunchCooperativeKernel)(void *handle, unsigned gridX, unsigned gridY, unsigned gridZ,
                                        unsigned blockX, unsigned blockY, unsigned blockZ,

@@ -41,6 +41,7 @@ struct Launch {
   uint32_t dynamicSharedBytes = 0;
   void *stream = nullptr;
   bool isCooperative = false;
+  bool mayOverlap = false;                ///< Programmatic stream serialization is allowed.
   std::array<uint8_t, 4096> parameters{}; ///< Laid out as the kernel declares.
 };
 

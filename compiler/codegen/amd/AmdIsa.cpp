@@ -154,14 +154,14 @@ Value *AmdIsa::xorInRow(Value *word, unsigned mask) {
 
 /// V_PERMLANE16_SWAP and V_PERMLANE32_SWAP exchange the upper lanes of their first operand with
 /// the lower lanes of their second.
-std::array<Value *, 2> AmdIsa::swapRows(Value *word, unsigned mask) {
+std::array<Value *, 2> AmdIsa::swapLanes(Value *word, unsigned mask) {
   Value *pair = builder.CreateIntrinsic(mask == kRowLanes ? intrinsic::amdgcn_permlane16_swap
                                                           : intrinsic::amdgcn_permlane32_swap,
                                         {word, word, builder.getFalse(), builder.getFalse()});
   return {builder.CreateExtractValue(pair, 0), builder.CreateExtractValue(pair, 1)};
 }
 
-bool AmdIsa::swapsRows(unsigned mask) const {
+bool AmdIsa::swapsLanes(unsigned mask) const {
   return target.has(PermlaneSwap) && mask >= kRowLanes;
 }
 
@@ -180,9 +180,9 @@ Value *AmdIsa::shuffleXor(Value *word, unsigned mask) {
         {llvm::PoisonValue::get(word->getType()), word, builder.getInt32(llvm::Lo_32(selectors)),
          builder.getInt32(llvm::Hi_32(selectors)), builder.getFalse(), builder.getTrue()});
   }
-  if (swapsRows(mask)) {
+  if (swapsLanes(mask)) {
     unsigned bit = llvm::bit_floor(mask);
-    auto [lower, upper] = swapRows(word, bit);
+    auto [lower, upper] = swapLanes(word, bit);
     Value *isUpper = builder.CreateIsNotNull(builder.CreateAnd(threadId(), bit));
     return shuffleXor(builder.CreateSelect(isUpper, lower, upper), mask ^ bit);
   }
@@ -217,10 +217,16 @@ void AmdIsa::fence(llvm::AtomicOrdering ordering, llvm::StringRef scope, bool gl
 }
 
 // No AMD program has waves that sit a barrier out, so `threads` is all of them.
-void AmdIsa::barrier(unsigned threads, bool global) {
-  fence(llvm::AtomicOrdering::Release, "workgroup", global);
+void AmdIsa::barrier(unsigned role, unsigned threads, bool global) {
+  // A work group's fence would wait for every copy to LDS, and those have their own waits. The only
+  // other thing that it does for LDS is to wait for the wave's accesses.
+  bool sparesCopies = copyScope && !global;
+  llvm::StringRef scope = sparesCopies ? "wavefront" : "workgroup";
+  fence(llvm::AtomicOrdering::Release, scope, global);
+  if (sparesCopies)
+    waitShared();
   builder.CreateIntrinsic(intrinsic::amdgcn_s_barrier, {});
-  fence(llvm::AtomicOrdering::Acquire, "workgroup", global);
+  fence(llvm::AtomicOrdering::Acquire, scope, global);
 }
 
 void AmdIsa::syncWave() {
@@ -313,7 +319,7 @@ Value *AmdIsa::load(llvm::Type *type, const GlobalAddress &address, Value *fill)
   return builder.CreateSelect(address.predicate, value, fill);
 }
 
-void AmdIsa::copyToShared(Value *shared, const GlobalAddress &source) {
+void AmdIsa::copyAsync(Value *shared, const GlobalAddress &source, unsigned bytes) {
   if (!copyScope) {
     llvm::MDBuilder metadata(builder.getContext());
     copyScope = llvm::MDNode::get(
@@ -324,14 +330,17 @@ void AmdIsa::copyToShared(Value *shared, const GlobalAddress &source) {
   Scalars buffer = bufferOperands(source);
   builder
       .CreateIntrinsic(intrinsic::amdgcn_raw_ptr_buffer_load_lds,
-                       {buffer[0], shared, builder.getInt32(kWidestBytes), buffer[1], buffer[2],
+                       {buffer[0], shared, builder.getInt32(bytes), buffer[1], buffer[2],
                         builder.getInt32(0), buffer[3]})
       ->setMetadata(llvm::LLVMContext::MD_alias_scope, copyScope);
 }
 
 void AmdIsa::waitCopies(unsigned pending) {
-  constexpr uint32_t kOnlyVectorMemory = 0x0f70; // vmcnt(0) expcnt(7) lgkmcnt(15)
-  builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyVectorMemory)});
+  // Other loads count too, and complete in order, so they can only make the wait longer.
+  constexpr uint32_t kOnlyVectorMemory = 0x0f70; // expcnt(7) lgkmcnt(15); vmcnt has two fields.
+  builder.CreateIntrinsic(
+      intrinsic::amdgcn_s_waitcnt,
+      {builder.getInt32(kOnlyVectorMemory | (pending & 15) | pending >> 4 << 14)});
 }
 
 void AmdIsa::waitShared() {
@@ -339,20 +348,24 @@ void AmdIsa::waitShared() {
   builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyLds)});
 }
 
-void AmdIsa::holdOrder() {
+void AmdIsa::holdOrder(bool everything) {
   constexpr uint32_t kVector = 0x2, kScalar = 0x4, kTranscendental = 0x400;
   // Only CDNA has a matrix unit that vector code can overlap with.
-  builder.CreateIntrinsic(intrinsic::amdgcn_sched_barrier,
-                          {builder.getInt32(isRdna() ? 0 : kVector | kScalar | kTranscendental)});
+  builder.CreateIntrinsic(
+      intrinsic::amdgcn_sched_barrier,
+      {builder.getInt32(isRdna() || everything ? 0 : kVector | kScalar | kTranscendental)});
 }
 
-Value *AmdIsa::readTransposed(Value *address, unsigned elementBytes) {
-  llvm::Type *words = carrierType(8, builder.getContext());
-  if (elementBytes == 1)
-    return builder.CreateIntrinsic(words, intrinsic::amdgcn_ds_read_tr8_b64, {address});
-  auto *halves = llvm::FixedVectorType::get(builder.getInt16Ty(), 4);
-  return builder.CreateBitCast(
-      builder.CreateIntrinsic(halves, intrinsic::amdgcn_ds_read_tr16_b64, {address}), words);
+/// `ds_read_tr`, which reads two words, of elements of one or two bytes.
+Scalars AmdIsa::loadMatrices(Value *address, unsigned words, bool transposed,
+                             unsigned elementBytes) {
+  Value *run = elementBytes == 1
+                   ? builder.CreateIntrinsic(carrierType(8, builder.getContext()),
+                                             intrinsic::amdgcn_ds_read_tr8_b64, {address})
+                   : builder.CreateIntrinsic(llvm::FixedVectorType::get(builder.getInt16Ty(), 4),
+                                             intrinsic::amdgcn_ds_read_tr16_b64, {address});
+  return unpack(builder, builder.CreateBitCast(run, carrierType(8, builder.getContext())),
+                builder.getInt32Ty());
 }
 
 void AmdIsa::store(Value *value, const GlobalAddress &given) {
@@ -414,10 +427,6 @@ Scalars AmdIsa::multiply(const MatrixInstruction &instruction, llvm::ArrayRef<Va
   // The rows of the table describe B^T A^T.
   sum = isRdna() ? multiplyWmma(id, rhs, lhs, sum) : multiplyMfma(instruction, id, rhs, lhs, sum);
   return unpack(builder, sum, element);
-}
-
-std::unique_ptr<Isa> makeAmdIsa(Builder &builder, const Target &target) {
-  return std::make_unique<AmdIsa>(builder, target);
 }
 
 } // namespace nereid::codegen

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/codegen/Isa.h"
+#include "compiler/codegen/amd/AmdScalarIsa.h"
 
 namespace nereid::codegen {
 
@@ -18,35 +19,29 @@ public:
   llvm::Value *shuffleXor(llvm::Value *word, unsigned mask) override;
   llvm::Value *shuffleFrom(llvm::Value *word, llvm::Value *lane) override;
   llvm::Value *anyLane(llvm::Value *condition) override;
-  void barrier(unsigned threads, bool global) override;
+  void barrier(unsigned role, unsigned threads, bool global) override;
   void syncWave() override;
   llvm::Value *load(llvm::Type *type, const GlobalAddress &address, llvm::Value *fill) override;
   void store(llvm::Value *value, const GlobalAddress &address) override;
   void commitCopies() override {}
-  /// Waits for all copies: so does the fence of the barrier that must follow.
   void waitCopies(unsigned pending) override;
   Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,
                    llvm::ArrayRef<llvm::Value *> rhs,
                    llvm::ArrayRef<llvm::Value *> accumulator) override;
-
-  /// Starts to copy 16 bytes for each lane, or zeros where it is masked. The lanes land one after
-  /// another from `shared`, which is the same in all of them. The source must have an offset.
-  void copyToShared(llvm::Value *shared, const GlobalAddress &source);
-  /// Waits for this wave's own LDS accesses, which such a copy could otherwise overtake.
-  void waitShared();
-  /// `ds_read_tr`: eight bytes, as `<2 x i32>`, of elements of one or two bytes.
-  llvm::Value *readTransposed(llvm::Value *address, unsigned elementBytes);
-
-  /// The `i32` of the lower and of the upper of the two lanes that differ in the one bit of `mask`,
-  /// where `swapsRows` says that one instruction gives both.
-  std::array<llvm::Value *, 2> swapRows(llvm::Value *word, unsigned mask);
-  bool swapsRows(unsigned mask) const;
-
-  /// The thread's number, in a form that LLVM shares with no earlier one.
-  llvm::Value *threadIdAnew();
-
-  /// Keeps LDS accesses and matrix instructions on their side of this point.
-  void holdOrder();
+  void copyAsync(llvm::Value *shared, const GlobalAddress &source, unsigned bytes) override;
+  void waitShared() override;
+  Scalars loadMatrices(llvm::Value *address, unsigned words, bool transposed,
+                       unsigned elementBytes) override;
+  bool swapsLanes(unsigned mask) const override;
+  std::array<llvm::Value *, 2> swapLanes(llvm::Value *word, unsigned mask) override;
+  llvm::Value *threadIdAnew() override;
+  /// Two batches are in registers at once, and RDNA3 has few to spare, because both halves of a
+  /// wave hold every operand.
+  unsigned readAheadBytes() const override {
+    return target.matrix == MatrixFamily::Rdna3 ? 32 : 64;
+  }
+  void holdOrder(bool everything) override;
+  ScalarIsa &scalar() override { return scalarIsa; }
 
 private:
   bool isRdna() const { return target.matrix >= MatrixFamily::Rdna3; }
@@ -64,6 +59,7 @@ private:
                             llvm::ArrayRef<llvm::Value *> first,
                             llvm::ArrayRef<llvm::Value *> second, llvm::Value *sum);
 
+  AmdScalarIsa scalarIsa{builder, target};
   unsigned threadCount = Target::kMaxThreads;
   /// The alias scope of the copies to LDS, once there is one.
   llvm::MDNode *copyScope = nullptr;

@@ -28,17 +28,16 @@ llvm::StringRef operandSuffix(mlir::Type type) {
 
 } // namespace
 
-void NvidiaIsa::markTensorMap(llvm::Argument &parameter) {
+Value *NvidiaIsa::declareTensorMap(llvm::Argument &parameter) {
   llvm::LLVMContext &context = parameter.getContext();
   llvm::AttrBuilder attributes(context);
   attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kTensorMapBytes))
       .addAlignmentAttr(kTensorMapAlignment)
       .addAttribute("nvvm.grid_constant");
   parameter.addAttrs(attributes);
+  // The back end turns each use of a grid constant into `cvta.param`.
+  return &parameter;
 }
-
-// The back end turns each use of a grid constant into `cvta.param`.
-Value *NvidiaIsa::tensorMapAddress(llvm::Argument &parameter) { return &parameter; }
 
 void NvidiaIsa::prefetchTensorMap(Value *map) {
   Ptx(builder, "prefetch.tensormap").address(map).emit();
@@ -76,6 +75,10 @@ void NvidiaIsa::arriveExpecting(Value *barrier, unsigned bytes) {
       .emit();
 }
 
+void NvidiaIsa::arriveAfterCopies(Value *barrier) {
+  Ptx(builder, "cp.async.mbarrier.arrive.noinc.shared::cta.b64").address(barrier).emit();
+}
+
 void NvidiaIsa::waitBarrier(Value *barrier, Value *parity) {
   Ptx(builder, "mbarrier.try_wait.parity.shared::cta.b64")
       .literal("p")
@@ -95,10 +98,11 @@ void NvidiaIsa::loadBulk(Value *shared, Value *barrier, Value *map,
       .emit();
 }
 
-void NvidiaIsa::storeBulk(Value *shared, Value *map, llvm::ArrayRef<Value *> coordinates,
+void NvidiaIsa::storeBulk(Value *shared, Value *map, llvm::ArrayRef<Value *> coordinates, bool adds,
                           Value *predicate) {
-  Ptx(builder,
-      "cp.async.bulk.tensor." + llvm::Twine(coordinates.size()) + "d.global.shared::cta.bulk_group")
+  Ptx(builder, (adds ? "cp.reduce.async.bulk.tensor." : "cp.async.bulk.tensor.") +
+                   llvm::Twine(coordinates.size()) + "d.global.shared::cta" + (adds ? ".add" : "") +
+                   ".bulk_group")
       .tensor(map, coordinates)
       .address(shared)
       .emit(predicate);
@@ -113,6 +117,16 @@ void NvidiaIsa::waitBulkStores() { Ptx(builder, "cp.async.bulk.wait_group").lite
 
 void NvidiaIsa::fenceAsyncProxy(bool global) {
   Ptx(builder, global ? "fence.proxy.async" : "fence.proxy.async.shared::cta").emit();
+}
+
+void NvidiaIsa::awaitLaunch() {
+  if (target.has(DependentLaunch))
+    Ptx(builder, "griddepcontrol.wait").emit();
+}
+
+void NvidiaIsa::admitLaunch() {
+  if (target.has(DependentLaunch))
+    Ptx(builder, "griddepcontrol.launch_dependents").emit();
 }
 
 void NvidiaIsa::fenceGroup() { Ptx(builder, "wgmma.fence.sync.aligned").convergent().emit(); }

@@ -135,15 +135,15 @@ Value *NvidiaIsa::anyLane(Value *condition) {
 }
 
 // `bar.sync` orders the accesses of its threads in every state space.
-void NvidiaIsa::barrier(unsigned threads, bool global) {
+void NvidiaIsa::barrier(unsigned role, unsigned threads, bool global) {
   if (threads)
     builder.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_aligned_count,
-                            {builder.getInt32(1), builder.getInt32(threads)});
+                            {builder.getInt32(1 + role), builder.getInt32(threads)});
   else
     builder.CreateIntrinsic(intrinsic::nvvm_barrier_cta_sync_aligned_all, {builder.getInt32(0)});
 }
 
-// LLVM's own selection shifts the word first.
+// ptxas merges this form with the tests of its neighbours. LLVM's own shifts the word first.
 Value *NvidiaIsa::testBit(Value *word, unsigned bit) {
   std::string text = "{.reg .b32 bit; and.b32 bit, $1, " + std::to_string(1U << bit) +
                      "; setp.ne.b32 $0, bit, 0;}";
@@ -199,8 +199,8 @@ Scalars NvidiaIsa::multiply(const MatrixInstruction &instruction, llvm::ArrayRef
   return fieldsOf(builder, builder.CreateCall(callee, arguments));
 }
 
-Scalars NvidiaIsa::loadMatrices(Value *address, unsigned count, bool transposed) {
-  llvm::CallInst *load = builder.CreateIntrinsic(matrixMove("ldmatrix", count, transposed),
+Scalars NvidiaIsa::loadMatrices(Value *address, unsigned words, bool transposed, unsigned) {
+  llvm::CallInst *load = builder.CreateIntrinsic(matrixMove("ldmatrix", words, transposed),
                                                  {address->getType()}, {address});
   load->setConvergent();
   return fieldsOf(builder, load);
@@ -222,9 +222,9 @@ void NvidiaIsa::copyAsync(Value *shared, const GlobalAddress &source, unsigned b
   copy.address(shared)
       .address(variablePart(builder, source), source.constant)
       .literal(llvm::Twine(bytes));
+  // With a source size in place of `ignore-src`, ptxas would prepare for every size in between.
   if (!isAlways(source.predicate))
-    copy.inputs(
-        builder.CreateSelect(source.predicate, builder.getInt32(bytes), builder.getInt32(0)));
+    copy.inputs(builder.CreateNot(source.predicate));
   copy.emit();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/codegen/Isa.h"
+#include "compiler/codegen/nvidia/NvidiaScalarIsa.h"
 
 namespace nereid::codegen {
 
@@ -18,8 +19,7 @@ struct GroupMultiply {
   llvm::Value *accumulates = nullptr; ///< An `i1`; if false the old accumulator is not read.
 };
 
-/// Shared-memory addresses are `ptr addrspace(3)`. A null predicate means always.
-class NvidiaIsa final : public Isa {
+class NvidiaIsa final : public Isa, public CopyEngine, public WarpGroupUnit {
 public:
   using Isa::Isa;
 
@@ -31,65 +31,58 @@ public:
   llvm::Value *shuffleXor(llvm::Value *word, unsigned mask) override;
   llvm::Value *shuffleFrom(llvm::Value *word, llvm::Value *lane) override;
   llvm::Value *anyLane(llvm::Value *condition) override;
-  void barrier(unsigned threads, bool global) override;
+  void barrier(unsigned role, unsigned threads, bool global) override;
   void syncWave() override;
   llvm::Value *load(llvm::Type *type, const GlobalAddress &address, llvm::Value *fill) override;
   void store(llvm::Value *value, const GlobalAddress &address) override;
   Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,
                    llvm::ArrayRef<llvm::Value *> rhs,
                    llvm::ArrayRef<llvm::Value *> accumulator) override;
-
-  /// One bit of an `i32`, in the form that ptxas merges with the tests of its neighbours.
-  llvm::Value *testBit(llvm::Value *word, unsigned bit);
-
-  /// `ldmatrix` and `stmatrix` of 1, 2 or 4 matrices, one `i32` each.
-  Scalars loadMatrices(llvm::Value *address, unsigned count, bool transposed);
-  void storeMatrices(llvm::Value *address, llvm::ArrayRef<llvm::Value *> words, bool transposed);
-
-  /// `cp.async` of 4, 8 or 16 bytes; where the source's predicate is false it writes zeros.
-  void copyAsync(llvm::Value *shared, const GlobalAddress &source, unsigned bytes);
+  llvm::Value *testBit(llvm::Value *word, unsigned bit) override;
+  unsigned chainsToOverlap() const override { return 4; }
+  bool linesAreDirectives() const override { return true; }
+  void awaitLaunch() override;
+  void admitLaunch() override;
+  Scalars loadMatrices(llvm::Value *address, unsigned words, bool transposed,
+                       unsigned elementBytes) override;
+  void storeMatrices(llvm::Value *address, llvm::ArrayRef<llvm::Value *> words,
+                     bool transposed) override;
+  void copyAsync(llvm::Value *shared, const GlobalAddress &source, unsigned bytes) override;
   void commitCopies() override;
   void waitCopies(unsigned pending) override;
+  ScalarIsa &scalar() override { return scalarIsa; }
+  CopyEngine &copyEngine() override { return *this; }
+  WarpGroupUnit &warpGroups() override { return *this; }
 
-  /// Makes a parameter of type `ptr` a 128-byte grid constant.
-  static void markTensorMap(llvm::Argument &parameter);
-  /// The generic address of such a parameter, as the bulk copies take it.
-  llvm::Value *tensorMapAddress(llvm::Argument &parameter);
-  void prefetchTensorMap(llvm::Value *map);
-
-  /// True in one lane of the wave, the same one every time.
-  llvm::Value *elect();
-  void setRegisterLimit(unsigned count, bool grows);
-
-  void initBarrier(llvm::Value *barrier, unsigned arrivals, llvm::Value *predicate);
-  void publishBarriers();
-  void arrive(llvm::Value *barrier, llvm::Value *predicate);
-  void arriveExpecting(llvm::Value *barrier, unsigned bytes);
-  /// Returns once the phase of this `i32` parity is complete.
-  void waitBarrier(llvm::Value *barrier, llvm::Value *parity);
-
-  /// Coordinates are `i32`, innermost first.
+  llvm::Value *declareTensorMap(llvm::Argument &parameter) override;
+  void prefetchTensorMap(llvm::Value *map) override;
+  llvm::Value *elect() override;
+  void setRegisterLimit(unsigned count, bool grows) override;
+  void initBarrier(llvm::Value *barrier, unsigned arrivals, llvm::Value *predicate) override;
+  void publishBarriers() override;
+  void arrive(llvm::Value *barrier, llvm::Value *predicate) override;
+  void arriveExpecting(llvm::Value *barrier, unsigned bytes) override;
+  void arriveAfterCopies(llvm::Value *barrier) override;
+  void waitBarrier(llvm::Value *barrier, llvm::Value *parity) override;
   void loadBulk(llvm::Value *shared, llvm::Value *barrier, llvm::Value *map,
-                llvm::ArrayRef<llvm::Value *> coordinates);
-  /// Issues the store and commits it as one group.
+                llvm::ArrayRef<llvm::Value *> coordinates) override;
   void storeBulk(llvm::Value *shared, llvm::Value *map, llvm::ArrayRef<llvm::Value *> coordinates,
-                 llvm::Value *predicate);
-  /// Waits until at most `pending` of this thread's groups still read shared memory.
-  void waitBulkReads(unsigned pending);
-  /// Waits until all of them have reached global memory.
-  void waitBulkStores();
-  /// Orders this thread's accesses before those of `wgmma` and the copy engine: to shared memory,
-  /// or with `global` to all.
-  void fenceAsyncProxy(bool global = false);
+                 bool adds, llvm::Value *predicate) override;
+  void waitBulkReads(unsigned pending) override;
+  void waitBulkStores() override;
+  void fenceAsyncProxy(bool global) override;
 
+  void startProduct(Emitter &emitter, wave::MmaOp op, Scalars &sum) override;
+  Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values) override;
   void fenceGroup();
   /// Products of one shape into one accumulator. LLVM's time goes with the number of operands of
   /// each statement, so they make a single one.
   Scalars multiplyGroup(llvm::ArrayRef<GroupMultiply> chain,
                         llvm::ArrayRef<llvm::Value *> accumulator);
   void commitGroup();
-  /// `wgmma.wait_group`. The values are tied through it, so that their uses stay behind it.
-  Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values);
+
+private:
+  NvidiaScalarIsa scalarIsa{builder, target};
 };
 
 } // namespace nereid::codegen

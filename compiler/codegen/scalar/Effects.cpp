@@ -1,6 +1,5 @@
 #include "compiler/codegen/scalar/Effects.h"
 
-#include "compiler/codegen/nvidia/Ptx.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/codegen/scalar/Predication.h"
 #include "runtime/KernelImage.h"
@@ -14,35 +13,19 @@ using llvm::Type;
 using llvm::Value;
 using tile::AtomicKind;
 using tile::Ordering;
-using tile::Scope;
 
-struct Spelling {
-  llvm::AtomicRMWInst::BinOp llvm;
-  llvm::StringLiteral ptx; ///< Up to the width.
-};
-
-Spelling spell(AtomicKind kind) {
+llvm::AtomicRMWInst::BinOp toLlvm(AtomicKind kind) {
   using Op = llvm::AtomicRMWInst;
   // In the order of `AtomicKind`.
-  constexpr Spelling kSpellings[] = {{Op::Add, "add.u"}, {Op::FAdd, "add.f"}, {Op::And, "and.b"},
-                                     {Op::Or, "or.b"},   {Op::Xor, "xor.b"},  {Op::Max, "max.s"},
-                                     {Op::Min, "min.s"}, {Op::UMax, "max.u"}, {Op::UMin, "min.u"},
-                                     {Op::FMax, ""},     {Op::FMin, ""},      {Op::Xchg, "exch.b"}};
-  return kSpellings[static_cast<unsigned>(kind)];
+  constexpr Op::BinOp kOperations[] = {Op::Add, Op::FAdd, Op::And,  Op::Or,   Op::Xor,  Op::Max,
+                                       Op::Min, Op::UMax, Op::UMin, Op::FMax, Op::FMin, Op::Xchg};
+  return kOperations[static_cast<unsigned>(kind)];
 }
 
 AtomicOrdering toLlvm(Ordering ordering) {
   constexpr AtomicOrdering kOrderings[] = {AtomicOrdering::Monotonic, AtomicOrdering::Acquire,
                                            AtomicOrdering::Release, AtomicOrdering::AcquireRelease};
   return kOrderings[static_cast<unsigned>(ordering)];
-}
-
-llvm::SyncScope::ID toLlvm(Builder &builder, const Target &target, Scope scope) {
-  if (scope == Scope::System)
-    return llvm::SyncScope::System;
-  if (scope == Scope::Device)
-    return builder.getContext().getOrInsertSyncScopeID(target.isNvidia() ? "device" : "agent");
-  return builder.getContext().getOrInsertSyncScopeID(target.isNvidia() ? "block" : "workgroup");
 }
 
 unsigned bitsOf(Type *type) { return std::max<unsigned>(8, type->getPrimitiveSizeInBits()); }
@@ -53,19 +36,17 @@ Value *both(Builder &builder, Value *predicate, Value *condition) {
 
 class Atomic {
 public:
-  Atomic(Builder &builder, const Target &target, tile::AtomicOp op, Value *pointer)
-      : builder(builder), target(target), op(op), pointer(pointer) {}
+  Atomic(ScalarIsa &isa, tile::AtomicOp op, Value *pointer)
+      : isa(isa), builder(isa.builder), op(op), pointer(pointer) {}
 
   Scalars emit(AtomicKind kind, ArrayRef<Value *> values, Value *predicate);
 
 private:
   Value *floatExtremum(bool isMax, Value *value, Value *predicate);
-  Scalars inPtx(AtomicKind kind, ArrayRef<Value *> values, Value *predicate);
   Scalars inLlvm(AtomicKind kind, ArrayRef<Value *> values, Value *predicate);
-  Value *readModifyWrite(AtomicKind kind, Value *value);
 
+  ScalarIsa &isa;
   Builder &builder;
-  const Target &target;
   tile::AtomicOp op;
   Value *pointer;
 };
@@ -82,79 +63,25 @@ Value *Atomic::floatExtremum(bool isMax, Value *value, Value *predicate) {
   return builder.CreateBitCast(builder.CreateOr(ifPositive, ifNegative), value->getType());
 }
 
-Scalars Atomic::inPtx(AtomicKind kind, ArrayRef<Value *> values, Value *predicate) {
-  Type *element = values[0]->getType();
-  unsigned bits = bitsOf(element);
-  bool isPacked = bits == 16 && values.size() > 1;
-  Scalars registers = isPacked ? packWords(builder, values) : Scalars(values);
-  if (!isPacked)
-    for (Value *&value : registers)
-      value = builder.CreateBitCast(value, builder.getIntNTy(bits));
-
-  std::string vector = registers.size() > 1 ? "v" + std::to_string(registers.size()) + "." : "";
-  std::string operation = spell(kind).ptx.str() + std::to_string(bits);
-  if (bits == 16)
-    operation =
-        "add.noftz." + vector + (element->isHalfTy() ? "f16" : "bf16") + (isPacked ? "x2" : "");
-  else if (!vector.empty())
-    operation = "add." + vector + "f32";
-
-  constexpr llvm::StringLiteral kOrderings[] = {".relaxed", ".acquire", ".release", ".acq_rel"};
-  constexpr llvm::StringLiteral kScopes[] = {".cta", ".gpu", ".sys"};
-  Ordering ordering = op.getOrdering();
-  // `red` returns nothing, and so cannot acquire.
-  bool reads = !op->use_empty() || kind == AtomicKind::Exchange || ordering == Ordering::Acquire ||
-               ordering == Ordering::AcqRel;
-  Ptx ptx(builder, (reads ? "atom" : "red") + kOrderings[static_cast<unsigned>(ordering)] +
-                       kScopes[static_cast<unsigned>(op.getScope())] + ".global." + operation);
-  if (reads)
-    ptx.results(Scalars(registers.size(), llvm::Constant::getNullValue(registers[0]->getType())));
-  Scalars old;
-  for (Value *word : ptx.address(pointer).inputs(registers).emit(predicate))
-    old.append(unpack(builder, word, element));
-  old.resize(values.size(), llvm::Constant::getNullValue(element));
-  return old;
-}
-
-Value *Atomic::readModifyWrite(AtomicKind kind, Value *value) {
-  llvm::SyncScope::ID scope = toLlvm(builder, target, op.getScope());
-  AtomicOrdering ordering = toLlvm(op.getOrdering());
-  // NVPTX does not carry an `atomicrmw`'s ordering into every expansion.
-  bool fences = target.isNvidia();
-  if (fences && llvm::isReleaseOrStronger(ordering))
-    builder.CreateFence(AtomicOrdering::AcquireRelease, scope);
-  llvm::AtomicRMWInst *atomic =
-      builder.CreateAtomicRMW(spell(kind).llvm, pointer, value, llvm::MaybeAlign(),
-                              fences ? AtomicOrdering::Monotonic : ordering, scope);
-  if (fences && llvm::isAcquireOrStronger(ordering))
-    builder.CreateFence(AtomicOrdering::AcquireRelease, scope);
-  // A pointer may be into pinned host memory, where some chips' atomics are lost. With no promise
-  // about the memory, LLVM emits a loop on just those.
-  if (!target.isNvidia() && op.getScope() != Scope::System)
-    atomic->setMetadata("amdgpu.ignore.denormal.mode", llvm::MDNode::get(builder.getContext(), {}));
-  return atomic;
-}
-
 Scalars Atomic::inLlvm(AtomicKind kind, ArrayRef<Value *> values, Value *predicate) {
   Type *element = values[0]->getType();
   Type *type = kind == AtomicKind::FAdd ? element : builder.getIntNTy(bitsOf(element));
   if (values.size() > 1)
     type = llvm::FixedVectorType::get(element, values.size());
   Value *value = pack(builder, values, type);
-  Value *old = emitWhere(builder, predicate, llvm::Constant::getNullValue(type),
-                         [&] { return readModifyWrite(kind, value); });
+  Value *old = emitWhere(builder, predicate, llvm::Constant::getNullValue(type), [&] {
+    return isa.readModifyWrite(toLlvm(kind), pointer, value, toLlvm(op.getOrdering()),
+                               op.getScope());
+  });
   return unpack(builder, old, element);
 }
 
 Scalars Atomic::emit(AtomicKind kind, ArrayRef<Value *> values, Value *predicate) {
   if (kind == AtomicKind::FMax || kind == AtomicKind::FMin)
     return {floatExtremum(kind == AtomicKind::FMax, values[0], predicate)};
-  Type *element = values[0]->getType();
-  bool hasInstruction =
-      bitsOf(element) >= 32 ||
-      (kind == AtomicKind::FAdd && (element->isHalfTy() || target.has(Bf16Arithmetic)));
-  return target.isNvidia() && hasInstruction ? inPtx(kind, values, predicate)
-                                             : inLlvm(kind, values, predicate);
+  if (std::optional<Scalars> old = isa.predicatedAtomic(op, kind, pointer, values, predicate))
+    return *old;
+  return inLlvm(kind, values, predicate);
 }
 
 } // namespace
@@ -166,13 +93,14 @@ unsigned atomicWidth(const Target &target, tile::AtomicOp op) {
   return (target.has(VectorAtomics) ? 16 : 4) / bytes;
 }
 
-Scalars emitAtomic(Builder &builder, const Target &target, tile::AtomicOp op, Value *pointer,
-                   ArrayRef<Value *> values, Value *predicate) {
-  return Atomic(builder, target, op, pointer).emit(op.getKind(), values, predicate);
+Scalars emitAtomic(ScalarIsa &isa, tile::AtomicOp op, Value *pointer, ArrayRef<Value *> values,
+                   Value *predicate) {
+  return Atomic(isa, op, pointer).emit(op.getKind(), values, predicate);
 }
 
-Value *emitCompareSwap(Builder &builder, const Target &target, tile::CompareSwapOp op,
-                       Value *pointer, Value *expected, Value *value, Value *predicate) {
+Value *emitCompareSwap(ScalarIsa &isa, tile::CompareSwapOp op, Value *pointer, Value *expected,
+                       Value *value, Value *predicate) {
+  Builder &builder = isa.builder;
   Type *bits = builder.getIntNTy(bitsOf(value->getType()));
   Value *oldBits = pack(builder, expected, bits);
   Value *newBits = pack(builder, value, bits);
@@ -181,14 +109,13 @@ Value *emitCompareSwap(Builder &builder, const Target &target, tile::CompareSwap
     Value *pair =
         builder.CreateAtomicCmpXchg(pointer, oldBits, newBits, llvm::MaybeAlign(), ordering,
                                     llvm::AtomicCmpXchgInst::getStrongestFailureOrdering(ordering),
-                                    toLlvm(builder, target, op.getScope()));
+                                    isa.syncScope(op.getScope()));
     return builder.CreateExtractValue(pair, 0);
   });
   return unpack(builder, found, value->getType())[0];
 }
 
-void emitLog(Builder &builder, const Target &target, Value *log, const LogEntry &entry,
-             Value *predicate) {
+void emitLog(Builder &builder, Value *log, const LogEntry &entry, Value *predicate) {
   auto field = [&](Value *base, size_t offset) {
     return builder.CreatePtrAdd(base, builder.getInt64(offset));
   };

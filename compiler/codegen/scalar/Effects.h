@@ -1,7 +1,7 @@
 // Atomics and the device log, for one thread. All of these may make basic blocks.
 #pragma once
 
-#include "compiler/codegen/Isa.h"
+#include "compiler/codegen/ScalarIsa.h"
 
 namespace nereid::codegen {
 
@@ -10,12 +10,11 @@ unsigned atomicWidth(const Target &target, tile::AtomicOp op);
 
 /// Updates `values.size()` neighbouring, aligned elements if `predicate` holds (null for always),
 /// and gives their old values, or zeros.
-Scalars emitAtomic(Builder &builder, const Target &target, tile::AtomicOp op, llvm::Value *pointer,
+Scalars emitAtomic(ScalarIsa &isa, tile::AtomicOp op, llvm::Value *pointer,
                    llvm::ArrayRef<llvm::Value *> values, llvm::Value *predicate);
 
-llvm::Value *emitCompareSwap(Builder &builder, const Target &target, tile::CompareSwapOp op,
-                             llvm::Value *pointer, llvm::Value *expected, llvm::Value *value,
-                             llvm::Value *predicate);
+llvm::Value *emitCompareSwap(ScalarIsa &isa, tile::CompareSwapOp op, llvm::Value *pointer,
+                             llvm::Value *expected, llvm::Value *value, llvm::Value *predicate);
 
 /// One record of the log that `runtime/KernelImage.h` describes.
 struct LogEntry {
@@ -26,7 +25,6 @@ struct LogEntry {
   llvm::Value *value = nullptr; ///< Any element, or null.
 };
 
-void emitLog(Builder &builder, const Target &target, llvm::Value *log, const LogEntry &entry,
-             llvm::Value *predicate);
+void emitLog(Builder &builder, llvm::Value *log, const LogEntry &entry, llvm::Value *predicate);
 
 } // namespace nereid::codegen

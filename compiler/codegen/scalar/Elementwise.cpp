@@ -27,9 +27,8 @@ using Combine = llvm::function_ref<Value *(ArrayRef<Value *>)>;
 /// Emits one op with one result. Each method gives the result's elements.
 class Batch {
 public:
-  Batch(Builder &builder, const Target &target, mlir::Operation *op, Type *type,
-        ArrayRef<Scalars> operands)
-      : builder(builder), target(target), op(op), operands(operands), type(type),
+  Batch(ScalarIsa &isa, mlir::Operation *op, Type *type, ArrayRef<Scalars> operands)
+      : isa(isa), builder(isa.builder), target(isa.target), op(op), operands(operands), type(type),
         layout(builder.GetInsertBlock()->getDataLayout()) {}
 
   Scalars arithmetic(Instruction::BinaryOps opcode);
@@ -61,6 +60,7 @@ private:
   Scalars addPointer(tile::AddPtrOp add);
   std::optional<Scalars> constant(arith::ConstantOp constant);
 
+  ScalarIsa &isa;
   Builder &builder;
   const Target &target;
   mlir::Operation *op;
@@ -135,7 +135,7 @@ Scalars Batch::inSingles(Combine combine) {
     return combine(llvm::map_to_vector(
         x, [&](Value *narrow) { return builder.CreateFPExt(narrow, builder.getFloatTy()); }));
   });
-  return emitNarrowing(builder, target, singles, type);
+  return emitNarrowing(isa, singles, type);
 }
 
 Scalars Batch::binary(Instruction::BinaryOps opcode) {
@@ -271,16 +271,15 @@ std::optional<Scalars> Batch::floatOp() {
       })
       .Case([&](arith::DivFOp) {
         if (type->isFloatTy() && target.has(PackedFloat) && llvm::all_equal(operands[1]))
-          return inPairs([&](ArrayRef<Value *> x) {
-            return emitDivision(builder, target, x[0], operands[1][0]);
-          });
+          return inPairs(
+              [&](ArrayRef<Value *> x) { return emitDivision(isa, x[0], operands[1][0]); });
         return inSingles([&](ArrayRef<Value *> x) {
           return type->isDoubleTy() ? builder.CreateFDiv(x[0], x[1])
-                                    : emitDivision(builder, target, x[0], x[1]);
+                                    : emitDivision(isa, x[0], x[1]);
         });
       })
       .Case([&](arith::RemFOp) {
-        return inSingles([&](ArrayRef<Value *> x) { return emitMath(builder, target, "fmod", x); });
+        return inSingles([&](ArrayRef<Value *> x) { return emitMath(isa, "fmod", x); });
       })
       .Case([&](arith::CmpFOp compare) {
         // `arith::CmpFPredicate` differs from LLVM's order only in where it puts `uno`.
@@ -295,11 +294,10 @@ std::optional<Scalars> Batch::floatOp() {
 
 Scalars Batch::toFloat(bool isSigned) {
   if (type->isFloatingPointTy())
-    return emitIntegerToFloat(builder, target, operands[0], isSigned, type);
-  return emitFloatCast(
-      builder, target,
-      emitIntegerToFloat(builder, target, operands[0], isSigned, builder.getFloatTy()),
-      mlir::Float32Type::get(op->getContext()), mlir::getElementTypeOrSelf(op->getResult(0)));
+    return emitIntegerToFloat(isa, operands[0], isSigned, type);
+  return emitFloatCast(isa, emitIntegerToFloat(isa, operands[0], isSigned, builder.getFloatTy()),
+                       mlir::Float32Type::get(op->getContext()),
+                       mlir::getElementTypeOrSelf(op->getResult(0)));
 }
 
 Scalars Batch::toInteger(bool isSigned) {
@@ -311,7 +309,7 @@ Scalars Batch::toInteger(bool isSigned) {
 }
 
 Scalars Batch::floatCast(bool towardZero) {
-  return emitFloatCast(builder, target, operands[0], mlir::getElementTypeOrSelf(op->getOperand(0)),
+  return emitFloatCast(isa, operands[0], mlir::getElementTypeOrSelf(op->getOperand(0)),
                        mlir::getElementTypeOrSelf(op->getResult(0)), towardZero);
 }
 
@@ -370,25 +368,21 @@ std::optional<Scalars> Batch::otherOp() {
             return builder.CreateFMul(x[0],
                                       llvm::ConstantFP::get(x[0]->getType(), std::numbers::log2e));
           });
-          return each(powers,
-                      [&](ArrayRef<Value *> x) { return emitMath(builder, target, "exp2", x); });
+          return each(powers, [&](ArrayRef<Value *> x) { return emitMath(isa, "exp2", x); });
         }
-        return each(
-            [&](ArrayRef<Value *> x) { return emitMath(builder, target, math.getFunction(), x); });
+        return each([&](ArrayRef<Value *> x) { return emitMath(isa, math.getFunction(), x); });
       })
       .Default(std::nullopt);
 }
 
 } // namespace
 
-mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(Builder &builder,
-                                                               const Target &target,
-                                                               mlir::Operation *op,
+mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(ScalarIsa &isa, mlir::Operation *op,
                                                                ArrayRef<Scalars> operands) {
   if (auto assembly = mlir::dyn_cast<tile::InlineAsmOp>(op))
-    return emitUserAssembly(builder, target, assembly, operands);
+    return emitUserAssembly(isa, assembly, operands);
   if (op->getNumResults() == 1) {
-    Batch batch(builder, target, op, registerType(op->getResult(0).getType(), builder.getContext()),
+    Batch batch(isa, op, registerType(op->getResult(0).getType(), isa.builder.getContext()),
                 operands);
     for (auto kind : {&Batch::integerOp, &Batch::floatOp, &Batch::castOp, &Batch::otherOp})
       if (std::optional<Scalars> result = (batch.*kind)())
@@ -397,9 +391,8 @@ mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(Builder &builder,
   return op->emitOpError("has no lowering for these types");
 }
 
-Scalars emitSums(Builder &builder, const Target &target, const Scalars &lhs, const Scalars &rhs) {
-  return Batch(builder, target, nullptr, lhs[0]->getType(), {lhs, rhs})
-      .arithmetic(Instruction::FAdd);
+Scalars emitSums(ScalarIsa &isa, const Scalars &lhs, const Scalars &rhs) {
+  return Batch(isa, nullptr, lhs[0]->getType(), {lhs, rhs}).arithmetic(Instruction::FAdd);
 }
 
 } // namespace nereid::codegen

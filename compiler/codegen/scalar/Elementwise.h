@@ -1,7 +1,7 @@
 // Lowers the ops that treat each element alone.
 #pragma once
 
-#include "compiler/codegen/Isa.h"
+#include "compiler/codegen/ScalarIsa.h"
 
 namespace nereid::codegen {
 
@@ -9,12 +9,10 @@ namespace nereid::codegen {
 /// `hint` or `inline_asm` for a batch of elements. Each operand has one value for each element,
 /// and so has each result. Neighbours in the batch share a packed instruction where the chip has
 /// one. Makes no basic block. A failure has been reported on the op.
-mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(Builder &builder,
-                                                               const Target &target,
-                                                               mlir::Operation *op,
+mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitElementwise(ScalarIsa &isa, mlir::Operation *op,
                                                                llvm::ArrayRef<Scalars> operands);
 
 /// Adds two lists of floats as `arith.addf` would.
-Scalars emitSums(Builder &builder, const Target &target, const Scalars &lhs, const Scalars &rhs);
+Scalars emitSums(ScalarIsa &isa, const Scalars &lhs, const Scalars &rhs);
 
 } // namespace nereid::codegen

@@ -3,8 +3,6 @@
 #include "compiler/codegen/scalar/Packing.h"
 
 #include <llvm/Analysis/ValueTracking.h>
-#include <llvm/IR/IntrinsicsAMDGPU.h>
-#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/PatternMatch.h>
 
 #include <cmath>
@@ -20,15 +18,6 @@ using llvm::Value;
 constexpr unsigned kSingleMantissa = 23;
 constexpr int kSingleBias = 127;
 
-struct Fp8Format {
-  Fp8Encoding encoding;
-  unsigned mantissa;
-  int bias;
-  float largest;
-
-  bool isE4M3() const { return mantissa == 3; }
-};
-
 std::optional<Fp8Format> fp8Format(mlir::Type type) {
   if (mlir::isa<mlir::Float8E4M3FNType>(type))
     return Fp8Format{Fp8Encoding::Ocp, 3, 7, 448};
@@ -39,19 +28,6 @@ std::optional<Fp8Format> fp8Format(mlir::Type type) {
   if (mlir::isa<mlir::Float8E5M2FNUZType>(type))
     return Fp8Format{Fp8Encoding::Fnuz, 2, 16, 57344};
   return std::nullopt;
-}
-
-/// Applies `convert` to groups of `size` values. The last group is padded with zeros.
-Scalars inGroups(ArrayRef<Value *> values, unsigned size,
-                 llvm::function_ref<Scalars(ArrayRef<Value *>)> convert) {
-  Scalars results;
-  for (unsigned i = 0; i < values.size(); i += size) {
-    Scalars group(values.drop_front(i).take_front(size));
-    group.resize(size, llvm::Constant::getNullValue(values[0]->getType()));
-    results.append(convert(group));
-  }
-  results.truncate(values.size());
-  return results;
 }
 
 /// An integer that is known to be `field + addend`, where `field` has only `bits` bits.
@@ -107,18 +83,9 @@ struct PackedField {
   }
 };
 
-/// Whether a float comes from arithmetic, which never gives a signalling NaN.
-bool isQuiet(Value *x) {
-  using namespace llvm::PatternMatch;
-  while (auto *element = llvm::dyn_cast<llvm::ExtractElementInst>(x))
-    x = element->getVectorOperand();
-  return llvm::isa<llvm::BinaryOperator, llvm::SIToFPInst, llvm::UIToFPInst>(x) ||
-         match(x, m_Intrinsic<intrinsic::amdgcn_exp2>());
-}
-
 class Caster {
 public:
-  Caster(Builder &builder, const Target &target) : builder(builder), target(target) {}
+  explicit Caster(ScalarIsa &isa) : isa(isa), builder(isa.builder), target(isa.target) {}
 
   Scalars cast(ArrayRef<Value *> values, Type *to, bool towardZero);
   Scalars narrow(ArrayRef<Value *> values, Type *to);
@@ -135,13 +102,11 @@ private:
 
   Value *undoRoundingUp(Value *rounded, Value *exact);
   Scalars toSingles(ArrayRef<Value *> values);
-  Value *roundPairToBfloat(ArrayRef<Value *> pair);
   std::optional<Scalars> fromSmallPair(ArrayRef<Value *> pair, bool isSigned, Type *to);
   Scalars decodePair(ArrayRef<Value *> bytes, const Fp8Format &format);
   Value *encode(Value *x, const Fp8Format &format, bool towardZero);
-  Scalars encodeWordOnAmd(ArrayRef<Value *> singles, const Fp8Format &format);
-  Scalars encodePairOnNvidia(ArrayRef<Value *> pair, const Fp8Format &format);
 
+  ScalarIsa &isa;
   Builder &builder;
   const Target &target;
 };
@@ -172,44 +137,12 @@ Scalars Caster::toSingles(ArrayRef<Value *> values) {
   return singles;
 }
 
-/// Rounds two floats to bfloat16 with packed integer instructions; LLVM's own sequence is half as
-/// long again. The upper halves go up by one if the lower, with the parity ORed in, is past half.
-Value *Caster::roundPairToBfloat(ArrayRef<Value *> pair) {
-  Scalars words;
-  for (Value *x : pair) {
-    // The upper half of a signalling NaN may be that of an infinity.
-    if (!isQuiet(x))
-      x = builder.CreateSelect(builder.CreateFCmpUNO(x, x), single(NAN), x);
-    words.push_back(bitsOf(x));
-  }
-  auto *halves = llvm::FixedVectorType::get(builder.getInt16Ty(), 2);
-  auto pick = [&](uint32_t bytes) {
-    return builder.CreateIntrinsic(intrinsic::amdgcn_perm,
-                                   {words[1], words[0], builder.getInt32(bytes)});
-  };
-  auto apply = [&](intrinsic::ID id, Value *lhs, Value *rhs) {
-    return builder.CreateBinaryIntrinsic(id, builder.CreateBitCast(lhs, halves),
-                                         builder.CreateBitCast(rhs, halves));
-  };
-  Value *upper = pick(0x07060302);
-  Value *parity = builder.CreateAnd(upper, 0x00010001);
-  Value *lower = builder.CreateOr(parity, pick(0x05040100));
-  Value *carry =
-      builder.CreateLShr(apply(intrinsic::usub_sat, lower, builder.getInt32(0x00010001)), 15);
-  // Only the NaNs 0xffff and 0x7fff could overflow; the saturation and the maximum keep them.
-  return apply(intrinsic::smax, apply(intrinsic::uadd_sat, upper, carry), upper);
-}
-
 Scalars Caster::narrow(ArrayRef<Value *> values, Type *to) {
   if (llvm::all_equal(values))
     return Scalars(values.size(), builder.CreateFPTrunc(values[0], to));
   return inGroups(values, 2, [&](ArrayRef<Value *> pair) {
-    if (target.isNvidia()) {
-      auto id = to->isHalfTy() ? intrinsic::nvvm_ff2f16x2_rn : intrinsic::nvvm_ff2bf16x2_rn;
-      return unpack(builder, builder.CreateIntrinsic(id, {pair[1], pair[0]}), to);
-    }
-    if (to->isBFloatTy() && !target.has(PackedBf16Cast))
-      return unpack(builder, roundPairToBfloat(pair), to);
+    if (Value *native = isa.narrowPair(pair, to))
+      return unpack(builder, native, to);
     Value *wide = pack(builder, pair, llvm::FixedVectorType::get(builder.getFloatTy(), 2));
     return unpack(builder, builder.CreateFPTrunc(wide, llvm::FixedVectorType::get(to, 2)), to);
   });
@@ -279,21 +212,8 @@ std::optional<Scalars> Caster::fromSmallPair(ArrayRef<Value *> pair, bool isSign
     anchors |= number->getValue().bitcastToAPInt().getZExtValue() << (16 * half);
     excess.push_back(llvm::ConstantFP::get(to, static_cast<double>(anchor - low.addend)));
   }
-  if (target.isNvidia()) {
-    // Given two constants, ptxas makes two instructions unless it is asked for one.
-    Type *i32 = builder.getInt32Ty();
-    llvm::CallInst *call = builder.CreateCall(
-        llvm::InlineAsm::get(llvm::FunctionType::get(i32, {i32, i32, i32}, false),
-                             "lop3.b32 $0, $1, $2, $3, 0x6a;", "=r,r,n,n",
-                             /*hasSideEffects=*/false),
-        {word, builder.getInt32(mask), builder.getInt32(anchors)});
-    call->setDoesNotAccessMemory();
-    call->setDoesNotThrow();
-    call->addFnAttr(llvm::Attribute::WillReturn);
-    word = call;
-  } else {
-    word = builder.CreateXor(builder.CreateAnd(word, mask), anchors);
-  }
+  Value *native = isa.maskAndFlip(word, mask, anchors);
+  word = native ? native : builder.CreateXor(builder.CreateAnd(word, mask), anchors);
   Value *floats = builder.CreateBitCast(word, llvm::FixedVectorType::get(to, 2));
   return unpack(builder, builder.CreateFSub(floats, llvm::ConstantVector::get(excess)), to);
 }
@@ -349,23 +269,7 @@ Scalars Caster::decodePair(ArrayRef<Value *> bytes, const Fp8Format &format) {
 Scalars Caster::fromFp8(ArrayRef<Value *> bytes, const Fp8Format &format) {
   if (target.fp8 != format.encoding)
     return inGroups(bytes, 2, [&](ArrayRef<Value *> pair) { return decodePair(pair, format); });
-  if (target.isNvidia())
-    return inGroups(bytes, 2, [&](ArrayRef<Value *> pair) {
-      auto id =
-          format.isE4M3() ? intrinsic::nvvm_e4m3x2_to_f16x2_rn : intrinsic::nvvm_e5m2x2_to_f16x2_rn;
-      return unpack(builder,
-                    builder.CreateIntrinsic(id, {pack(builder, pair, builder.getInt16Ty())}),
-                    builder.getHalfTy());
-    });
-  return inGroups(bytes, 4, [&](ArrayRef<Value *> group) {
-    auto id = format.isE4M3() ? intrinsic::amdgcn_cvt_pk_f32_fp8 : intrinsic::amdgcn_cvt_pk_f32_bf8;
-    Value *word = pack(builder, group, builder.getInt32Ty());
-    Scalars singles;
-    for (bool upper : {false, true})
-      singles.append(unpack(builder, builder.CreateIntrinsic(id, {word, builder.getInt1(upper)}),
-                            builder.getFloatTy()));
-    return singles;
-  });
+  return isa.decodeFp8(bytes, format);
 }
 
 /// Adds a power of two so large that the sum's last place is the fp8's. The adder then rounds, and
@@ -395,73 +299,42 @@ Value *Caster::encode(Value *x, const Fp8Format &format, bool towardZero) {
   return builder.CreateTrunc(byte, builder.getInt8Ty());
 }
 
-/// V_CVT_PK_FP8_F32 does not saturate, so the values are clamped first.
-Scalars Caster::encodeWordOnAmd(ArrayRef<Value *> singles, const Fp8Format &format) {
-  Scalars clamped;
-  for (Value *x : singles) {
-    Value *inRange = builder.CreateMinNum(builder.CreateMaxNum(x, single(-format.largest)),
-                                          single(format.largest));
-    clamped.push_back(builder.CreateSelect(builder.CreateFCmpUNO(x, x), x, inRange));
-  }
-  auto id = format.isE4M3() ? intrinsic::amdgcn_cvt_pk_fp8_f32 : intrinsic::amdgcn_cvt_pk_bf8_f32;
-  Value *word = builder.getInt32(0);
-  for (unsigned i : {0, 2})
-    word = builder.CreateIntrinsic(id, {clamped[i], clamped[i + 1], word, builder.getInt1(i != 0)});
-  return unpack(builder, word, builder.getInt8Ty());
-}
-
-Scalars Caster::encodePairOnNvidia(ArrayRef<Value *> pair, const Fp8Format &format) {
-  Value *bytes = nullptr;
-  if (Type *type = pair[0]->getType(); type->isHalfTy())
-    bytes = builder.CreateIntrinsic(format.isE4M3() ? intrinsic::nvvm_f16x2_to_e4m3x2_rn
-                                                    : intrinsic::nvvm_f16x2_to_e5m2x2_rn,
-                                    {pack(builder, pair, llvm::FixedVectorType::get(type, 2))});
-  else
-    bytes = builder.CreateIntrinsic(format.isE4M3() ? intrinsic::nvvm_ff_to_e4m3x2_rn
-                                                    : intrinsic::nvvm_ff_to_e5m2x2_rn,
-                                    {pair[1], pair[0]});
-  return unpack(builder, bytes, builder.getInt8Ty());
-}
-
 Scalars Caster::toFp8(ArrayRef<Value *> values, const Fp8Format &format, bool towardZero) {
   if (towardZero || target.fp8 != format.encoding)
     return llvm::map_to_vector<8>(toSingles(values),
                                   [&](Value *x) { return encode(x, format, towardZero); });
-  if (!target.isNvidia())
-    return inGroups(toSingles(values), 4,
-                    [&](ArrayRef<Value *> group) { return encodeWordOnAmd(group, format); });
-  return inGroups(values[0]->getType()->isHalfTy() ? Scalars(values) : toSingles(values), 2,
-                  [&](ArrayRef<Value *> pair) { return encodePairOnNvidia(pair, format); });
+  if (values[0]->getType()->isHalfTy() && isa.encodesHalves())
+    return isa.encodeFp8(values, format);
+  return isa.encodeFp8(toSingles(values), format);
 }
 
 } // namespace
 
-Scalars emitFloatCast(Builder &builder, const Target &target, ArrayRef<Value *> values,
-                      mlir::Type from, mlir::Type to, bool towardZero) {
+Scalars emitFloatCast(ScalarIsa &isa, ArrayRef<Value *> values, mlir::Type from, mlir::Type to,
+                      bool towardZero) {
   Scalars source(values);
   if (from == to || values.empty())
     return source;
-  Caster caster(builder, target);
+  Caster caster(isa);
   if (std::optional<Fp8Format> format = fp8Format(from))
     source = caster.fromFp8(source, *format);
   if (std::optional<Fp8Format> format = fp8Format(to))
     return caster.toFp8(source, *format, towardZero);
-  return caster.cast(source, registerType(to, builder.getContext()), towardZero);
+  return caster.cast(source, registerType(to, isa.builder.getContext()), towardZero);
 }
 
-Scalars emitNarrowing(Builder &builder, const Target &target, ArrayRef<Value *> values, Type *to) {
-  return Caster(builder, target).narrow(values, to);
+Scalars emitNarrowing(ScalarIsa &isa, ArrayRef<Value *> values, Type *to) {
+  return Caster(isa).narrow(values, to);
 }
 
-Scalars emitIntegerToFloat(Builder &builder, const Target &target, ArrayRef<Value *> values,
-                           bool isSigned, Type *to) {
-  return Caster(builder, target).fromIntegers(values, isSigned, to);
+Scalars emitIntegerToFloat(ScalarIsa &isa, ArrayRef<Value *> values, bool isSigned, Type *to) {
+  return Caster(isa).fromIntegers(values, isSigned, to);
 }
 
 bool hasPackedArithmetic(const Target &target, Type *type) {
   if (type->isFloatTy())
     return target.has(PackedFloat);
-  return type->isHalfTy() || (type->isBFloatTy() && target.isNvidia());
+  return type->isHalfTy() || (type->isBFloatTy() && target.has(PackedBf16Fma));
 }
 
 } // namespace nereid::codegen

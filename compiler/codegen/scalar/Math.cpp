@@ -4,8 +4,7 @@
 
 #include <llvm/ADT/StringSwitch.h>
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsAMDGPU.h>
-#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 
@@ -45,7 +44,7 @@ constexpr double kRoundingShift = 0x1.8p23;
 
 /// Whether a float is a positive, normal constant plus an exponential, as in a sigmoid. It is then
 /// never subnormal.
-bool isSigmoidDivisor(Value *x) {
+bool isSigmoidDivisor(const ScalarIsa &isa, Value *x) {
   using namespace llvm::PatternMatch;
   uint64_t lane = 0;
   if (Value *pair = nullptr; match(x, m_ExtractElt(m_Value(pair), m_ConstantInt(lane))))
@@ -57,13 +56,13 @@ bool isSigmoidDivisor(Value *x) {
     return false;
   if (term->getType()->isVectorTy())
     term = llvm::findScalarElement(term, lane);
-  return term && match(term, m_CombineOr(m_Intrinsic<intrinsic::amdgcn_exp2>(),
-                                         m_Intrinsic<intrinsic::nvvm_ex2_approx_ftz>()));
+  auto *call = llvm::dyn_cast_if_present<llvm::IntrinsicInst>(term);
+  return call && call->getIntrinsicID() == isa.intrinsicFor(Approximation::Exp2);
 }
 
 class MathEmitter {
 public:
-  MathEmitter(Builder &builder, const Target &target) : builder(builder), target(target) {}
+  explicit MathEmitter(ScalarIsa &isa) : isa(isa), builder(isa.builder) {}
 
   // Each of these gives null for a name that is not its own.
   Value *integer(StringRef name, ArrayRef<Value *> operands);
@@ -85,21 +84,14 @@ private:
   Value *bitsOf(Value *x) {
     return builder.CreateBitCast(x, builder.getIntNTy(x->getType()->getPrimitiveSizeInBits()));
   }
-  Value *instruction(intrinsic::ID nvidia, intrinsic::ID amd, Value *x) {
-    return builder.CreateIntrinsic(x->getType(), target.isNvidia() ? nvidia : amd, {x});
+  Value *approximate(Approximation function, Value *x) {
+    return builder.CreateIntrinsic(x->getType(), isa.intrinsicFor(function), {x});
   }
-  Value *exp2(Value *x) {
-    return instruction(intrinsic::nvvm_ex2_approx_ftz, intrinsic::amdgcn_exp2, x);
-  }
-  Value *log2(Value *x) {
-    return instruction(intrinsic::nvvm_lg2_approx_ftz_f, intrinsic::amdgcn_log, x);
-  }
-  Value *reciprocal(Value *x) {
-    return instruction(intrinsic::nvvm_rcp_approx_ftz_f, intrinsic::amdgcn_rcp, x);
-  }
+  Value *exp2(Value *x) { return approximate(Approximation::Exp2, x); }
+  Value *log2(Value *x) { return approximate(Approximation::Log2, x); }
+  Value *reciprocal(Value *x) { return approximate(Approximation::Reciprocal, x); }
 
   Value *polynomial(Value *x, ArrayRef<float> coefficients);
-  Value *fastSine(Value *x, bool cosine);
   Value *preciseSine(Value *x, bool cosine);
   Value *preciseExp(Value *x);
   Value *preciseLog(Value *x, bool binary);
@@ -108,8 +100,8 @@ private:
   Value *erf(Value *x);
   Value *round(Value *x);
 
+  ScalarIsa &isa;
   Builder &builder;
-  const Target &target;
 };
 
 Value *MathEmitter::polynomial(Value *x, ArrayRef<float> coefficients) {
@@ -117,16 +109,6 @@ Value *MathEmitter::polynomial(Value *x, ArrayRef<float> coefficients) {
   for (float coefficient : llvm::reverse(coefficients.drop_back()))
     sum = fma(sum, x, like(x, coefficient));
   return sum;
-}
-
-/// AMD's instructions count in turns, and take at most 256 of them.
-Value *MathEmitter::fastSine(Value *x, bool cosine) {
-  if (!target.isNvidia()) {
-    x = times(x, std::numbers::inv_pi / 2);
-    x = builder.CreateFSub(x, builder.CreateUnaryIntrinsic(intrinsic::rint, x));
-  }
-  return cosine ? instruction(intrinsic::nvvm_cos_approx_ftz_f, intrinsic::amdgcn_cos, x)
-                : instruction(intrinsic::nvvm_sin_approx_ftz_f, intrinsic::amdgcn_sin, x);
 }
 
 /// Takes off a whole number of quarter turns, in three steps that stay exact up to a limit. Beyond
@@ -167,11 +149,11 @@ Value *MathEmitter::preciseExp(Value *x) {
   return builder.CreateFMul(exp2(rest), power);
 }
 
-/// `lg2.approx` has a small absolute error only, which near 1 is a large relative one. So write x
-/// as 2^e (1 + f) with |f| <= 1/3, and sum a series.
+/// An approximate logarithm may have a small absolute error only, which near 1 is a large relative
+/// one. So write x as 2^e (1 + f) with |f| <= 1/3, and sum a series.
 Value *MathEmitter::preciseLog(Value *x, bool binary) {
-  if (!target.isNvidia())
-    return builder.CreateUnaryIntrinsic(binary ? intrinsic::log2 : intrinsic::log, x);
+  if (Value *native = isa.preciseLog(x, binary))
+    return native;
   constexpr uint32_t kTwoThirds = 0x3f2aaaab;
   Value *isSubnormal = below(x, 0x1p-126);
   Value *bits = bitsOf(builder.CreateSelect(isSubnormal, times(x, 0x1p23), x));
@@ -225,12 +207,12 @@ Value *MathEmitter::divide(Value *dividend, Value *divisor) {
       return times(dividend, inverse.convertToFloat());
   }
   // Like the exponential itself, a sigmoid then gives zero for a subnormal.
-  bool isNormal = isSigmoidDivisor(divisor);
+  bool isNormal = isSigmoidDivisor(isa, divisor);
   if (isNormal && dividend == like(divisor, 1))
     return reciprocal(divisor);
-  if (target.isNvidia())
-    return builder.CreateIntrinsic(intrinsic::nvvm_div_full, {dividend, divisor});
-  // As `div.full` does, scale both so that neither the divisor nor its reciprocal is subnormal.
+  if (Value *native = isa.divide(dividend, divisor))
+    return native;
+  // Scale both so that neither the divisor nor its reciprocal is subnormal.
   Value *size = abs(divisor);
   Value *scale = like(size, 1);
   if (!isNormal)
@@ -331,20 +313,20 @@ Value *MathEmitter::hardware(StringRef name, ArrayRef<Value *> operands) {
   if (name == "exp" || name == "exp10_fast")
     return exp2(times(x, name == "exp" ? log2e : ln10 * log2e));
   if (name == "sqrt")
-    return instruction(intrinsic::nvvm_sqrt_approx_ftz_f, intrinsic::amdgcn_sqrt, x);
+    return approximate(Approximation::Sqrt, x);
   if (name == "rsqrt")
-    return instruction(intrinsic::nvvm_rsqrt_approx_ftz_f, intrinsic::amdgcn_rsq, x);
+    return approximate(Approximation::Rsqrt, x);
   if (name == "log2_fast")
     return log2(x);
   if (name == "log_fast" || name == "log10_fast")
     return times(log2(x), name == "log_fast" ? ln2 : ln2 / ln10);
   if (name == "sin_fast" || name == "cos_fast")
-    return fastSine(x, name == "cos_fast");
+    return isa.fastSine(x, name == "cos_fast");
   if (name == "sin" || name == "cos")
     return preciseSine(x, name == "cos");
   if (name == "tan_fast") {
-    Value *sine = fastSine(x, /*cosine=*/false);
-    return builder.CreateFMul(sine, reciprocal(fastSine(x, /*cosine=*/true)));
+    Value *sine = isa.fastSine(x, /*cosine=*/false);
+    return builder.CreateFMul(sine, reciprocal(isa.fastSine(x, /*cosine=*/true)));
   }
   if (name == "pow_fast")
     return exp2(builder.CreateFMul(log2(x), operands[1]));
@@ -399,9 +381,8 @@ Value *MathEmitter::library(StringRef name, ArrayRef<Value *> operands) {
 
 } // namespace
 
-Value *emitMath(Builder &builder, const Target &target, StringRef name,
-                ArrayRef<Value *> operands) {
-  MathEmitter math(builder, target);
+Value *emitMath(ScalarIsa &isa, StringRef name, ArrayRef<Value *> operands) {
+  MathEmitter math(isa);
   if (operands[0]->getType()->isIntegerTy())
     return math.integer(name, operands);
   Value *result = math.hardware(name, operands);
@@ -414,8 +395,8 @@ Value *emitMath(Builder &builder, const Target &target, StringRef name,
   return result ? result : math.library(name, operands);
 }
 
-Value *emitDivision(Builder &builder, const Target &target, Value *dividend, Value *divisor) {
-  return MathEmitter(builder, target).divide(dividend, divisor);
+Value *emitDivision(ScalarIsa &isa, Value *dividend, Value *divisor) {
+  return MathEmitter(isa).divide(dividend, divisor);
 }
 
 // Both vendors' instructions saturate, which LLVM's saturating form would spell out again.

@@ -1,19 +1,17 @@
 // The functions of `tile.math`, for one element.
 #pragma once
 
-#include "compiler/codegen/Isa.h"
+#include "compiler/codegen/ScalarIsa.h"
 
 namespace nereid::codegen {
 
 /// Emits a function of `dialects/tile/MathFunctions.h`. What is not a few instructions becomes a
 /// call into libclc, which the back end inlines.
-llvm::Value *emitMath(Builder &builder, const Target &target, llvm::StringRef name,
-                      llvm::ArrayRef<llvm::Value *> operands);
+llvm::Value *emitMath(ScalarIsa &isa, llvm::StringRef name, llvm::ArrayRef<llvm::Value *> operands);
 
 /// The `/` of two `float` values: within two units in the last place over the whole range. With
 /// `PackedFloat` the dividend may be a pair.
-llvm::Value *emitDivision(Builder &builder, const Target &target, llvm::Value *dividend,
-                          llvm::Value *divisor);
+llvm::Value *emitDivision(ScalarIsa &isa, llvm::Value *dividend, llvm::Value *divisor);
 
 /// Converts toward zero. A value out of range gives an unspecified integer, never poison.
 llvm::Value *emitFloatToInteger(Builder &builder, llvm::Value *value, llvm::Type *type,

@@ -156,4 +156,16 @@ Scalars unpackWords(Builder &builder, llvm::ArrayRef<Value *> words, Type *eleme
   return elements;
 }
 
+Scalars inGroups(llvm::ArrayRef<Value *> values, unsigned size,
+                 llvm::function_ref<Scalars(llvm::ArrayRef<Value *>)> convert) {
+  Scalars results;
+  for (unsigned i = 0; i < values.size(); i += size) {
+    Scalars group(values.drop_front(i).take_front(size));
+    group.resize(size, llvm::Constant::getNullValue(values[0]->getType()));
+    results.append(convert(group));
+  }
+  results.truncate(values.size());
+  return results;
+}
+
 } // namespace nereid::codegen

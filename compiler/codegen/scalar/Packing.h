@@ -21,4 +21,8 @@ Scalars packWords(Builder &builder, llvm::ArrayRef<llvm::Value *> elements);
 Scalars unpackWords(Builder &builder, llvm::ArrayRef<llvm::Value *> words, llvm::Type *element,
                     unsigned count);
 
+/// Applies `convert` to groups of `size` values. The last group is padded with zeros.
+Scalars inGroups(llvm::ArrayRef<llvm::Value *> values, unsigned size,
+                 llvm::function_ref<Scalars(llvm::ArrayRef<llvm::Value *>)> convert);
+
 } // namespace nereid::codegen

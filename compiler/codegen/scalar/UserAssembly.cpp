@@ -29,8 +29,8 @@ struct Register {
 
 class Statement {
 public:
-  Statement(Builder &builder, const Target &target, tile::InlineAsmOp op)
-      : builder(builder), target(target), op(op), pack(op.getPack()) {}
+  Statement(ScalarIsa &isa, tile::InlineAsmOp op)
+      : isa(isa), builder(isa.builder), op(op), pack(op.getPack()) {}
 
   mlir::LogicalResult prepare();
   /// Reads `pack` elements of each operand from `first` on, and appends as many to each result.
@@ -43,11 +43,10 @@ private:
   mlir::LogicalResult readConstraints();
   mlir::LogicalResult readConstraint(StringRef constraint, unsigned index);
   mlir::LogicalResult checkReferences();
-  std::optional<unsigned> registerBits(StringRef code, const Register &reg) const;
   Value *toRegister(const Register &reg, llvm::ArrayRef<Value *> elements);
 
+  ScalarIsa &isa;
   Builder &builder;
-  const Target &target;
   tile::InlineAsmOp op;
   unsigned pack;
   llvm::SmallVector<Register> registers;
@@ -68,25 +67,6 @@ mlir::LogicalResult Statement::addRegisters(mlir::TypeRange types) {
   return mlir::success();
 }
 
-std::optional<unsigned> Statement::registerBits(StringRef code, const Register &reg) const {
-  if (code == "n" || code == "i")
-    return reg.bits();
-  if (!target.isNvidia()) {
-    if (code == "v" || code == "s" || code == "r" || (code == "a" && target.has(MatrixRegisters)))
-      return std::max(32U, reg.bits());
-    return std::nullopt;
-  }
-  if (code == "b")
-    return 1;
-  if (code == "c" || code == "h")
-    return 16;
-  if (code == "r" || code == "f")
-    return 32;
-  if (code == "l" || code == "d")
-    return 64;
-  return std::nullopt;
-}
-
 mlir::LogicalResult Statement::readConstraint(StringRef constraint, unsigned index) {
   Register &reg = registers[index];
   StringRef code = constraint;
@@ -97,14 +77,14 @@ mlir::LogicalResult Statement::readConstraint(StringRef constraint, unsigned ind
   if (isOutput)
     code.consume_front("&");
 
-  std::optional<unsigned> bits = registerBits(code, reg);
+  reg.isImmediate = code == "n" || code == "i";
+  std::optional<unsigned> bits = reg.isImmediate ? reg.bits() : isa.registerBits(code, reg.bits());
   if (unsigned tie = 0;
       !isOutput && !code.getAsInteger(10, tie) && tie < outputs && tiedOutputs.insert(tie).second)
     bits = registers[tie].type->getIntegerBitWidth();
-  reg.isImmediate = code == "n" || code == "i";
   if (!bits || (isOutput && reg.isImmediate))
     return error() << "'" << constraint << "' is not a constraint for $" << index << " on "
-                   << StringRef(target.name);
+                   << StringRef(isa.target.name);
   bool isPredicate = *bits == 1 && reg.count == 1 && reg.element->isIntegerTy(1);
   if (*bits < reg.bits() && !isPredicate)
     return error() << "$" << index << " has " << reg.bits() << " bits, but '" << constraint
@@ -219,11 +199,9 @@ mlir::LogicalResult Statement::emit(llvm::ArrayRef<Scalars> operands, unsigned f
 
 } // namespace
 
-mlir::FailureOr<llvm::SmallVector<Scalars, 1>> emitUserAssembly(Builder &builder,
-                                                                const Target &target,
-                                                                tile::InlineAsmOp op,
-                                                                llvm::ArrayRef<Scalars> operands) {
-  Statement statement(builder, target, op);
+mlir::FailureOr<llvm::SmallVector<Scalars, 1>>
+emitUserAssembly(ScalarIsa &isa, tile::InlineAsmOp op, llvm::ArrayRef<Scalars> operands) {
+  Statement statement(isa, op);
   if (failed(statement.prepare()))
     return mlir::failure();
   unsigned count = operands.empty() ? 1 : operands[0].size();

@@ -49,7 +49,7 @@ Object mutableList(Call &call) {
 }
 
 Object append(Call &call) {
-  call.evaluator.noteChange();
+  call.evaluator.noteChange(call[0]);
   if (mutableList(call))
     call[0].mutableItems().push_back(call[1]);
   return Object::none();
@@ -58,7 +58,7 @@ Object append(Call &call) {
 Object refill(Call &call) {
   if (call[0].kind() != call[1].kind() || !(call[0].is(Kind::List) || call[0].is(Kind::Dict)))
     return call.expected(0, "a list or a dict", call[0]);
-  call.evaluator.noteChange();
+  call.evaluator.noteChange(call[0]);
   call.evaluator.charge(call[1].items().size());
   call[0].mutableItems() = Objects(call[1].items());
   return Object::none();
@@ -251,6 +251,12 @@ constexpr NamedNative kNatives[] = {
        return Object::ofBool(call[0].instanceOf() && call[0].instanceOf()->isTuple);
      }},
     {"mark_constexpr", markConstexpr},
+    // In a kernel, Triton wraps every constant.
+    {"is_constexpr",
+     [](Call &call) {
+       return Object::ofBool(call.evaluator.inHostCode() ? call[0].isConstexpr
+                                                         : !call[0].isTensor());
+     }},
     {"decorate", decorate},
     {"scalar_type", scalarType},
     {"pointer_to", pointerType},

@@ -178,8 +178,10 @@ Object compareSwap(Call &call) {
   return call.builder().compareSwap(operands[0], operands[1], operands[2], atomicOptions(call));
 }
 
-Object barrier(Call &call) {
-  call.builder().create<tile::BarrierOp>();
+/// An op with no operands and no results.
+template <class Op>
+Object statement(Call &call) {
+  call.builder().create<Op>();
   return Object::none();
 }
 
@@ -285,7 +287,9 @@ constexpr NamedNative kNatives[] = {
     {"atomic_xor", atomic<tile::AtomicKind::Xor>},
     {"atomic_xchg", atomic<tile::AtomicKind::Exchange>},
     {"atomic_cas", compareSwap},
-    {"debug_barrier", barrier},
+    {"debug_barrier", statement<tile::BarrierOp>},
+    {"gdc_wait", statement<tile::AwaitLaunchOp>},
+    {"gdc_launch_dependents", statement<tile::AdmitLaunchOp>},
     {"_device_print", print},
     {"_device_assert", check},
     {"inline_asm_elementwise", inlineAssembly},

@@ -87,7 +87,7 @@ Object Evaluator::findAttribute(const Object &object, StringRef name) {
   // A `tl.constexpr` is the very value that it wraps.
   if (name == "value" && !object.isTensor() && (object.isConstexpr || !object.memberOf())) {
     Object value = object;
-    value.isConstexpr = object.isConstexpr && !object.memberOf();
+    value.isConstexpr = object.isConstexpr && !object.memberOf() && !inHostCode();
     return value;
   }
   if (const Class *type = object.memberOf()) {

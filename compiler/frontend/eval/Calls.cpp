@@ -138,6 +138,8 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
     // Triton wraps a kernel's constants in `tl.constexpr`, and unwraps them for host code.
     if (builder && value.memberOf())
       local.isConstexpr = function.mode == Mode::Kernel;
+    else if (function.mode == Mode::Host && !inHostCode())
+      local.isConstexpr = false;
   }
   Object key = function.memo ? Object::ofTuple(arguments) : Object();
   if (std::optional<size_t> known = key ? find(function.memo, key) : std::nullopt) {
@@ -152,6 +154,13 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
   if (failure)
     return {};
   return function.mode == Mode::Host && builder ? freeze(callee.result) : callee.result;
+}
+
+bool Evaluator::inHostCode() const {
+  const Frame *own = frame;
+  while (own && own->module && own->module->isPrelude())
+    own = own->caller;
+  return own && own->mode == Mode::Host;
 }
 
 } // namespace nereid::frontend

@@ -2,8 +2,10 @@
 // run-time values.
 #pragma once
 
+#include "compiler/common/Remark.h"
 #include "compiler/frontend/eval/Program.h"
-#include "compiler/pipeline/Compile.h"
+#include "runtime/KernelImage.h"
+#include "runtime/Target.h"
 
 #include <llvm/ADT/MapVector.h>
 
@@ -137,8 +139,10 @@ public:
   // Iterators.cpp
   /// Marks a list that stands for an iterator or a view.
   Object makeLazy(const Object &list, Object::Lazy lazy);
-  /// Host code has changed a container, or with `onlyVariable` a variable.
-  void noteChange(bool onlyVariable = false);
+  /// Host code is about to change a container, or if that is null, a variable.
+  void noteChange(const Object &container);
+  /// Whether the program's innermost function is one that Python would run.
+  bool inHostCode() const;
 
   // Structures.cpp
   using LeafMap = llvm::function_ref<Object(const Object &)>;
@@ -229,6 +233,8 @@ private:
   Object evalBinary(const Expr &expr);
   Object evalChain(const Expr &expr);
   Object evalLogical(const Expr &expr);
+  /// For an `if`, where only the truth counts: `unknown or True` is true.
+  Object evalTest(const Expr &expr);
   Object evalConditional(const Expr &expr);
   Object evalJoined(const Expr &expr);
   Object evalAccess(const Expr &expr);
@@ -295,6 +301,8 @@ private:
 
   // Exceptions.cpp
   Flow execRaise(const Stmt &stmt);
+  /// The body of a `try` or a `with`. If it may have raised, it fails unless that changes nothing.
+  Flow execGuarded(const Stmt &stmt, bool mayCatch);
   Flow execTry(const Stmt &stmt);
   Flow execWith(const Stmt &stmt);
   /// Whether a handler for `types` takes the current failure. If only running Python could tell,
@@ -329,6 +337,8 @@ private:
   const Target *target;
   TensorBuilder *builder = nullptr;
   std::optional<Failure> failure;
+  /// An unknown that a test has gone past, within the innermost `try`.
+  Object mayHaveRaised;
   /// The module whose statements are running, if any.
   Module *running = nullptr;
   /// An import that was put off does not see the `World::changes` that were made meanwhile.
@@ -337,6 +347,7 @@ private:
     size_t end = 0;
   } unseen;
   Objects heldLazily; ///< The iterators and views in variables that are still as Python's would be.
+  std::optional<uint64_t> generatorStart; ///< Of the innermost that is being computed.
   unsigned depth = 0;
   unsigned callDepth = 0;
   uint64_t steps = 0;

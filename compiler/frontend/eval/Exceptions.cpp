@@ -29,6 +29,20 @@ StringRef baseOf(StringRef exception) {
 /// A handler that only raises again chooses nothing, so its `try` is taken to succeed.
 bool goesOn(const Stmt *handler) { return handler->body.back()->kind != Stmt::Kind::Raise; }
 
+bool catchesAll(const Expr *types) {
+  return !types || types->text == "Exception" || types->text == "BaseException";
+}
+
+/// Whether any exception makes a `try` return `result`, and do nothing else.
+bool fallsBackOn(const Stmt &stmt, const Object &result) {
+  if (stmt.handlers.empty() || !catchesAll(stmt.handlers[0]->value) ||
+      !result.is(Object::Kind::Bool))
+    return false;
+  const Stmt &first = *stmt.handlers[0]->body.front();
+  return first.kind == Stmt::Kind::Return && first.value && first.value->kind == Expr::Kind::Bool &&
+         (first.value->integer != 0) == (result.real() != 0);
+}
+
 } // namespace
 
 Evaluator::Flow Evaluator::execRaise(const Stmt &stmt) {
@@ -65,7 +79,7 @@ bool Evaluator::catches(const Expr *types) {
     return false;
   if (types && types->kind == Expr::Kind::Tuple)
     return llvm::any_of(types->operands, [&](const Expr *type) { return catches(type); });
-  if (!types || types->text == "Exception" || types->text == "BaseException")
+  if (catchesAll(types))
     return true;
   for (StringRef name = failure->exception; !name.empty(); name = baseOf(name))
     if (name == types->text)
@@ -75,13 +89,24 @@ bool Evaluator::catches(const Expr *types) {
   return false;
 }
 
+Evaluator::Flow Evaluator::execGuarded(const Stmt &stmt, bool mayCatch) {
+  if (!mayCatch)
+    return execSuite(stmt.body);
+  llvm::SaveAndRestore inTry(frame->tryDepth, frame->tryDepth + 1);
+  llvm::SaveAndRestore outer(mayHaveRaised, Object());
+  Flow flow = execSuite(stmt.body);
+  if (!mayHaveRaised || (failure && failure->kind == Failure::Kind::Limit))
+    return flow;
+  if (failure)
+    takeFailure();
+  checkKnown(mayHaveRaised);
+  if (flow == Flow::Return && fallsBackOn(stmt, frame->result))
+    skip(stmt);
+  return failure ? Flow::Failed : flow;
+}
+
 Evaluator::Flow Evaluator::execTry(const Stmt &stmt) {
-  Flow flow = Flow::Next;
-  {
-    bool mayCatch = llvm::any_of(stmt.handlers, goesOn);
-    llvm::SaveAndRestore inTry(frame->tryDepth, frame->tryDepth + (mayCatch ? 1 : 0));
-    flow = execSuite(stmt.body);
-  }
+  Flow flow = execGuarded(stmt, llvm::any_of(stmt.handlers, goesOn));
   const auto *handler = llvm::find_if(
       stmt.handlers, [&](const Stmt *candidate) { return catches(candidate->value); });
   if (flow == Flow::Next) {
@@ -115,8 +140,7 @@ Evaluator::Flow Evaluator::execWith(const Stmt &stmt) {
     failHostOnly("cannot evaluate a context manager");
     skip(*manager);
   }
-  llvm::SaveAndRestore inTry(frame->tryDepth, frame->tryDepth + (suppressed.empty() ? 0 : 1));
-  Flow flow = execSuite(stmt.body);
+  Flow flow = execGuarded(stmt, !suppressed.empty());
   if (llvm::none_of(suppressed, [&](const Expr *type) { return catches(type); }))
     return flow;
   takeFailure();

@@ -1,5 +1,7 @@
 #include "compiler/frontend/eval/Evaluator.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace nereid::frontend {
 
 using Kind = Object::Kind;
@@ -139,6 +141,34 @@ Object Evaluator::evalLogical(const Expr &expr) {
   return combined ? combined : constant;
 }
 
+Object Evaluator::evalTest(const Expr &expr) {
+  bool decisive = expr.kind == Expr::Kind::Or;
+  if (failure || frame->mode != Mode::Host || (!decisive && expr.kind != Expr::Kind::And))
+    return eval(expr);
+  Object unknown;
+  for (const Expr *operand : expr.operands) {
+    Object value = eval(*operand);
+    if (failure && failure->kind == Failure::Kind::HostOnly) {
+      value = skip(*operand);
+      mayHaveRaised = frame->tryDepth > 0 ? value : mayHaveRaised;
+    }
+    bool isUnknown = value.is(Kind::Unknown);
+    bool decides = !isUnknown && truth(value) == decisive && !failure;
+    if (unknown && (!failure || failure->kind != Failure::Kind::Limit)) {
+      // Python may not have come this far, so neither an error nor an effect is certain.
+      if (failure)
+        takeFailure();
+      checkKnown(unknown);
+      skip(*operand);
+    } else if (isUnknown) {
+      unknown = value;
+    }
+    if (failure || decides)
+      return failure ? Object() : Object::ofBool(decisive);
+  }
+  return !unknown || checkKnown(unknown) ? Object::ofBool(!decisive) : Object();
+}
+
 Object Evaluator::evalConditional(const Expr &expr) {
   Object condition = eval(expr[0]);
   if (!condition.isTensor())
@@ -176,6 +206,7 @@ Object Evaluator::evalJoined(const Expr &expr) {
 Object Evaluator::evalDisplay(const Expr &expr) {
   using enum Expr::Kind;
   bool isDict = expr.kind == Dict || expr.kind == DictComprehension;
+  bool isGenerator = expr.kind == ListComprehension && !expr.text.empty();
   Object container = Object::ofItems(isDict ? Kind::Dict : Kind::List, {});
   if (expr.kind >= ListComprehension) {
     // The comprehension's variables do not outlive it.
@@ -191,6 +222,9 @@ Object Evaluator::evalDisplay(const Expr &expr) {
           outer.push_back(slot.is(Kind::Cell) ? std::exchange(slot, {}) : slot);
         });
     }
+    llvm::SaveAndRestore started(generatorStart);
+    if (isGenerator && !inKernel())
+      generatorStart = Object::now();
     comprehend(container, expr[0], expr.operands.drop_front(), iterable);
     while (frame->comprehended.size() > first)
       frame->locals[frame->comprehended.pop_back_val()] = outer.pop_back_val();
@@ -207,7 +241,6 @@ Object Evaluator::evalDisplay(const Expr &expr) {
     tuple.setOrder(std::min(container.order(), Object::Order::Open));
     return tuple;
   }
-  bool isGenerator = expr.kind == ListComprehension && !expr.text.empty();
   return isGenerator ? makeLazy(container, Object::Lazy::Iterator) : container;
 }
 

@@ -3,6 +3,8 @@
 //
 // 1. An iterator is read a second time.
 // 2. One that a variable holds is read after something has changed that it might depend on.
+//
+// Python may also stop reading early. So a generator may change only what it has made itself.
 #include "compiler/frontend/eval/Evaluator.h"
 
 namespace nereid::frontend {
@@ -19,7 +21,10 @@ void Evaluator::expire(const Object &lazy, const llvm::Twine &reason) {
         Object::unknown({Failure::Kind::HostOnly, "", {here(reason + "; make it a list")}}));
 }
 
-void Evaluator::noteChange(bool onlyVariable) {
+void Evaluator::noteChange(const Object &container) {
+  bool onlyVariable = !container;
+  if (generatorStart && !onlyVariable && !container.isMadeSince(*generatorStart))
+    failHostOnly("a generator changes this as far as it is read; make it a list");
   llvm::erase_if(heldLazily, [&](const Object &lazy) {
     if (onlyVariable && lazy.lazy() == Object::Lazy::View)
       return false;
@@ -35,7 +40,7 @@ void Evaluator::noteAssignment(llvm::StringRef name, const Object &value) {
   Object before =
       frame->globals ? frame->globals->globals.lookup(name) : frame->locals.lookup(name);
   if (before.is(Object::Kind::Cell) ? before.cell() : before)
-    noteChange(/*onlyVariable=*/true);
+    noteChange(Object());
   if (value.lazy() != Object::Lazy::No)
     heldLazily.push_back(value);
 }

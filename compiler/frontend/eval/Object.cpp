@@ -5,7 +5,13 @@
 #include "compiler/frontend/eval/Tracer.h"
 #include "compiler/frontend/syntax/Literals.h"
 
+#include <atomic>
+
 namespace nereid::frontend {
+
+namespace {
+std::atomic<uint64_t> sequencesMade;
+} // namespace
 
 struct Sequence {
   Objects items;
@@ -13,6 +19,7 @@ struct Sequence {
   Object::Order order = Object::Order::Known;
   Object doubt;
   Object::Lazy lazy = Object::Lazy::No;
+  uint64_t birth = sequencesMade++;
 };
 
 namespace {
@@ -55,6 +62,17 @@ bool inherits(const Class &type, const Class &ancestor) {
 
 constexpr size_t kLongestText = 400;
 
+/// Python takes double quotes where they save an escape.
+std::string quoteAsPython(std::string text) {
+  if (!llvm::is_contained(text, '\'') || llvm::is_contained(text, '"'))
+    return quote(text);
+  std::ranges::replace(text, '\'', '"');
+  text = quote(text);
+  std::ranges::replace(text, '"', '\'');
+  text.front() = text.back() = '"';
+  return text;
+}
+
 void append(const Object &object, std::string &out);
 
 void appendItems(const Object &object, llvm::StringRef brackets, std::string &out) {
@@ -91,7 +109,7 @@ void append(const Object &object, std::string &out) {
     out += object.literal().str();
     return;
   case Kind::String:
-    out += quote(object.string().substr(0, kLongestText));
+    out += quoteAsPython(object.string().substr(0, kLongestText));
     return;
   case Kind::DType:
     out += object.dtype().str();
@@ -238,6 +256,11 @@ void Object::setOrder(Order order) const { as<Sequence>().order = order; }
 Object::Lazy Object::lazy() const { return is(Kind::List) ? as<Sequence>().lazy : Lazy::No; }
 void Object::setLazy(Lazy lazy) const { as<Sequence>().lazy = lazy; }
 
+uint64_t Object::now() { return sequencesMade; }
+bool Object::isMadeSince(uint64_t time) const {
+  return isMutable() && as<Sequence>().birth >= time;
+}
+
 bool Object::isMutable() const {
   return is(Kind::List) || is(Kind::Dict) || (instanceOf() && !instanceOf()->isTuple);
 }
@@ -367,6 +390,10 @@ bool isFormatExact(const Object &object) {
     return false;
   if (object.memberOf())
     return !object.memberName().string().empty();
+  // Python has other escapes for these.
+  if (object.is(Kind::String))
+    return llvm::isASCII(object.string()) &&
+           object.string().find_first_of("\t\r") == std::string::npos;
   return object.kind() <= Kind::Dict && llvm::all_of(object.items(), isFormatExact);
 }
 

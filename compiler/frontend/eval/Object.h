@@ -115,6 +115,9 @@ public:
   void setLazy(Lazy lazy) const;
   /// A list, a dict, or an instance that is not a tuple.
   bool isMutable() const;
+  /// Whether it is such a value, and was made after `now` gave this.
+  bool isMadeSince(uint64_t time) const;
+  static uint64_t now();
   /// Null unless this is unknown, or has been forgotten. Then it is an unknown value.
   Object doubt() const;
   /// Makes the contents of a mutable value `unknown`, for all who refer to it.

@@ -142,10 +142,10 @@ bool Evaluator::assign(const Expr &target, const Object &value) {
   }
   if (target.kind == Expr::Kind::Tuple || target.kind == Expr::Kind::List)
     return unpack(target, value);
-  noteChange();
-  if (target.kind != Expr::Kind::Subscript)
-    return setAttribute(eval(target[0]), target.text, value);
   Object container = eval(target[0]);
+  noteChange(container);
+  if (target.kind != Expr::Kind::Subscript)
+    return setAttribute(container, target.text, value);
   Object index = eval(target[1]);
   frame->position = target.position;
   if (!inKernel() || container.isTensor() || !container.hasItems())
@@ -224,7 +224,7 @@ Evaluator::Flow Evaluator::execUpdate(const Stmt &stmt) {
   frame->position = stmt.position;
   Object after = binary(stmt.op, before, operand);
   if (after && !inKernel() && (before.is(Kind::List) || before.is(Kind::Dict))) {
-    noteChange();
+    noteChange(before);
     before.mutableItems() = after.items();
     before.setOrder(after.order());
     after = before;
@@ -279,7 +279,7 @@ Evaluator::Flow Evaluator::execJump(const Stmt &stmt) {
 }
 
 Evaluator::Flow Evaluator::execIf(const Stmt &stmt) {
-  Object condition = eval(*stmt.value);
+  Object condition = evalTest(*stmt.value);
   if (!condition.isTensor()) {
     bool isTrue = truth(condition);
     return failure ? Flow::Failed : execSuite(isTrue ? stmt.body : stmt.orElse);

@@ -13,6 +13,8 @@ constexpr std::pair<std::string_view, Role> kKeywords[] = {
     {"enable_fp_fusion", Role::Fuse},
     {"optimize", Role::Optimize},
     {"launch_cooperative_grid", Role::Cooperative},
+    {"launch_pdl", Role::Dependent},
+    {"pin_schedule", Role::Pinned},
     {"target", Role::Target},
     {"stream", Role::Stream},
     {"reachable", Role::Reachable},
@@ -32,7 +34,6 @@ constexpr std::pair<std::string_view, Role> kKeywords[] = {
     {"schedule_hint", Role::Hint},
     {"allow_flush_denorm", Role::Hint},
     {"enable_reflect_ftz", Role::Hint},
-    {"launch_pdl", Role::Hint},
     {"num_buffers_warp_spec", Role::Hint},
     {"num_consumer_groups", Role::Hint},
     {"reg_dec_producer", Role::Hint},
@@ -90,6 +91,10 @@ bool OptionReader::read(Role role, PyObject *keyword, PyObject *value) {
     return readFlag(keyword, value, options.optimize);
   case Role::Cooperative:
     return readFlag(keyword, value, options.cooperative);
+  case Role::Dependent:
+    return readFlag(keyword, value, options.dependent);
+  case Role::Pinned:
+    return readFlag(keyword, value, options.pinned);
   case Role::Debug:
     return readFlag(keyword, value, isDebug);
   case Role::SanitizeOverflow:

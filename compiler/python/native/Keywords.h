@@ -16,6 +16,8 @@ enum class Role : uint8_t {
   Fuse,
   Optimize,
   Cooperative,
+  Dependent,
+  Pinned,
   Debug,
   SanitizeOverflow,
   NumCtas,

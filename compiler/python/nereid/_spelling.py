@@ -108,9 +108,9 @@ def _spell(value: Any, prefix: str) -> str | None:
         made, given = spell_class(kind, prefix), each(parts)
         return None if made is None or given is None else f"{made}({given})"
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.number | numpy.bool_):
-        # These wrap round where Python's integers grow.
-        wraps = value.dtype.kind == "u" or (value.dtype.kind == "i" and value.itemsize < 4)
-        return None if wraps or type(value.item()) is kind else _spell(value.item(), prefix)
+        # These wrap round or round off where Python's numbers do not.
+        differs = value.dtype.kind == "u" or (value.dtype.kind != "b" and value.itemsize < 8)
+        return None if differs or type(value.item()) is kind else _spell(value.item(), prefix)
     if isinstance(value, int | str):
         return int.__repr__(value) if isinstance(value, int) else ascii(str.__str__(value))
     if isinstance(value, float):

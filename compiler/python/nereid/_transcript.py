@@ -46,6 +46,27 @@ def _is_foreign(function: Function) -> bool:
     return is_standard or top in ("numpy", "torch", "nereid")
 
 
+def _reads_state(value: Any, seen: set[int]) -> bool:
+    """Whether using a value, or calling it, may give something else from one time to the next."""
+    if isinstance(value, types.ModuleType):
+        return value.__name__ == "os" or not _is_modelled(value.__name__)
+    value = inspect.unwrap(value) if callable(value) else value
+    if not isinstance(value, Function):
+        return not isinstance(value, types.BuiltinFunctionType)
+    if id(value) in seen:
+        return False
+    seen.add(id(value))
+    codes = [value.__code__]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    names = {name for code in codes for name in code.co_names} & value.__globals__.keys()
+    used = [
+        *(value.__globals__[name] for name in names),
+        *inspect.getclosurevars(value)[0].values(),
+    ]
+    return any(_reads_state(each, seen) for each in used)
+
+
 def _chain(node: ast.AST) -> list[tuple[ast.expr, str]]:
     """For `a.b.c` each of `a`, `a.b` and `a.b.c`, with its last name. Otherwise empty."""
     if isinstance(node, ast.Name):
@@ -206,7 +227,10 @@ class Transcript:
             owner = value.value if is_constexpr(value) and key != "value" else value
             origin = owner.__name__ if isinstance(owner, types.ModuleType) else None
             origin = origin or (owner if isinstance(owner, type) else type(owner)).__module__
-            if is_jit_function(owner) or (_is_modelled(origin) and not is_constexpr(owner)):
+            # The constants of `math` are the program's to patch.
+            is_own = origin == "math" and isinstance(getattr(owner, key, None), int | float)
+            is_model = _is_modelled(origin) and not is_constexpr(owner) and not is_own
+            if is_jit_function(owner) or is_model:
                 break
             found = self._watch.attribute(owner, key, f"{path}.{key}")
             if found is MISSING or isinstance(found, types.BuiltinMethodType) and spell(owner):
@@ -307,6 +331,10 @@ class Transcript:
             if value.cache_info().currsize and not inspect.signature(value).parameters:
                 held = self._express(sheet, self._watch.cached(value, name), f"{name}_cached")
                 sheet.head.append(f"{name} = lambda: {held}")
+            elif value.cache_info().currsize and _reads_state(value.__wrapped__, set()):
+                sheet.head.append(
+                    f"{name} = {_unknown(f'{name}: its cache may hold older values')}"
+                )
             else:
                 self._assign(sheet, name, value.__wrapped__, is_early)
         elif statement := self._import(name, value):

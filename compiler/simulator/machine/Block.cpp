@@ -82,7 +82,9 @@ Block::State Block::runSlice() {
 void Block::landStores(Wave &wave, uint32_t time) {
   auto isDue = [&](const Wave::LateStore &store) { return store.time <= time; };
   for (auto store = wave.lateStores.rbegin(); store != wave.lateStores.rend(); ++store)
-    if (isDue(*store))
+    if (isDue(*store) && store->combine)
+      store->combine(store->to, store->bytes.data());
+    else if (isDue(*store))
       std::ranges::copy(store->bytes, store->to);
   grid.version += std::erase_if(wave.lateStores, isDue);
 }

@@ -43,6 +43,8 @@ struct Wave {
     std::byte *to;
     std::array<std::byte, 16> bytes;
     uint32_t time;
+    /// For a reduction: combines the bytes with those in memory.
+    std::function<void(std::byte *, const std::byte *)> combine;
   };
 
   Agent index = 0;

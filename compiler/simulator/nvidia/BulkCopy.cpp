@@ -20,6 +20,7 @@ struct Tensor {
   uint32_t rank = 0;
   uint32_t swizzleBytes = 0;
   std::array<uint32_t, kMaxRank> box{};
+  TensorMapPlan::Format format{};
   Word base = 0;
   std::array<Word, kMaxRank> extents{};
   std::array<Word, kMaxRank> strides{}; ///< The innermost is the element's size.
@@ -33,6 +34,27 @@ struct Tensor {
   }
 };
 static_assert(sizeof(Tensor) <= sizeof(TensorMap));
+
+/// What `cp.reduce.async.bulk.tensor` does to a chunk; nothing for a type that it cannot add.
+std::function<void(std::byte *, const std::byte *)> additionFor(const Tensor &tensor) {
+  using enum TensorMapPlan::Format;
+  Word bytes = tensor.strides[0];
+  if (tensor.format == Integer ? bytes < 4 : bytes > 4)
+    return nullptr;
+  Type type = tensor.format == Integer  ? Type{static_cast<uint8_t>(8 * bytes)}
+              : tensor.format == Bfloat ? kBF16
+              : bytes == 2              ? kF16
+                                        : kF32;
+  return [=](std::byte *to, const std::byte *from) {
+    for (Word at = 0; at < kChunkBytes; at += bytes) {
+      Word old = 0, added = 0;
+      std::memcpy(&old, to + at, bytes);
+      std::memcpy(&added, from + at, bytes);
+      Word sum = applyAtomic(AtomicOp::Add, type, old, added, 0);
+      std::memcpy(to + at, &sum, bytes);
+    }
+  };
+}
 
 const char *findBrokenRule(const Tensor &tensor) {
   if (tensor.base % 16 != 0)
@@ -124,7 +146,15 @@ public:
   }
 
   /// An H100 writes the whole of a chunk that is partly inside the extents.
-  bool store() {
+  bool store(bool adds) {
+    auto combine = adds ? additionFor(tensor) : nullptr;
+    if (adds && !combine)
+      x.fail(Fault::Kind::Illegal, "a bulk reduction cannot add the elements of this tensor map");
+    for (unsigned axis = 0; axis < tensor.rank; ++axis)
+      if (coordinate(axis) < 0)
+        x.fail(Fault::Kind::Illegal, "a bulk store starts at a negative coordinate");
+    if (x.block.grid.fault)
+      return false;
     Accessor engine = x.enqueue(x.wave.bulkStores, AgentKind::BulkStores, lane);
     return forEachChunk([&](Word shared, Word global, Word valid) {
       std::array<std::byte, kChunkBytes> data{};
@@ -132,7 +162,7 @@ public:
         return false;
       std::byte *host = valid == 0 ? nullptr : x.findGlobal(lane, global, kChunkBytes, true);
       if (host)
-        x.wave.lateStores.push_back({host, data, x.wave.bulkStores.time});
+        x.wave.lateStores.push_back({host, data, x.wave.bulkStores.time, combine});
       return valid == 0 || host != nullptr;
     });
   }
@@ -147,6 +177,9 @@ private:
 
 void lowerTensorCopy(ptx::Instruction &it) {
   bool stores = it.take("bulk_group");
+  bool adds = it.take("reduce");
+  if (adds && !(stores && it.take("add")))
+    return it.reject();
   it.ignore({"global", "tile", "mbarrier::complete_tx::bytes", "L2::cache_hint"});
   it.takeSpace();
   const ptx::Operand &tensor = it.operand(stores ? 0 : 1);
@@ -161,9 +194,9 @@ void lowerTensorCopy(ptx::Instruction &it) {
     return it.reject();
   if (!stores)
     it.b.touchesShared(ptx::kBarrierBytes);
-  it.b.effect(inputs, 0, [stores, rank](Instance &x) {
+  it.b.effect(inputs, 0, [stores, adds, rank](Instance &x) {
     for (unsigned lane : Lanes{x.lanes})
-      if (Copy copy(x, lane); !copy.open(rank) || !(stores ? copy.store() : copy.load()))
+      if (Copy copy(x, lane); !copy.open(rank) || !(stores ? copy.store(adds) : copy.load()))
         return Step::Faulted;
     return Step::Next;
   });
@@ -174,7 +207,7 @@ void lowerTensorCopy(ptx::Instruction &it) {
 Result<TensorMap> encodeTensorMap(const void *base, uint32_t elementBytes,
                                   std::span<const uint64_t> extents,
                                   std::span<const uint64_t> strides, std::span<const uint32_t> box,
-                                  uint32_t swizzleBytes) {
+                                  uint32_t swizzleBytes, TensorMapPlan::Format format) {
   auto refuse = [](const char *rule) {
     return Error(std::string("a tensor map needs ") + rule, Error::Kind::Device);
   };
@@ -184,6 +217,7 @@ Result<TensorMap> encodeTensorMap(const void *base, uint32_t elementBytes,
   Tensor tensor;
   tensor.rank = extents.size();
   tensor.swizzleBytes = swizzleBytes;
+  tensor.format = format;
   tensor.base = reinterpret_cast<uintptr_t>(base);
   tensor.strides[0] = elementBytes;
   std::ranges::copy(extents, tensor.extents.begin());

@@ -39,6 +39,10 @@ public:
 
   size_t operandCount() const { return statement.operands.size(); }
   const Operand &operand(size_t index);
+  bool isPredicate(size_t index) {
+    return operand(index).kind == Operand::Kind::Register &&
+           registers[operand(index).value].bits == 1;
+  }
   Row read(size_t index, Type type) { return read(operand(index), type); }
   Row read(const Operand &operand, Type type);
   /// A list, or one operand.

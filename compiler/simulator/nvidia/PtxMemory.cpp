@@ -79,7 +79,9 @@ void lowerCopy(Instruction &it) {
   it.take("global");
   Address to = it.address(0, it.takeSpace()), from = it.address(1, Space::Global);
   Row size = it.read(2, kU32);
-  Row valid = it.operandCount() > (hasPolicy ? 4 : 3) ? it.read(3, kU32) : size;
+  Row valid = size;
+  if (it.operandCount() > (hasPolicy ? 4 : 3))
+    valid = it.isPredicate(3) ? b.select(it.read(3, {1}), Builder::kZero, size) : it.read(3, kU32);
   Word bytes = b.immediate(size);
   if (to.space != Space::Shared || (bytes != 4 && bytes != 8 && bytes != 16))
     return it.reject();

@@ -50,3 +50,29 @@ def accumulate(total, x):
 def checked(out, n):
     tl.device_assert(tl.load(n) < 10, "n is too large")
     tl.store(out, 1)
+
+
+@triton.jit
+def shift_rows(x, permutation, y, K, delay):
+    """Lets the next kernel start at once, and writes `permutation @ x + 1` late."""
+    tl.extra.cuda.gdc_launch_dependents()
+    tl.extra.cuda.gdc_wait()
+    rows = tl.program_id(0) * 64 + tl.arange(0, 64)[:, None]
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.full((64, 64), 1, tl.float32)
+    for k in range(0, K, 64):
+        total = tl.dot(tl.load(permutation + rows * K + k + j), tl.load(x + (k + i) * 64 + j), total)
+    noise = 2
+    for n in range(delay):
+        noise = noise * noise + n
+    tl.store(y + rows * 64 + j, total, mask=noise != 12345)
+
+
+@triton.jit
+def triangle(a, b, out, K):
+    """Program `p` sums `p % 8 + 1` products, so programs are of uneven length."""
+    i, j = tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.zeros((64, 64), tl.float32)
+    for k in range(0, (tl.program_id(0) % 8 + 1) * 64, 64):
+        total = tl.dot(tl.load(a + i * K + k + j), tl.load(b + (k + i) * 64 + j), total)
+    tl.store(out + tl.program_id(0) * 4096 + i * 64 + j, total)

@@ -71,6 +71,34 @@ TEST_F(Launches, ShareAWorkQueueOnlyWithinOneStream) {
   EXPECT_EQ(received<int32_t>(6), -1);
 }
 
+TEST_F(Launches, ThatAreCapturedEachTakeAWorkQueueWhileTheCodeHasAny) {
+  KernelImage image = imageOf("probe");
+  image.plan = {.steps = {{Op::Queue, 2}}, .extraArguments = {0}};
+  auto kernel = load(image);
+  Result<Stream> stream = Stream::create(devices[0]);
+  for (int expected : {PlanStep::kQueues, PlanStep::kQueues + 1, -1}) {
+    Result<Graph> graph = Graph::capture(*stream, [&] {
+      EXPECT_TRUE(succeeds((*kernel)->launch(*stream, 1, kNoArguments)));
+      return Status();
+    });
+    for (int replay = 0; replay < 2; ++replay) {
+      ASSERT_TRUE(succeeds(graph->launch(*stream)));
+      EXPECT_EQ(received<int32_t>(6), expected);
+    }
+  }
+}
+
+TEST_F(Launches, OverlapTheOneInFrontOnlyIfCompiledToWaitForIt) {
+  for (bool dependent : {true, false}) {
+    KernelImage image = imageOf("probe");
+    image.dependent = dependent;
+    ASSERT_TRUE(succeeds((*load(image))->launch(devices[0], {5, 3}, kNoArguments)));
+    EXPECT_EQ(control->last.mayOverlap, dependent && isCuda);
+    EXPECT_EQ(control->last.grid, (std::array<uint32_t, 3>{5, 3, 1}));
+    EXPECT_EQ(control->last.threads, image.threads);
+  }
+}
+
 TEST_F(Launches, QueueNothingForAnEmptyGridABadGridOrAFailedGuard) {
   KernelImage image = imageOf("probe");
   image.plan.steps.push_back({Op::Argument, 3});

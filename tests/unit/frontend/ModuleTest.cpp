@@ -33,7 +33,7 @@ TEST(Constants, FollowPython) {
         {"(sorted([3, 1, 2], reverse=True), max([1, -5], key=abs), round(2.5), int('-012'))",
          "([3, 2, 1], -5, 2, -12)"},
         {"(f'{1 + 1}-{\"a\"!r}', '1.2'.split('.'), 1e22, 1e-5, float('-inf'))",
-         "('2-\\'a\\'', ['1', '2'], 1e+22, 1e-05, -inf)"},
+         "(\"2-'a'\", ['1', '2'], 1e+22, 1e-05, -inf)"},
         {"[triton.next_power_of_2(n) for n in (0, 1, 5, 64)] + [triton.cdiv(9, 4)]",
          "[0, 1, 8, 64, 3]"}})
     EXPECT_EQ(valueOf(expression), value);

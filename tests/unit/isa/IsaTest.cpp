@@ -36,9 +36,9 @@ TEST(Isa, AccessesShufflesAndBarriersCompileForEveryTarget) {
         kernel.builder.CreateGEP(word->getType(), isa.sharedMemory(4096), isa.threadId());
     kernel.builder.CreateStore(isa.shuffleFrom(word, isa.uniform(word)), place);
     isa.syncWave();
-    isa.barrier(0, false);
+    isa.barrier(0, 0, false);
     kernel.output(kernel.builder.CreateLoad(word->getType(), isa.sharedMemory(4096)));
-    isa.barrier(0, true);
+    isa.barrier(0, 0, true);
     if (target.isNvidia())
       EXPECT_TRUE(compilesTo(kernel, {".reqntid 128", "ld.global.cg.v4.b32", ".extern .shared"}));
     else
@@ -120,7 +120,7 @@ TEST(Isa, CopiesAndMatrixMovesAssemble) {
   isa.commitCopies();
   isa.waitCopies(0);
   for (unsigned count : {1, 2, 4})
-    isa.storeMatrices(shared, isa.loadMatrices(shared, count, count == 2), count == 4);
+    isa.storeMatrices(shared, isa.loadMatrices(shared, count, count == 2, 2), count == 4);
   EXPECT_TRUE(compilesTo(kernel, {"cp.async.cg", "ldmatrix.sync.aligned.m8n8.x2.trans.shared",
                                   "stmatrix.sync.aligned.m8n8.x4.trans.shared"}));
 }
@@ -129,7 +129,7 @@ TEST(Isa, BulkCopiesAssemble) {
   TestKernel kernel(targetNamed("sm_90a"), 384, 168);
   NvidiaIsa &isa = kernel.nvidia();
   Value *shared = isa.sharedMemory(0);
-  Value *map = isa.tensorMapAddress(*kernel.function->getArg(1));
+  Value *map = kernel.function->getArg(1);
   Value *zero = kernel.builder.getInt32(0);
   isa.prefetchTensorMap(map);
   isa.initBarrier(shared, 1, isa.elect());
@@ -140,9 +140,13 @@ TEST(Isa, BulkCopiesAssemble) {
   isa.waitBarrier(shared, zero);
   isa.waitBarrier(shared, isa.blockId(1));
   isa.arrive(shared, isa.elect());
-  isa.barrier(128, false);
-  isa.fenceAsyncProxy();
-  isa.storeBulk(shared, map, zero, isa.elect());
+  isa.barrier(0, 128, false);
+  isa.fenceAsyncProxy(false);
+  for (bool adds : {false, true})
+    isa.storeBulk(shared, map, zero, adds, isa.elect());
+  isa.arriveAfterCopies(shared);
+  isa.awaitLaunch();
+  isa.admitLaunch();
   isa.waitBulkReads(0);
   EXPECT_TRUE(compilesTo(kernel, {".maxnreg 168", "cvta.param", "setmaxnreg.dec"}));
 }

@@ -56,7 +56,7 @@ TestKernel::TestKernel(const Target &target, unsigned threads, unsigned maxRegis
     : target(target), module(*backend::createModule(context, target)),
       builder(context, llvm::InstSimplifyFolder(module->getDataLayout())),
       isa(target.isNvidia() ? std::make_unique<NvidiaIsa>(builder, target)
-                            : makeAmdIsa(builder, target)) {
+                            : makeIsa(builder, target)) {
   types.loadDialect<tile::TileDialect>();
   llvm::SmallVector<llvm::Type *> parameters{builder.getPtrTy(kGlobalSpace)};
   if (target.has(BulkCopy))
@@ -64,7 +64,7 @@ TestKernel::TestKernel(const Target &target, unsigned threads, unsigned maxRegis
   function = llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), parameters, false),
                                     llvm::GlobalValue::ExternalLinkage, "test", *module);
   if (target.has(BulkCopy))
-    NvidiaIsa::markTensorMap(*function->getArg(1));
+    isa->copyEngine().declareTensorMap(*function->getArg(1));
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", function));
   isa->markKernel(*function, threads, maxRegisters);
 }
@@ -107,7 +107,7 @@ std::string TestKernel::emitOps(llvm::StringRef arguments, llvm::StringRef body,
     llvm::SmallVector<Scalars> operands;
     for (mlir::Type type : op.getOperandTypes())
       operands.push_back(inputs(type, count));
-    auto results = emitElementwise(builder, target, &op, operands);
+    auto results = emitElementwise(isa->scalar(), &op, operands);
     if (failed(results))
       return error;
     for (const Scalars &result : *results)

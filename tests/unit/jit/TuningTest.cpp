@@ -55,7 +55,7 @@ TEST_F(Tuning, ExplicitValuesWin) {
   Kernel bump = load("bump");
   ASSERT_TRUE(succeeds(launch(bump, gpus[0], 1024, Named{"BLOCK", 256}, Named{"EVEN", false})));
   EXPECT_EQ(compiles.at(0).signature, "*i32:16, *i32:16, i32:16, 256, False");
-  EXPECT_EQ(control->last.threads, 256);
+  EXPECT_EQ(compiles.at(0).options.numWarps, 8);
   EXPECT_TRUE(events.empty());
 }
 

@@ -74,6 +74,16 @@ static_assert(cuda::kMapUint8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
 static_assert(cuda::kMapUint16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
 static_assert(cuda::kMapUint32 == CU_TENSOR_MAP_DATA_TYPE_UINT32);
 static_assert(cuda::kMapUint64 == CU_TENSOR_MAP_DATA_TYPE_UINT64);
+static_assert(cuda::kMapFloat16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
+static_assert(cuda::kMapFloat32 == CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
+static_assert(cuda::kMapFloat64 == CU_TENSOR_MAP_DATA_TYPE_FLOAT64);
+static_assert(cuda::kMapBfloat16 == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16);
+static_assert(cuda::kLaunchMayOverlap == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(sizeof(cuda::LaunchAttribute) == sizeof(CUlaunchAttribute) &&
+              offsetof(cuda::LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(cuda::LaunchConfiguration) == sizeof(CUlaunchConfig) &&
+              offsetof(cuda::LaunchConfiguration, stream) == offsetof(CUlaunchConfig, hStream) &&
+              offsetof(cuda::LaunchConfiguration, attributes) == offsetof(CUlaunchConfig, attrs));
 static_assert(cuda::kMapNoInterleave == CU_TENSOR_MAP_INTERLEAVE_NONE);
 static_assert(cuda::kMapNoSwizzle == CU_TENSOR_MAP_SWIZZLE_NONE);
 static_assert(cuda::kMapSwizzle32 == CU_TENSOR_MAP_SWIZZLE_32B);

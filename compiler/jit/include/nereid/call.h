@@ -44,6 +44,8 @@ struct Options {
   bool fuse = true; ///< Triton's `enable_fp_fusion`. Without it, nothing is reassociated either.
   bool optimize = true;     ///< False runs only the passes that every kernel needs, for comparing.
   bool cooperative = false; ///< Triton's `launch_cooperative_grid`: all programs run at once.
+  bool dependent = false;   ///< Triton's `launch_pdl`: it may start before the last launch ends.
+  bool pinned = false;      ///< Takes the two counts as they are, and not as hints.
 
   bool operator==(const Options &) const = default;
 };

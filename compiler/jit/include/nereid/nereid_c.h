@@ -75,6 +75,8 @@ typedef struct nereid_options {
   unsigned no_fuse;
   unsigned no_optimize;
   unsigned cooperative;
+  unsigned dependent;
+  unsigned pinned;
 } nereid_options;
 
 typedef struct nereid_module_options {

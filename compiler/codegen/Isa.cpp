@@ -1,0 +1,26 @@
+#include "compiler/codegen/Isa.h"
+
+#include "compiler/codegen/amd/AmdIsa.h"
+#include "compiler/codegen/nvidia/NvidiaIsa.h"
+
+namespace nereid::codegen {
+
+llvm::Value *Isa::testBit(llvm::Value *word, unsigned bit) {
+  return builder.CreateIsNotNull(builder.CreateAnd(word, 1U << bit));
+}
+
+void Isa::storeMatrices(llvm::Value *, llvm::ArrayRef<llvm::Value *>, bool) {
+  llvm_unreachable("the target lacks MatrixStore");
+}
+
+CopyEngine &Isa::copyEngine() { llvm_unreachable("the target lacks BulkCopy"); }
+
+WarpGroupUnit &Isa::warpGroups() { llvm_unreachable("the target lacks WarpGroups"); }
+
+std::unique_ptr<Isa> makeIsa(Builder &builder, const Target &target) {
+  if (target.vendor == Vendor::Nvidia)
+    return std::make_unique<NvidiaIsa>(builder, target);
+  return std::make_unique<AmdIsa>(builder, target);
+}
+
+} // namespace nereid::codegen

@@ -1,0 +1,1 @@
+nereid_component(schedule LINKS nereid_transforms)
