@@ -1,6 +1,6 @@
 # nereid_add_kernels(NAME TARGETS target...
 #                    [INCLUDE_DIRECTORIES folder...] [DEFINITIONS NAME=VALUE...] [TUNING file]
-#                    [PTX_ONLY]
+#                    [TRITON_VERSION version] [PTX_ONLY]
 #                    KERNEL file function [SIGNATURE text] [TARGETS target...]
 #                           [NUM_WARPS n] [NUM_STAGES n] [MAX_REGISTERS n]
 #                    [KERNEL ...]...)
@@ -24,7 +24,7 @@ function(_nereid_check_keywords words)
     endif()
   endforeach()
   set(missing ${ARG_KEYWORDS_MISSING_VALUES} ${KERNEL_KEYWORDS_MISSING_VALUES})
-  list(FILTER missing INCLUDE REGEX "^(TUNING|NUM_WARPS|NUM_STAGES|MAX_REGISTERS)$")
+  list(FILTER missing INCLUDE REGEX "^(TUNING|TRITON_VERSION|NUM_WARPS|NUM_STAGES|MAX_REGISTERS)$")
   if(missing)
     message(FATAL_ERROR "nereid_add_kernels: ${missing} needs a value")
   endif()
@@ -85,11 +85,12 @@ function(nereid_add_kernels name)
   endif()
   list(SUBLIST ARGN 0 ${first} common)
   list(SUBLIST ARGN ${first} -1 entries)
-  cmake_parse_arguments(ARG PTX_ONLY TUNING "TARGETS;INCLUDE_DIRECTORIES;DEFINITIONS" ${common})
+  cmake_parse_arguments(ARG PTX_ONLY "TUNING;TRITON_VERSION"
+                        "TARGETS;INCLUDE_DIRECTORIES;DEFINITIONS" ${common})
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "nereid_add_kernels: unexpected ${ARG_UNPARSED_ARGUMENTS}")
   endif()
-  _nereid_check_keywords("${common}" TUNING)
+  _nereid_check_keywords("${common}" TUNING TRITON_VERSION)
 
   if(NEREID_EXECUTABLE)
     set(compiler ${NEREID_EXECUTABLE})
@@ -109,6 +110,9 @@ function(nereid_add_kernels name)
   foreach(definition ${ARG_DEFINITIONS})
     list(APPEND flags -D ${definition})
   endforeach()
+  if(DEFINED ARG_TRITON_VERSION)
+    list(APPEND flags --triton-version ${ARG_TRITON_VERSION})
+  endif()
   if(ARG_TUNING)
     get_filename_component(tuning "${ARG_TUNING}" ABSOLUTE)
     list(APPEND flags --tuning ${tuning})

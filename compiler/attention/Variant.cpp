@@ -159,6 +159,7 @@ Result<Attention> compose(std::span<const Module> parts) {
         options = hook->dispatcher()->unit.options;
   options.defines.clear();
   options.includeDirs.clear();
+  options.tritonVersion.clear();
   // What a variant's author cannot change is no warning.
   if (options.onCompile)
     options.onCompile = [listener = options.onCompile](CompileEvent event) {

@@ -132,6 +132,9 @@ Result<std::string> SourceModule::fingerprint(std::string_view name, const Targe
     add(key);
     add(value);
   }
+  // Tuning files that name no version are of the default one.
+  if (const TritonVersion &version = state->options().tritonVersion; version != TritonVersion())
+    add(version.text);
   return llvm::toHex(hasher.final(), /*LowerCase=*/true);
 }
 

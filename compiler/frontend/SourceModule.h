@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/frontend/Signature.h"
+#include "compiler/frontend/TritonVersion.h"
 #include "runtime/KernelImage.h"
 
 #include <optional>
@@ -30,6 +31,7 @@ struct SourceOptions {
   /// environment variable NAME as `os.environ` sees it. VALUE is a Python expression, or else text.
   std::vector<std::pair<std::string, std::string>> defines;
   std::vector<SourceText> texts; ///< Imported in preference to files.
+  TritonVersion tritonVersion;
 };
 
 /// Lines and columns count from 1, and columns count characters.
@@ -154,9 +156,9 @@ public:
 
   /// The paths of the files read so far, this one first unless it came from a string.
   std::vector<std::string> files() const;
-  /// A hex digest of the defines and of the files that the jit function `name` is seen to reach,
-  /// the same whatever has been compiled before. It tells when a kernel is worth tuning again, and
-  /// is too weak to identify code: `describeLowering` does that.
+  /// A hex digest of the version, the defines and the files that the jit function `name` is seen to
+  /// reach, the same whatever has been compiled before. It tells when a kernel is worth tuning
+  /// again, and is too weak to identify code: `describeLowering` does that.
   Result<std::string> fingerprint(std::string_view name, const Target *target = nullptr) const;
 
   /// An environment variable that a kernel or a heuristic has read, and that has changed since.

@@ -89,6 +89,8 @@ Result<ModuleOptions> readModuleOptions(const nereid_module_options *given) {
     options.cacheDir = c->cache_dir;
   if (c->tuning_file)
     options.tuningFile = c->tuning_file;
+  if (c->triton_version)
+    options.tritonVersion = c->triton_version;
   if (c->on_compile)
     options.onCompile = [c = *c](const CompileEvent &event) {
       c.on_compile(c.context, event.kernel.c_str(), event.signature.c_str(), event.target.c_str(),

@@ -12,8 +12,11 @@
 namespace nereid {
 namespace {
 
-frontend::SourceOptions sourceOptions(const ModuleOptions &options) {
-  frontend::SourceOptions source{options.includeDirs, options.defines};
+Result<frontend::SourceOptions> sourceOptions(const ModuleOptions &options) {
+  Result<frontend::TritonVersion> version = frontend::TritonVersion::parse(options.tritonVersion);
+  if (!version)
+    return version.error();
+  frontend::SourceOptions source{options.includeDirs, options.defines, {}, std::move(*version)};
   for (const auto &[module, file, text] : options.imports)
     source.texts.push_back({module, file, text});
   return source;
@@ -61,15 +64,21 @@ Result<double> measure(const Stream &stream, FunctionRef<Status()> work,
 }
 
 Result<Module> Module::load(const std::string &path, ModuleOptions options) {
-  auto source = frontend::SourceModule::loadFile(path, sourceOptions(options));
+  Result<frontend::SourceOptions> settings = sourceOptions(options);
+  if (!settings)
+    return settings.error();
+  auto source = frontend::SourceModule::loadFile(path, std::move(*settings));
   if (!source)
     return source.error();
   return Module(std::make_shared<jit::Unit>(std::move(*source), std::move(options)));
 }
 
 Result<Module> Module::parse(std::string source, std::string name, ModuleOptions options) {
-  auto parsed = frontend::SourceModule::loadString(std::move(source), std::move(name),
-                                                   sourceOptions(options));
+  Result<frontend::SourceOptions> settings = sourceOptions(options);
+  if (!settings)
+    return settings.error();
+  auto parsed =
+      frontend::SourceModule::loadString(std::move(source), std::move(name), std::move(*settings));
   if (!parsed)
     return parsed.error();
   return Module(std::make_shared<jit::Unit>(std::move(*parsed), std::move(options)));

@@ -99,6 +99,15 @@ constexpr NamedNative kNatives[] = {
        return call.evaluator.failHostOnly("cannot evaluate '" + call.string(0) +
                                           "' without running Python");
      }},
+    {"triton_version",
+     [](Call &call) {
+       return Object::ofString(call.evaluator.currentProgram().options().tritonVersion.text);
+     }},
+    {"follows",
+     [](Call &call) {
+       return Object::ofBool(call.evaluator.currentProgram().options().tritonVersion.minor >=
+                             call.integer(0));
+     }},
     {"memoize", memoize},
     {"is_instance_of", isInstanceOf},
     {"make_record", makeRecord},

@@ -92,13 +92,13 @@ bool readSearchOptions(PyObject *includeDirs, PyObject *defines, ModuleOptions &
 }
 
 PyObject *load(PyObject *, PyObject *arguments) {
-  const char *name = nullptr, *source = nullptr, *tuningFile = nullptr;
+  const char *name = nullptr, *source = nullptr, *tuningFile = nullptr, *version = nullptr;
   Py_ssize_t sourceSize = 0;
   PyObject *includeDirs, *defines, *cacheDir, *onCompile, *onTuning, *onPrint, *imports;
   ModuleOptions options;
-  if (!PyArg_ParseTuple(arguments, "yz#O!O!OyOOOO!", &name, &source, &sourceSize, &PyList_Type,
+  if (!PyArg_ParseTuple(arguments, "yz#O!O!OyOOOO!s", &name, &source, &sourceSize, &PyList_Type,
                         &includeDirs, &PyList_Type, &defines, &cacheDir, &tuningFile, &onCompile,
-                        &onTuning, &onPrint, &PyList_Type, &imports) ||
+                        &onTuning, &onPrint, &PyList_Type, &imports, &version) ||
       !readSearchOptions(includeDirs, defines, options))
     return nullptr;
   for (Py_ssize_t i = 0; i < PyList_Size(imports); ++i) {
@@ -110,6 +110,7 @@ PyObject *load(PyObject *, PyObject *arguments) {
   if (PyBytes_Check(cacheDir))
     options.cacheDir = PyBytes_AsString(cacheDir);
   options.tuningFile = tuningFile;
+  options.tritonVersion = version;
   options.onCompile = listener(onCompile, packCompile);
   options.onTuning = listener(onTuning, packTuning);
   options.onPrint = listener(onPrint, packPrint);

@@ -11,7 +11,7 @@ from ._hooks import Hooks
 from ._module import CompiledKernel, Grid, Kernel, Module, ModuleOptions
 from ._records import Error
 from ._transcript import Transcript
-from ._triton import Wrapper, layers_of
+from ._triton import Wrapper, installed_version, layers_of
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -63,6 +63,8 @@ class LiveKernel(Kernel, Wrapper):
             options, ((_, file, text), *imports) = self._options.copy(), modules
             folders = (folder or "." for folder in sys.path)
             options["include_dirs"] = [*options.get("include_dirs", ()), *folders]
+            if options.get("triton_version") is None:
+                options["triton_version"] = installed_version()
             module = Module(file, text, options, imports)
             self._kernels.setdefault(modules, module[transcript.name])
         self._reading = transcript, self._kernels[modules]

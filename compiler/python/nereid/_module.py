@@ -27,6 +27,7 @@ class ModuleOptions(TypedDict, total=False):
 
     include_dirs: Iterable[Path]
     defines: Mapping[str, object]  # a string is read as a Python expression, or else as text
+    triton_version: str | None  # "3.6" to "3.9"
     cache_dir: Path | None  # "" turns the disk cache off
     tuning_file: Path | None
     on_compile: Callable[[CompileEvent], object] | None
@@ -115,6 +116,9 @@ class Module:
         if unknown := options.keys() - ModuleOptions.__annotations__.keys():
             raise Error(f"there is no option {min(unknown)!r}")
         cache_dir = options.get("cache_dir")
+        version = options.get("triton_version")
+        if not isinstance(version, str | None):
+            raise Error(f"triton_version must be a string, such as '3.9', not {version!r}")
         self._name = os.fspath(name)
         self._serial = next(Module._serials)
         Module._alive[self._serial] = self
@@ -130,6 +134,7 @@ class Module:
             partial(_report_tuning, options.get("on_tuning") or _show_progress),
             options.get("on_print") or _print,
             [(module, os.fsencode(file), text) for module, file, text in imports],
+            version or "",
         )
 
     def __getitem__(self, name: str) -> Kernel:

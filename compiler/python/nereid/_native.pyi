@@ -21,6 +21,7 @@ def load(
     on_tuning: Callable[..., object],
     on_print: Callable[[str], object],
     imports: list[tuple[str, bytes, str]],
+    triton_version: str,
     /,
 ) -> object: ...
 def describe_module(module: object, /) -> tuple[list[str], list[str]]: ...

@@ -1,15 +1,29 @@
 """Recognises Triton's objects, without importing it."""
 
+import re
+import sys
 import types
 from typing import Any
 
 from ._records import Error
+
+_OLDEST, _NEWEST = (3, 6), (3, 9)
 
 
 class Wrapper:
     """The base of Nereid's own stand-in for a jit function."""
 
     fn: Any
+
+
+def installed_version() -> str | None:
+    """That of the Triton which the program has imported, or the nearest that Nereid knows."""
+    text = str(getattr(sys.modules.get("triton"), "__version__", ""))
+    if not (match := re.match(r"(\d+)\.(\d+)(\.\d+)?", text)):
+        return None
+    release = int(match[1]), int(match[2])
+    nearest = min(max(release, _OLDEST), _NEWEST)
+    return match[0] if release == nearest else "{}.{}".format(*nearest)
 
 
 def is_a(value: object, name: str) -> bool:

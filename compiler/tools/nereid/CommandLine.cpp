@@ -198,6 +198,8 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text v) { p.line.module.includeDirs.push_back(v); return true; }, Many},
   {"-D", "--define", "NAME=VALUE", Compiling | List | Variants, "a global that only running Python could give",
    [](Parser &p, Text v) { return addPair(p.line.module.defines, v); }, Many},
+  {"", "--triton-version", "VERSION", Compiling | List | Variants, "the release whose language the file is in, from 3.6 to 3.9 (3.6)",
+   [](Parser &p, Text v) { p.line.module.tritonVersion = v; return !v.empty(); }},
   {"", "--tuning", "FILE", Compile | Report | Run | Bench, "where the autotuner's choices are kept",
    [](Parser &p, Text v) { p.line.module.tuningFile = v; return !v.empty(); }},
   {"", "--emit", "tile|wave|llvm|asm|binary|bundle", Compile, "what to write (asm)",

@@ -84,6 +84,8 @@ struct ModuleOptions {
   std::function<void(const TuningEvent &)> onTuning;
   PrintHandler onPrint;
   std::vector<ModuleText> imports;
+  /// The release of Triton whose language the source is in, such as `3.9`. By default 3.6.
+  std::string tritonVersion;
 };
 
 struct Parameter {

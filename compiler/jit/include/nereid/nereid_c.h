@@ -89,6 +89,7 @@ typedef struct nereid_module_options {
                      const char *reason);
   void (*on_print)(void *context, const char *text);
   void *context;
+  const char *triton_version; ///< Such as `3.9`. Null for 3.6.
 } nereid_module_options;
 
 typedef struct nereid_launch {
