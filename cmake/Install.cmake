@@ -28,6 +28,7 @@ if(TARGET nereid_python_native)
   set(python_folder lib/python3/dist-packages)
   set_property(TARGET nereid_python_native APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../..")
   install(TARGETS nereid_python_native DESTINATION ${python_folder}/nereid)
+  install(PROGRAMS compiler/python/nereid-python DESTINATION bin)
   install(DIRECTORY compiler/python/nereid DESTINATION ${python_folder} PATTERN __pycache__ EXCLUDE)
 endif()
 

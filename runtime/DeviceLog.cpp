@@ -92,8 +92,9 @@ Error assertionError(const DeviceMessage &message, const DeviceLogRecord *record
 
 } // namespace
 
-void resetDeviceLog(void *memory, uint32_t capacity) {
-  *static_cast<DeviceLogHeader *>(memory) = {0, capacity, 0, 0};
+void resetDeviceLog(void *memory, uint32_t capacity, FailedAssertion onFailure) {
+  *static_cast<DeviceLogHeader *>(memory) = {0, capacity, 0,
+                                             onFailure == FailedAssertion::Traps ? 1U : 0U};
 }
 
 Status reportDeviceLog(std::span<const DeviceMessage> messages, const void *memory,

@@ -62,8 +62,9 @@ const PlanGuard &refusedTensorMap() {
 }
 
 struct LoadedKernel::State {
-  State(GpuDriver &device, const Target &chip, std::shared_ptr<const KernelImage> code)
-      : driver(device), target(chip), image(std::move(code)) {
+  State(GpuDriver &device, const Target &chip, std::shared_ptr<const KernelImage> code,
+        FailedAssertion onFailure)
+      : driver(device), target(chip), image(std::move(code)), onFailure(onFailure) {
     for (const PlanStep &step : image->plan.steps)
       if (step.op == PlanStep::Op::Queue)
         graphQueues = step.lhs;
@@ -76,6 +77,7 @@ struct LoadedKernel::State {
   GpuDriver &driver;
   const Target &target;
   std::shared_ptr<const KernelImage> image;
+  FailedAssertion onFailure;
   std::optional<int64_t> graphQueues; ///< Nothing if the kernel draws from no queue.
 
   std::atomic<ResidentCode *> latest = nullptr;
@@ -92,7 +94,7 @@ Result<ResidentCode *> LoadedKernel::State::resident() {
     return turn.status().error();
   if (ResidentCode *code = latest; code && code->isAlive())
     return code;
-  Result<std::shared_ptr<ResidentCode>> loaded = ResidentCode::load(driver, image);
+  Result<std::shared_ptr<ResidentCode>> loaded = ResidentCode::load(driver, image, onFailure);
   if (!loaded)
     return loaded.error();
   ForkFence fence;
@@ -114,7 +116,8 @@ LoadedKernel::LoadedKernel(std::unique_ptr<State> state) : state(std::move(state
 LoadedKernel::~LoadedKernel() = default;
 
 Result<std::unique_ptr<LoadedKernel>> LoadedKernel::load(Device device,
-                                                         std::shared_ptr<const KernelImage> image) {
+                                                         std::shared_ptr<const KernelImage> image,
+                                                         FailedAssertion onFailure) {
   if (Status status = verify(*image); !status)
     return status.error();
   if (Status status = checkFits(*image, device.properties()); !status)
@@ -123,7 +126,7 @@ Result<std::unique_ptr<LoadedKernel>> LoadedKernel::load(Device device,
   if (!target)
     return failedTo("load", *image, target.error());
   auto state = std::make_unique<State>(static_cast<GpuDriver &>(device.driver()), **target,
-                                       std::move(image));
+                                       std::move(image), onFailure);
   if (Result<ResidentCode *> code = state->resident(); !code)
     return code.error();
   return std::unique_ptr<LoadedKernel>(new LoadedKernel(std::move(state)));
@@ -180,6 +183,8 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
     return status.error();
   return LaunchOutcome();
 }
+
+Status LoadedKernel::takeFailure() const { return state->latest.load()->takeFailure(); }
 
 const KernelImage &LoadedKernel::image() const { return *state->image; }
 

@@ -1,7 +1,7 @@
 // A kernel on one GPU.
 #pragma once
 
-#include "runtime/KernelImage.h"
+#include "runtime/DeviceLog.h"
 
 #include <nereid/device.h>
 
@@ -24,8 +24,9 @@ class LoadedKernel {
 public:
   /// Takes the cubin if there is one that the driver accepts, and otherwise the PTX. The image's
   /// target must be one that the device runs.
-  static Result<std::unique_ptr<LoadedKernel>> load(Device device,
-                                                    std::shared_ptr<const KernelImage> image);
+  static Result<std::unique_ptr<LoadedKernel>>
+  load(Device device, std::shared_ptr<const KernelImage> image,
+       FailedAssertion onFailure = FailedAssertion::Stops);
   LoadedKernel(const LoadedKernel &) = delete;
   LoadedKernel &operator=(const LoadedKernel &) = delete;
   ~LoadedKernel();
@@ -35,9 +36,13 @@ public:
   ///
   /// A kernel with messages is waited for instead: what it printed goes to `onPrint`, if that is
   /// set, and a failed assertion is an error. Under graph capture nothing can be waited for: prints
-  /// are dropped, and assertions are reported as `Graph::launch` says.
+  /// are dropped, and assertions are reported as `Graph::launch` says. Assertions that trap need no
+  /// wait.
   Result<LaunchOutcome> launch(const Stream &stream, Grid grid, std::span<const uint64_t> arguments,
                                const PrintHandler &onPrint = {}) const;
+
+  /// An assertion that has failed since the last call, in a launch that was not waited for.
+  Status takeFailure() const;
 
   const KernelImage &image() const;
   Device device() const;

@@ -184,9 +184,4 @@ void emitOp(Emitter &emitter, mlir::scf::WhileOp op) {
   builder.SetInsertPoint(exitBlock);
 }
 
-void emitOp(Emitter &emitter, wave::StopOp) {
-  emitter.builder.CreateRetVoid();
-  emitter.builder.SetInsertPoint(emitter.newBlock());
-}
-
 } // namespace nereid::codegen

@@ -2,6 +2,7 @@
 // numbers.
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/scalar/Effects.h"
+#include "compiler/codegen/scalar/Predication.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Support/FormatVariadic.h>
@@ -65,6 +66,21 @@ void emitOp(Emitter &emitter, tile::PrintOp op) {
 
 void emitOp(Emitter &emitter, tile::AssertOp op) {
   emitMessage(emitter, op, {.isAssertion = true, .text = op.getText().str()}, op.getCondition());
+}
+
+/// The log says whether to trap, so the same code serves a host that waits and one that does not.
+void emitOp(Emitter &emitter, wave::StopOp) {
+  Builder &builder = emitter.builder;
+  llvm::Value *traps = builder.CreateLoad(
+      builder.getInt32Ty(), emitter.offsetBy(emitter.log, offsetof(DeviceLogHeader, reserved)));
+  emitWhere(builder, builder.CreateIsNotNull(traps), nullptr, [&] {
+    // The host is to find the failure in the log afterwards.
+    builder.CreateFence(llvm::AtomicOrdering::AcquireRelease);
+    builder.CreateIntrinsic(llvm::Intrinsic::trap, {});
+    return nullptr;
+  });
+  builder.CreateRetVoid();
+  builder.SetInsertPoint(emitter.newBlock());
 }
 
 void emitOp(Emitter &emitter, wave::FailureFlagOp op) {

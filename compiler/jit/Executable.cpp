@@ -15,13 +15,16 @@ using frontend::Severity;
 class GpuExecutable final : public Executable {
 public:
   GpuExecutable(const Unit &unit, std::shared_ptr<const Code> code,
-                std::unique_ptr<LoadedKernel> kernel)
-      : Executable(std::move(code)), onPrint(unit.options.onPrint), kernel(std::move(kernel)) {}
+                std::unique_ptr<LoadedKernel> kernel, FailedAssertion onFailure)
+      : Executable(std::move(code), onFailure), onPrint(unit.options.onPrint),
+        kernel(std::move(kernel)) {}
 
   Result<LaunchOutcome> launch(const Stream &stream, Grid grid, std::span<const uint64_t> arguments,
                                AllocationSource) const override {
     return kernel->launch(stream, grid, arguments, onPrint);
   }
+  LoadedKernel::Resources resources() const override { return kernel->resources(); }
+  Status takeFailure() const override { return kernel->takeFailure(); }
 
 private:
   const PrintHandler &onPrint;
@@ -34,6 +37,7 @@ struct Simulation {
   std::shared_ptr<const Code> code;
   std::shared_ptr<const frontend::SourceModule> source;
   PrintHandler onPrint;
+  FailedAssertion onFailure;
   std::array<uint32_t, 3> grid;
   std::vector<uint64_t> words; ///< The arguments, then the plan's extra ones.
   std::vector<simulator::TensorMap> maps;
@@ -50,7 +54,7 @@ struct Simulation {
     if (!messages.empty()) {
       log.resize(deviceLogBytes(kDeviceLogCapacity) / sizeof(uint64_t));
       logAddress = log.data();
-      resetDeviceLog(logAddress, kDeviceLogCapacity);
+      resetDeviceLog(logAddress, kDeviceLogCapacity, onFailure);
       parameters.push_back(static_cast<const void *>(&logAddress));
       memory.push_back({logAddress, deviceLogBytes(kDeviceLogCapacity), "the device log"});
     }
@@ -79,8 +83,8 @@ struct Simulation {
 class SimulatedExecutable final : public Executable {
 public:
   SimulatedExecutable(const Unit &unit, std::shared_ptr<const Code> code,
-                      simulator::Program program)
-      : Executable(std::move(code)), unit(unit), program(std::move(program)) {}
+                      simulator::Program program, FailedAssertion onFailure)
+      : Executable(std::move(code), onFailure), unit(unit), program(std::move(program)) {}
 
   Result<LaunchOutcome> launch(const Stream &stream, Grid grid, std::span<const uint64_t> arguments,
                                AllocationSource allocations) const override {
@@ -97,7 +101,7 @@ public:
       return Error("cannot launch kernel '" + image.name + "': " + status.error().message(),
                    status.error().kind());
 
-    Simulation simulation{program, code, unit.source, unit.options.onPrint};
+    Simulation simulation{program, code, unit.source, unit.options.onPrint, onFailure};
     for (size_t axis = 0; axis < simulation.grid.size(); ++axis)
       simulation.grid[axis] = static_cast<uint32_t>(plan.grid()[axis]);
     simulation.words.assign(arguments.begin(), arguments.end());
@@ -138,7 +142,8 @@ private:
 } // namespace
 
 Result<std::unique_ptr<Executable>> Executable::load(const Unit &unit, Device device,
-                                                     std::shared_ptr<const Code> code) {
+                                                     std::shared_ptr<const Code> code,
+                                                     FailedAssertion onFailure) {
   std::unique_ptr<Executable> executable;
   if (device.isSimulated()) {
     if (Status status = verify(*code->image); !status)
@@ -147,14 +152,18 @@ Result<std::unique_ptr<Executable>> Executable::load(const Unit &unit, Device de
         simulator::Program::create(code->bitcode, *code->image, *code->request.options.target);
     if (!program)
       return program.error();
-    executable = std::make_unique<SimulatedExecutable>(unit, std::move(code), std::move(*program));
+    executable = std::make_unique<SimulatedExecutable>(unit, std::move(code), std::move(*program),
+                                                       onFailure);
   } else {
     // The driver may take long to assemble PTX.
     Result<std::unique_ptr<LoadedKernel>> kernel =
-        interruptibly([device, image = code->image] { return LoadedKernel::load(device, image); });
+        interruptibly([device, image = code->image, onFailure] {
+          return LoadedKernel::load(device, image, onFailure);
+        });
     if (!kernel)
       return kernel.error();
-    executable = std::make_unique<GpuExecutable>(unit, std::move(code), std::move(*kernel));
+    executable =
+        std::make_unique<GpuExecutable>(unit, std::move(code), std::move(*kernel), onFailure);
   }
   return executable;
 }

@@ -16,7 +16,8 @@ class Executable {
 public:
   /// For a simulated device, `code` must have kept its bitcode.
   static Result<std::unique_ptr<Executable>> load(const Unit &unit, Device device,
-                                                  std::shared_ptr<const Code> code);
+                                                  std::shared_ptr<const Code> code,
+                                                  FailedAssertion onFailure);
   virtual ~Executable() = default;
 
   /// As `LoadedKernel::launch`.
@@ -24,10 +25,15 @@ public:
                                        std::span<const uint64_t> arguments,
                                        AllocationSource allocations) const = 0;
 
+  virtual LoadedKernel::Resources resources() const { return {}; }
+  virtual Status takeFailure() const { return {}; }
+
   const std::shared_ptr<const Code> code;
+  const FailedAssertion onFailure;
 
 protected:
-  explicit Executable(std::shared_ptr<const Code> code) : code(std::move(code)) {}
+  Executable(std::shared_ptr<const Code> code, FailedAssertion onFailure)
+      : code(std::move(code)), onFailure(onFailure) {}
 };
 
 } // namespace nereid::jit

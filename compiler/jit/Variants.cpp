@@ -14,11 +14,12 @@ namespace {
 using Cause = CompileEvent::Cause;
 
 Result<std::unique_ptr<Executable>> compileAndLoad(Unit &unit, Device device,
-                                                   const Request &request, const Motive &motive) {
+                                                   const Request &request, const Motive &motive,
+                                                   FailedAssertion onFailure) {
   Result<std::shared_ptr<const Code>> code = unit.compile(request, motive);
   if (!code)
     return code.error();
-  return Executable::load(unit, device, std::move(*code));
+  return Executable::load(unit, device, std::move(*code), onFailure);
 }
 
 std::string describe(const Options &options) {
@@ -115,7 +116,17 @@ Variant::Use Variant::useOf(const void *address, std::span<const Argument> value
 
 Status Variant::launch(const Stream &stream, Grid grid, std::span<const Argument> values,
                        AllocationSource allocations) {
-  Passed passed = passedOf(values);
+  return launchPassed(stream, grid, passedOf(values), allocations);
+}
+
+Status Variant::takeFailure() const {
+  const Executable *other = readyPlain;
+  Status status = speculative->takeFailure();
+  return status && other ? other->takeFailure() : status;
+}
+
+Status Variant::launchPassed(const Stream &stream, Grid grid, std::span<const Argument> passed,
+                             AllocationSource allocations) {
   const KernelImage &image = *speculative->code->image;
   if (passed.size() != image.arguments.size())
     return Error("the code of '" + image.name + "' does not match its signature",
@@ -156,7 +167,7 @@ Result<const Executable *> Variant::fallback(Cause cause, const PlanGuard *faile
                               : "it serves the launches that fail a guard";
   if (failed && unit.isFrozen())
     return Error("the module is frozen, and '" + request.kernel + "' has no fallback: " + reason);
-  auto executable = compileAndLoad(unit, device, request, {cause, reason});
+  auto executable = compileAndLoad(unit, device, request, {cause, reason}, speculative->onFailure);
   if (!executable)
     return executable.error();
   plain = std::move(*executable);
@@ -304,7 +315,7 @@ Result<Variant *> VariantTable::obtain(Device device, Signature signature, const
   if (!turn.status())
     return turn.status().error();
   if (!slot.variant) {
-    auto executable = compileAndLoad(unit, device, request, motive);
+    auto executable = compileAndLoad(unit, device, request, motive, FailedAssertion::Stops);
     if (!executable)
       return executable.error();
     tableLock.lock();

@@ -24,7 +24,12 @@ public:
   /// fallback, which is compiled without speculation on first need.
   Status launch(const Stream &stream, Grid grid, std::span<const Argument> values,
                 AllocationSource allocations);
+  /// The same, with only the values that the code is passed.
+  Status launchPassed(const Stream &stream, Grid grid, std::span<const Argument> passed,
+                      AllocationSource allocations);
   Status prepareFallback();
+  /// As `LoadedKernel::takeFailure`.
+  Status takeFailure() const;
 
   /// What a launch may do to the memory behind one pointer.
   enum class Use : uint8_t { Reads, Overwrites, Updates };

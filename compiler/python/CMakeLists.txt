@@ -36,6 +36,7 @@ foreach(file ${files})
     DEPENDS nereid/${file}
     COMMENT "Copying nereid/${file}" VERBATIM)
 endforeach()
+configure_file(nereid-python ${PROJECT_BINARY_DIR}/bin/nereid-python COPYONLY)
 list(TRANSFORM files PREPEND ${package}/)
 add_custom_target(nereid_python ALL DEPENDS ${files})
 add_dependencies(nereid_python nereid_python_native)

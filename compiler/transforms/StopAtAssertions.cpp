@@ -1,5 +1,6 @@
 // An assertion guards the accesses after it, so all threads of a program must learn of a failure,
-// and end there. A trap would do that too, but it also destroys the host's GPU context.
+// and end there. A trap destroys the host's GPU context, so it follows only if the host asks for
+// one.
 //
 // Another program may be waiting for the one that ended, as for a lock. So each loop that polls
 // memory also polls for failures, and ends its own program once there is one.

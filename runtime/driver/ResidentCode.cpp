@@ -1,14 +1,12 @@
 #include "runtime/driver/ResidentCode.h"
 
-#include "runtime/DeviceLog.h"
-
 #include <algorithm>
 
 namespace nereid {
 namespace {
 
-/// The host memory of a kernel with messages: a log with no room, which captured launches write to
-/// whenever they run, and then the real one.
+/// The host memory of a kernel with messages: a log with no room, for the launches that nothing
+/// waits for, and then the real one.
 constexpr size_t kLogOffset = deviceLogBytes(0);
 constexpr size_t kLogMemoryBytes = kLogOffset + deviceLogBytes(kDeviceLogCapacity);
 
@@ -20,12 +18,20 @@ Error failedTo(const char *verb, const KernelImage &image, const Error &cause) {
 }
 
 Result<std::shared_ptr<ResidentCode>> ResidentCode::load(GpuDriver &driver,
-                                                         std::shared_ptr<const KernelImage> image) {
-  std::shared_ptr<ResidentCode> code(new ResidentCode(driver, std::move(image)));
+                                                         std::shared_ptr<const KernelImage> image,
+                                                         FailedAssertion onFailure) {
+  std::shared_ptr<ResidentCode> code(new ResidentCode(driver, std::move(image), onFailure));
   if (Status status = code->loadModule(); !status)
     return failedTo("load", *code->image, status.error());
   return code;
 }
+
+ResidentCode::ResidentCode(GpuDriver &device, std::shared_ptr<const KernelImage> code,
+                           FailedAssertion onFailure)
+    : driver(device), image(std::move(code)), onFailure(onFailure),
+      isAwaited(std::ranges::any_of(image->messages, [&](const DeviceMessage &message) {
+        return !message.isAssertion || onFailure == FailedAssertion::Stops;
+      })) {}
 
 ResidentCode::~ResidentCode() {
   if (!module || !isAlive())
@@ -54,12 +60,12 @@ Status ResidentCode::loadModule() {
 }
 
 Status ResidentCode::allocateLog() {
-  Result<void *> host =
-      driver.create(driver.api.allocateHost, kLogMemoryBytes, vendor::kHostMapped);
+  Result<void *> host = driver.create(
+      driver.api.allocateHost, isAwaited ? kLogMemoryBytes : kLogOffset, vendor::kHostMapped);
   if (!host)
     return host.error();
   hostLog = static_cast<char *>(*host);
-  resetDeviceLog(hostLog, 0);
+  resetDeviceLog(hostLog, 0, onFailure);
   Result<void *> mapped = driver.create(driver.api.mapHost, hostLog, 0U);
   if (!mapped)
     return mapped.error();
@@ -68,14 +74,14 @@ Status ResidentCode::allocateLog() {
 }
 
 Status ResidentCode::takeFailure() {
-  if (!isAlive())
+  if (!hostLog || !isAlive())
     return {};
   std::atomic_ref failed(reinterpret_cast<DeviceLogHeader *>(hostLog)->failedAssertion);
   if (failed.load() == 0)
     return {};
   DeviceLogHeader log{.failedAssertion = failed.exchange(0)};
   Status status = reportDeviceLog(image->messages, &log, 0, {});
-  if (status)
+  if (status || onFailure == FailedAssertion::Traps)
     return status;
   return Error(status.error().message() + "\nnote: in an earlier replay of a graph that holds '" +
                    image->name + "'",
@@ -110,11 +116,14 @@ Status ResidentCode::enqueue(const Launch &launch) const {
 }
 
 Status ResidentCode::run(const Launch &launch, const PrintHandler &onPrint) {
-  if (!launch.isCaptured)
-    return image->messages.empty() ? enqueue(launch) : runWithLog(launch, onPrint);
-  driver.captures.keep(launch.stream, shared_from_this());
-  if (std::ranges::any_of(image->messages, &DeviceMessage::isAssertion))
-    driver.captures.watch(shared_from_this());
+  if (launch.isCaptured) {
+    driver.captures.keep(launch.stream, shared_from_this());
+    if (onFailure == FailedAssertion::Stops &&
+        std::ranges::any_of(image->messages, &DeviceMessage::isAssertion))
+      driver.captures.watch(shared_from_this());
+  } else if (isAwaited) {
+    return runWithLog(launch, onPrint);
+  }
   launch.log = deviceLog;
   return enqueue(launch);
 }

@@ -1,6 +1,7 @@
 // A kernel's module and log in one context of one GPU.
 #pragma once
 
+#include "runtime/DeviceLog.h"
 #include "runtime/WorkQueues.h"
 #include "runtime/driver/GpuDriver.h"
 
@@ -9,8 +10,8 @@ namespace nereid {
 /// Its kernel shares it with the graphs that have recorded it.
 class ResidentCode final : public Replayable, public std::enable_shared_from_this<ResidentCode> {
 public:
-  static Result<std::shared_ptr<ResidentCode>> load(GpuDriver &driver,
-                                                    std::shared_ptr<const KernelImage> image);
+  static Result<std::shared_ptr<ResidentCode>>
+  load(GpuDriver &driver, std::shared_ptr<const KernelImage> image, FailedAssertion onFailure);
   ResidentCode(const ResidentCode &) = delete;
   ResidentCode &operator=(const ResidentCode &) = delete;
   ~ResidentCode() override;
@@ -35,8 +36,8 @@ public:
   WorkQueues queues;
 
 private:
-  ResidentCode(GpuDriver &device, std::shared_ptr<const KernelImage> code)
-      : driver(device), image(std::move(code)) {}
+  ResidentCode(GpuDriver &device, std::shared_ptr<const KernelImage> code,
+               FailedAssertion onFailure);
 
   Status loadModule();
   Status allocateLog();
@@ -45,6 +46,8 @@ private:
 
   GpuDriver &driver;
   std::shared_ptr<const KernelImage> image;
+  FailedAssertion onFailure;
+  bool isAwaited; ///< Whether a launch outside a graph is waited for, to read its log.
   uint64_t epoch = 0;
   void *module = nullptr;
   uint32_t dynamicSharedBytes = 0;

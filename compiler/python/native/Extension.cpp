@@ -1,6 +1,7 @@
 // The module `nereid._native`. `_native.pyi` gives the signatures.
 #include "compiler/python/native/Attention.h"
 #include "compiler/python/native/Converter.h"
+#include "compiler/python/native/Fixed.h"
 #include "compiler/python/native/Keywords.h"
 #include "compiler/python/native/Launch.h"
 
@@ -138,12 +139,6 @@ PyObject *freeze(PyObject *, PyObject *capsule) {
   return module ? finish(unlocked([&] { return module->freeze(); })) : nullptr;
 }
 
-/// For `PyArg_ParseTuple`'s `O&`.
-template <class T>
-int readCapsule(PyObject *capsule, void *result) {
-  return (*static_cast<T **>(result) = unwrap<T>(capsule)) != nullptr;
-}
-
 PyObject *kernel(PyObject *, PyObject *arguments) {
   Module *module = nullptr;
   const char *name = nullptr;
@@ -237,14 +232,25 @@ PyObject *resources(PyObject *, PyObject *capsule) {
                        textList(found->assemblerNotes));
 }
 
-PyObject *devices(PyObject *, PyObject *) {
-  return toList(unlocked(Device::all), [](Device device) {
-    const DeviceProperties &gpu = device.properties();
-    return Py_BuildValue("siNNIIKIN", gpu.platform == Platform::Cuda ? "cuda" : "hip", gpu.ordinal,
-                         toPython(gpu.name), toPython(gpu.target), gpu.waveSize, gpu.computeUnits,
-                         static_cast<unsigned long long>(gpu.memoryBytes), gpu.sharedBytes,
-                         toPython(gpu.driverVersion));
-  });
+PyObject *packDevice(Device device) {
+  const DeviceProperties &gpu = device.properties();
+  const char *platform = device.isSimulated()             ? "simulator"
+                         : gpu.platform == Platform::Cuda ? "cuda"
+                                                          : "hip";
+  return Py_BuildValue("siNNIIKIN", platform, gpu.ordinal, toPython(gpu.name), toPython(gpu.target),
+                       gpu.waveSize, gpu.computeUnits,
+                       static_cast<unsigned long long>(gpu.memoryBytes), gpu.sharedBytes,
+                       toPython(gpu.driverVersion));
+}
+
+PyObject *devices(PyObject *, PyObject *) { return toList(unlocked(Device::all), packDevice); }
+
+PyObject *describeSimulated(PyObject *, PyObject *name) {
+  std::optional<std::string_view> target = toText(name);
+  if (!target)
+    return nullptr;
+  Result<Device> device = simulatedDevice(*target);
+  return device ? packDevice(*device) : raise(device.error());
 }
 
 PyObject *awaitReplays(PyObject *, PyObject *) {
@@ -291,6 +297,7 @@ PyMethodDef methods[] = {
     {"install_torch", installTorch, METH_VARARGS, nullptr},
     {"scalar_type", scalarType, METH_O, nullptr},
     {"devices", devices, METH_NOARGS, nullptr},
+    {"simulated_device", describeSimulated, METH_O, nullptr},
     {"await_replays", awaitReplays, METH_NOARGS, nullptr},
     {"load", load, METH_VARARGS, nullptr},
     {"describe_module", describeModule, METH_O, nullptr},
@@ -301,6 +308,10 @@ PyMethodDef methods[] = {
      nullptr},
     {"prepare", prepare, METH_VARARGS, nullptr},
     {"compile", compile, METH_VARARGS, nullptr},
+    {"compile_fixed", compileFixed, METH_VARARGS, nullptr},
+    {"load_fixed", loadFixed, METH_VARARGS, nullptr},
+    {"is_outdated", isOutdated, METH_O, nullptr},
+    {"check_fixed", checkFixed, METH_O, nullptr},
     {"text", text, METH_VARARGS, nullptr},
     {"binary", binary, METH_O, nullptr},
     {"remarks", remarks, METH_O, nullptr},

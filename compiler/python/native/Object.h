@@ -107,6 +107,12 @@ T *unwrap(PyObject *capsule) {
   return static_cast<T *>(PyCapsule_GetPointer(capsule, kCapsuleName<T>));
 }
 
+/// For `PyArg_ParseTuple`'s `O&`.
+template <class T>
+int readCapsule(PyObject *capsule, void *result) {
+  return (*static_cast<T **>(result) = unwrap<T>(capsule)) != nullptr;
+}
+
 /// A kernel, with what a launch needs to read its keywords quickly.
 struct KernelHandle {
   Kernel kernel;

@@ -8,6 +8,7 @@ import importlib
 from types import ModuleType
 
 from . import _native, _values
+from ._dropin import install, summary, uninstall
 from ._live import jit
 from ._module import CompiledKernel, Kernel, Module, check_replays, devices, load, parse
 from ._records import (
@@ -41,10 +42,13 @@ __all__ = [
     "cdiv",
     "check_replays",
     "devices",
+    "install",
     "jit",
     "load",
     "next_power_of_2",
     "parse",
+    "summary",
+    "uninstall",
 ]
 
 

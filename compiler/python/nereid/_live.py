@@ -24,6 +24,16 @@ class JitOptions(ModuleOptions, total=False):
     do_not_specialize_on_alignment: Sequence[int | str]
 
 
+def load_live(modules: Sequence[tuple[str, str, str]], given: ModuleOptions) -> Module:
+    """Of a transcript's texts, with this program's import path and its release of Triton."""
+    options, ((_, file, text), *imports) = given.copy(), modules
+    folders = (folder or "." for folder in sys.path)
+    options["include_dirs"] = [*options.get("include_dirs", ()), *folders]
+    if options.get("triton_version") is None:
+        options["triton_version"] = installed_version()
+    return Module(file, text, options, imports)
+
+
 class LiveKernel(Kernel, Wrapper):
     """Reads its function on first use, and again whenever something that it uses has changed."""
 
@@ -60,13 +70,7 @@ class LiveKernel(Kernel, Wrapper):
         if (modules := transcript.modules()) not in self._kernels:
             if self._is_frozen:
                 raise Error(f"'{self.name}' is frozen, but '{changed}' has changed since")
-            options, ((_, file, text), *imports) = self._options.copy(), modules
-            folders = (folder or "." for folder in sys.path)
-            options["include_dirs"] = [*options.get("include_dirs", ()), *folders]
-            if options.get("triton_version") is None:
-                options["triton_version"] = installed_version()
-            module = Module(file, text, options, imports)
-            self._kernels.setdefault(modules, module[transcript.name])
+            self._kernels.setdefault(modules, load_live(modules, self._options)[transcript.name])
         self._reading = transcript, self._kernels[modules]
         return self._kernels[modules]
 

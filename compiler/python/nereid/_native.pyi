@@ -9,6 +9,7 @@ def install_torch(
 ) -> None: ...
 def scalar_type(name: str, /) -> int | None: ...
 def devices() -> list[tuple[Any, ...]]: ...
+def simulated_device(target: str, /) -> tuple[Any, ...]: ...
 def await_replays() -> None: ...
 def load(
     name: bytes,
@@ -37,6 +38,33 @@ def prepare(
 def compile(
     kernel: object, signature: str, target: str | None, options: dict[str, object], /
 ) -> tuple[object, str, str]: ...
+def compile_fixed(
+    kernel: object,
+    signature: str,
+    architecture: str,
+    is_simulated: bool,
+    options: dict[str, object],
+    /,
+) -> tuple[object, object, str, int, int, bool]:
+    """The handle, its compiled kernel, target, threads, shared bytes, and if it computes addresses."""
+
+def load_fixed(
+    fixed: object,
+    platform: int,  # -1 for the simulator
+    ordinal: int,
+    positions: list[int],  # of the run-time values among a launch's arguments
+    count: int,
+    locate: Callable[[Any, int], tuple[int, list[tuple[int, int, str]]]],
+    /,
+) -> tuple[Callable[..., None], int, int]:
+    """A function that is called as Triton calls a launcher, the registers, and the spilled bytes.
+
+    `locate` takes what is no GPU tensor, and its position. It gives the address, and the memory that
+    the simulator is to allow.
+    """
+
+def is_outdated(fixed: object, /) -> bool: ...
+def check_fixed(fixed: object, /) -> None: ...
 def text(compiled: object, stage: int, /) -> str: ...
 def binary(compiled: object, /) -> bytes: ...
 def remarks(compiled: object, /) -> list[tuple[Any, ...]]: ...

@@ -1,0 +1,80 @@
+"""What `torch.compile` needs beyond Triton's seam."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from .session import Session
+
+_RUNTIME = "torch._inductor.runtime"
+# Values that PyTorch computes once, from Triton's key or from its driver.
+_MEMOS = {
+    "torch.utils._triton": ("triton_hash_with_backend", "triton_backend", "has_triton"),
+    "torch._inductor.codecache": ("triton_key", "CacheBase.get_system"),
+    f"{_RUNTIME}.caching.context": ("_RuntimeContext.triton_version_hash",),
+}
+
+
+def patch(session: Session) -> None:
+    patches, config = session.patches, sys.modules["torch._inductor.config"]
+    patches.on_undo(_start_afresh)
+    if session.device:
+        patches.attribute(config, "cpu_backend", "triton")
+    if session.settings.compare:  # a worker keeps the function that Triton would need
+        patches.attribute(config, "compile_threads", 1)
+    patches.when_imported(f"{_RUNTIME}.triton_compat", lambda: _patch_key(session))
+    patches.when_imported(f"{_RUNTIME}.triton_heuristics", lambda: _patch_tuner(session))
+    _start_afresh()
+
+
+def _start_afresh() -> None:
+    """Drops the graphs, keys and workers that belong to the other compiler."""
+    for name, memos in _MEMOS.items():
+        for memo in memos:
+            found: Any = sys.modules.get(name)
+            for part in memo.split("."):
+                found = getattr(found, part, None)
+            getattr(found, "cache_clear", getattr(found, "clear", tuple))()
+    if workers := getattr(
+        sys.modules.get("torch._inductor.async_compile"), "shutdown_compile_workers", None
+    ):
+        workers()
+        sys.modules["torch._inductor.utils"].clear_caches()
+        sys.modules["torch"].compiler.reset()
+
+
+def _patch_key(session: Session) -> None:
+    if "triton" in sys.modules:
+        from .triton_seam import salt_key
+
+        salt_key(session, sys.modules[f"{_RUNTIME}.triton_compat"])
+
+
+def _patch_tuner(session: Session) -> None:
+    if "triton" not in sys.modules:
+        return
+    from .kernels import Left, Taken
+    from .triton_seam import needs_triton
+
+    module = sys.modules[f"{_RUNTIME}.triton_heuristics"]
+    restore: Callable[[Any, Any], None] = module.TritonCompileResult.__setstate__
+    precompile: Callable[..., Any] = module.CachingAutotuner._precompile_config
+
+    def restore_class(result: Any, state: Any) -> None:
+        """Inductor makes a plain kernel of whatever a worker sends."""
+        restore(result, state)
+        if "variant" in vars(result.kernel):
+            result.kernel.__class__ = Taken
+        elif "reason" in vars(result.kernel):
+            result.kernel.__class__ = Left
+
+    def precompile_for_wrapper(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        reason = "Inductor's C++ wrapper launches the binary by Triton's conventions"
+        token = needs_triton.set(reason if tuner.inductor_meta.get("store_cubin") else "")
+        try:
+            return precompile(tuner, *arguments, **keywords)
+        finally:
+            needs_triton.reset(token)
+
+    session.patches.attribute(module.TritonCompileResult, "__setstate__", restore_class)
+    session.patches.attribute(module.CachingAutotuner, "_precompile_config", precompile_for_wrapper)
