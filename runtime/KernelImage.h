@@ -104,7 +104,7 @@ struct DeviceLogHeader {
   uint32_t count;
   uint32_t capacity;
   uint32_t failedAssertion; ///< One more than a failed assertion's message number, or 0.
-  uint32_t reserved;
+  uint32_t traps;           ///< Not zero if a failed assertion is to end the GPU's context.
 };
 
 struct DeviceLogRecord {

@@ -72,7 +72,7 @@ void emitOp(Emitter &emitter, tile::AssertOp op) {
 void emitOp(Emitter &emitter, wave::StopOp) {
   Builder &builder = emitter.builder;
   llvm::Value *traps = builder.CreateLoad(
-      builder.getInt32Ty(), emitter.offsetBy(emitter.log, offsetof(DeviceLogHeader, reserved)));
+      builder.getInt32Ty(), emitter.offsetBy(emitter.log, offsetof(DeviceLogHeader, traps)));
   emitWhere(builder, builder.CreateIsNotNull(traps), nullptr, [&] {
     // The host is to find the failure in the log afterwards.
     builder.CreateFence(llvm::AtomicOrdering::AcquireRelease);

@@ -15,7 +15,7 @@ struct FixedKernel::State {
 };
 
 Result<FixedKernel> FixedKernel::compile(const Kernel &kernel, std::string_view signature,
-                                         std::string_view architecture, bool isSimulated,
+                                         std::string_view architecture, Purpose purpose,
                                          const Options &options) {
   std::string_view target = nearestTarget(architecture);
   if (target.empty())
@@ -27,8 +27,10 @@ Result<FixedKernel> FixedKernel::compile(const Kernel &kernel, std::string_view 
   if (!ways)
     return ways.error();
   jit::Request &request = ways->all.front().request;
-  request.options.keepBitcode = isSimulated;
-  auto code = (*current)->unit.compile(request, {CompileEvent::Cause::Prepare, "it was prepared"});
+  request.options.keepBitcode = purpose == Purpose::Simulating;
+  using enum CompileEvent::Cause;
+  auto code = (*current)->unit.compile(
+      request, {purpose == Purpose::LoadingNow ? Request : Prepare, "it was asked for"});
   if (!code)
     return code.error();
   std::shared_ptr<jit::Dispatcher> owner(kernel.dispatcher(), *current);

@@ -132,11 +132,18 @@ Status CudaDriver::retain() {
 }
 
 /// A reset leaves the primary context's handle as it is. It has no id until it is retained again,
-/// and then a new one.
+/// and then a new one. After a trap any call may fail, but the context and its logs are still
+/// there.
 uint64_t CudaDriver::contextNumber() {
+  constexpr int kIllegalInstruction = 715, kLaunchFailed = 719;
   uint64_t id = 0;
   void *context = retained;
-  return !isPrimary || (context && cuda.contextId.call(context, &id) == 0) ? id + 1 : 0;
+  if (isPrimary && !context)
+    return 0;
+  int failure = isPrimary ? cuda.contextId.call(context, &id) : 0;
+  if (failure == kIllegalInstruction || failure == kLaunchFailed)
+    return retainedNumber;
+  return failure == 0 ? id + 1 : 0;
 }
 
 Status CudaDriver::enter(std::optional<int> &previous) {

@@ -336,11 +336,14 @@ BOTH(cuDeviceTotalMem_v2, hipDeviceTotalMem)(size_t *bytes, int device) {
 
 BOTH(cuPointerGetAttribute, hipPointerGetAttribute)(void *data, int attribute,
                                                     const void *address) {
-  constexpr int kDeviceOrdinal = 9;
+  constexpr int kDevicePointer = 3, kDeviceOrdinal = 9;
   STANDIN_ENTER;
   const Allocation *allocation = findAllocation(address, 1);
-  REQUIRE(allocation && attribute == kDeviceOrdinal, InvalidValue);
-  *static_cast<int *>(data) = allocation->device;
+  REQUIRE(allocation && (attribute == kDeviceOrdinal || attribute == kDevicePointer), InvalidValue);
+  if (attribute == kDevicePointer)
+    *static_cast<const void **>(data) = address;
+  else
+    *static_cast<int *>(data) = allocation->device;
   return Success;
 }
 

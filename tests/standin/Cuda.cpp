@@ -223,10 +223,18 @@ STANDIN_EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
   if (!isDevice(device))
     return InvalidDevice;
   const Chip &chip = state().chips[device];
-  const std::map<int, uint32_t> values = {
-      {8, kDefaultSharedLimit}, {10, chip.waveSize},           {16, chip.computeUnits},
-      {38, 1U << 20},           {75, capability(device) / 10}, {76, capability(device) % 10},
-      {97, chip.sharedBytes}};
+  const std::map<int, uint32_t> values = {{8, kDefaultSharedLimit},
+                                          {10, chip.waveSize},
+                                          {16, chip.computeUnits},
+                                          {38, 1U << 20},
+                                          {75, capability(device) / 10},
+                                          {76, capability(device) % 10},
+                                          {97, chip.sharedBytes},
+                                          {81, chip.sharedBytes + 1024},
+                                          {12, 65536},
+                                          {13, 1'000'000},
+                                          {36, 1'000'000},
+                                          {37, 1024}};
   if (!values.contains(attribute))
     return InvalidValue;
   *value = static_cast<int>(values.at(attribute));
@@ -288,6 +296,16 @@ STANDIN_EXPORT int cuCtxGetCurrent(const Context **context) {
   *context = currentContext();
   return Success;
 }
+
+// Triton's own launcher links these four.
+STANDIN_EXPORT int cuCtxSetCurrent(const Context *context) {
+  STANDIN_ENTER;
+  stack.depth -= stack.depth == 0 ? 0 : 1;
+  return context ? cuCtxPushCurrent_v2(context) : Success;
+}
+STANDIN_EXPORT int cuCtxGetLimit(size_t *, int) { return InvalidValue; }
+STANDIN_EXPORT int cuCtxSetLimit(int, size_t) { return InvalidValue; }
+STANDIN_EXPORT int cuFuncSetCacheConfig(void *, int) { return Success; }
 
 STANDIN_EXPORT int cuCtxGetDevice(int *device) {
   STANDIN_ENTER;

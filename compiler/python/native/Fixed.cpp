@@ -117,17 +117,17 @@ PyMethodDef runDefinition = {"launch", std::bit_cast<PyCFunction>(&run), METH_FA
 PyObject *compileFixed(PyObject *, PyObject *arguments) {
   KernelHandle *handle = nullptr;
   const char *signature = nullptr, *architecture = nullptr;
-  int isSimulated = 0;
+  int purpose = 0;
   PyObject *keywords = nullptr;
-  if (!PyArg_ParseTuple(arguments, "O&sspO!", readCapsule<KernelHandle>, &handle, &signature,
-                        &architecture, &isSimulated, &PyDict_Type, &keywords))
+  if (!PyArg_ParseTuple(arguments, "O&ssiO!", readCapsule<KernelHandle>, &handle, &signature,
+                        &architecture, &purpose, &PyDict_Type, &keywords))
     return nullptr;
   std::optional<Options> options = readOptions(*handle, keywords);
   if (!options)
     return nullptr;
   Result<FixedKernel> fixed = unlocked([&] {
-    return FixedKernel::compile(handle->kernel, signature, architecture, isSimulated != 0,
-                                *options);
+    return FixedKernel::compile(handle->kernel, signature, architecture,
+                                static_cast<FixedKernel::Purpose>(purpose), *options);
   });
   if (!fixed)
     return raise(fixed.error());

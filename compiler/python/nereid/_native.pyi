@@ -42,7 +42,7 @@ def compile_fixed(
     kernel: object,
     signature: str,
     architecture: str,
-    is_simulated: bool,
+    purpose: int,  # as `nereid::FixedKernel::Purpose`
     options: dict[str, object],
     /,
 ) -> tuple[object, object, str, int, int, bool]:

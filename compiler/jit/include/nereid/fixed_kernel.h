@@ -23,10 +23,15 @@ public:
     unsigned spillBytes = 0;
   };
 
-  /// Needs no GPU. `architecture` is a chip's, such as `sm_87`. The disk cache gets a cubin if
-  /// `NEREID_PTXAS` is set, so one process can compile for another.
+  enum class Purpose : uint8_t {
+    Simulating,
+    LoadingNow,   ///< The driver assembles the PTX, which is quicker than starting `ptxas`.
+    LoadingLater, ///< If `NEREID_PTXAS` is set, it is assembled now, and the disk cache keeps that.
+  };
+
+  /// Needs no GPU. `architecture` is a chip's, such as `sm_87`.
   static Result<FixedKernel> compile(const Kernel &kernel, std::string_view signature,
-                                     std::string_view architecture, bool isSimulated,
+                                     std::string_view architecture, Purpose purpose,
                                      const Options &options);
 
   CompiledKernel compiled() const;

@@ -20,6 +20,8 @@ def patch(session: Session) -> None:
     patches.on_undo(_start_afresh)
     if session.device:
         patches.attribute(config, "cpu_backend", "triton")
+        patches.attribute(config, "benchmark_epilogue_fusion", False)  # its harness needs a GPU
+        patches.when_imported(f"{_RUNTIME}.benchmarking", lambda: _patch_timer(session))
     if session.settings.compare:  # a worker keeps the function that Triton would need
         patches.attribute(config, "compile_threads", 1)
     patches.when_imported(f"{_RUNTIME}.triton_compat", lambda: _patch_key(session))
@@ -50,11 +52,20 @@ def _patch_key(session: Session) -> None:
         salt_key(session, sys.modules[f"{_RUNTIME}.triton_compat"])
 
 
+def _patch_timer(session: Session) -> None:
+    from .simulated import run_once
+
+    timer = sys.modules[f"{_RUNTIME}.benchmarking"].Benchmarker
+    session.patches.attribute(timer, "benchmark_cpu", lambda _, call, **__: run_once(call))
+
+
 def _patch_tuner(session: Session) -> None:
     if "triton" not in sys.modules:
         return
+    from torch._inductor.compile_worker.utils import in_toplevel_process
+
     from .kernels import Left, Taken
-    from .triton_seam import needs_triton
+    from .triton_seam import Caller, caller
 
     module = sys.modules[f"{_RUNTIME}.triton_heuristics"]
     restore: Callable[[Any, Any], None] = module.TritonCompileResult.__setstate__
@@ -68,13 +79,14 @@ def _patch_tuner(session: Session) -> None:
         elif "reason" in vars(result.kernel):
             result.kernel.__class__ = Left
 
-    def precompile_for_wrapper(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def precompile_telling(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
         reason = "Inductor's C++ wrapper launches the binary by Triton's conventions"
-        token = needs_triton.set(reason if tuner.inductor_meta.get("store_cubin") else "")
+        needs_triton = reason if tuner.inductor_meta.get("store_cubin") else ""
+        token = caller.set(Caller(needs_triton, loads_now=in_toplevel_process()))
         try:
             return precompile(tuner, *arguments, **keywords)
         finally:
-            needs_triton.reset(token)
+            caller.reset(token)
 
     session.patches.attribute(module.TritonCompileResult, "__setstate__", restore_class)
-    session.patches.attribute(module.CachingAutotuner, "_precompile_config", precompile_for_wrapper)
+    session.patches.attribute(module.CachingAutotuner, "_precompile_config", precompile_telling)

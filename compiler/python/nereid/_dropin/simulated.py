@@ -2,7 +2,6 @@
 
 import math
 import re
-import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -62,7 +61,7 @@ class Driver:
         }
 
     def get_benchmarker(self) -> Callable[..., Any]:
-        return _run_once
+        return run_once
 
     def launcher_cls(self, source: object, metadata: object) -> None:
         """Triton's own kernels get this far only to be refused for their size."""
@@ -74,26 +73,25 @@ class _NoCompiler:
         return False
 
 
-def _run_once(call: Callable[[], object], quantiles: Sequence[float] = (), **_: object) -> Any:
-    start = time.perf_counter()
+def run_once(call: Callable[[], object], quantiles: Sequence[float] = (), **_: object) -> Any:
+    """The simulator's times mean nothing, so all that runs takes a millisecond."""
     call()
-    milliseconds = (time.perf_counter() - start) * 1e3
-    return [milliseconds] * len(quantiles) if quantiles else milliseconds
+    return [1.0] * len(quantiles) if quantiles else 1.0
 
 
 def _trying_only_the_first(bench: Callable[..., Any]) -> Callable[..., Any]:
-    """The simulator's times mean nothing, so the first configuration that runs is chosen."""
+    """The first configuration that runs would win, so the others are spared."""
 
     def try_config(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         # `nargs` is a new object in each of the tuner's launches.
         if vars(self).get("_nereid_served") is self.nargs:
             return [math.inf] * 3
-        own, self.do_bench = self.do_bench, _run_once
+        own, self.do_bench = self.do_bench, run_once
         try:
             times = bench(self, *arguments, **keywords)
         finally:
             self.do_bench = own
-            if own is _run_once:
+            if own is run_once:
                 del self.do_bench
         if math.isfinite(times[0]):
             self._nereid_served = self.nargs

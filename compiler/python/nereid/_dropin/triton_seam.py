@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict, namedtuple
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 from triton.compiler import compiler
@@ -23,8 +23,15 @@ from .session import Session
 from .translation import Translation, translate_options
 from .variant import Recipe, Variant
 
-# Why the code that is being compiled must be Triton's own, if it must.
-needs_triton: contextvars.ContextVar[str] = contextvars.ContextVar("needs_triton", default="")
+
+class Caller(NamedTuple):
+    """What `triton.compile` is not told about the use of its result."""
+
+    needs_triton: str = ""  # why the code must be Triton's own
+    loads_now: bool = False  # unlike a warm-up or a compile worker
+
+
+caller = contextvars.ContextVar("caller", default=Caller())  # noqa: B039 (it is immutable)
 
 _compile_with_triton = compiler.compile
 
@@ -78,7 +85,7 @@ def _compile(src: Any, target: Any = None, options: Any = None, **others: Any) -
 
 
 def _take(session: Session, source: Any, target: Any, given: dict[str, Any]) -> Taken:
-    if reason := needs_triton.get():
+    if reason := caller.get().needs_triton:
         raise Error(reason)
     if not isinstance(source, compiler.ASTSource):
         raise Error("it is given as IR, and not as Python")
@@ -101,7 +108,7 @@ def _take(session: Session, source: Any, target: Any, given: dict[str, Any]) -> 
         arguments=tuple(source.signature),
         passed=tuple(translation.passed),
     )
-    variant = Variant(recipe)
+    variant = Variant(recipe, caller.get().loads_now)
     _state_of(source.fn).watch(translation.watch, variant)
     fields = vars(options) | {
         "compiler": "nereid",

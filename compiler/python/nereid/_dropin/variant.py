@@ -18,6 +18,7 @@ Texts = tuple[tuple[str, str, str], ...]
 Memory = list[tuple[int, int, str]]
 
 LEADING = 9  # a launcher's own arguments: the grid, the stream, and five of Triton's
+_SIMULATING, _NOW, _LATER = range(3)
 _PLATFORMS = {"cuda": 0, "hip": 1}
 
 
@@ -43,7 +44,7 @@ def _find_kernel(modules: Texts, name: str, has_assertions: bool) -> Kernel:
 
 
 class Variant:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, loads_now: bool = True) -> None:
         self.recipe = recipe
         self.kernel = _find_kernel(recipe.modules, recipe.name, recipe.has_assertions)
         signature = ", ".join(recipe.entries)
@@ -52,7 +53,7 @@ class Variant:
                 self.kernel._handle,
                 signature,
                 recipe.architecture,
-                recipe.platform is None,
+                _SIMULATING if recipe.platform is None else _NOW if loads_now else _LATER,
                 recipe.options,
             )
         )
