@@ -24,7 +24,7 @@ from pathlib import Path
 
 SCRATCH = tempfile.mkdtemp()
 os.environ.update(TRITON_CACHE_DIR=f"{SCRATCH}/triton", NEREID_CACHE_DIR=f"{SCRATCH}/nereid", TRITON_CACHE_AUTOTUNING="0",
-                  CUDA_CACHE_PATH=f"{SCRATCH}/cuda", PYTORCH_NVML_BASED_CUDA_CHECK="1", OMP_NUM_THREADS="1")
+                  CUDA_CACHE_PATH=f"{SCRATCH}/cuda", PYTORCH_NVML_BASED_CUDA_CHECK="1", OMP_NUM_THREADS="1", TRITON_DEBUG="0")
 
 import nereid
 import torch
@@ -36,13 +36,12 @@ from triton.testing import do_bench
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 TOLERANCE = 0.01
-DEFINES = {"TRITON_DEBUG": 0, "HAS_TRITON": True}  # a live kernel should need neither
 with_triton = JITFunction.run
 
 
 @cache
 def ours(function: JITFunction) -> object:
-    return nereid.jit(function, defines=DEFINES, on_compile=lambda _: None)
+    return nereid.jit(function, on_compile=lambda _: None)
 
 
 def storages(values: list) -> list[torch.Tensor]:

@@ -243,6 +243,14 @@ TEST_F(Cuda, KernelsOutliveAResetAndOtherObjectsKnowOfIt) {
   EXPECT_TRUE(succeeds(fresh.read()));
 }
 
+TEST_F(Cuda, ATrapIsNotTakenForAReset) {
+  Buffer<float> buffer = floats();
+  int contexts = control->activeContexts;
+  failNext("cuCtxGetId", "", 719);
+  EXPECT_TRUE(succeeds(buffer.read()));
+  EXPECT_EQ(control->activeContexts, contexts);
+}
+
 TEST_F(Cuda, AHostsOwnContextIsUsed) {
   void *context = nullptr;
   function<int(void **, unsigned, int)>("cuCtxCreate_v2")(&context, 0, 1);

@@ -65,9 +65,13 @@ def summary() -> Summary:
 
 def environment(settings: Settings) -> dict[str, str]:
     """The variables under which a new Python process installs Nereid as it starts."""
-    folders = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    path = [_SITE, *(folder for folder in folders if folder and folder != _SITE)]
-    return {_VARIABLE: settings.to_text(), "PYTHONPATH": os.pathsep.join(path)}
+    return {_VARIABLE: settings.to_text(), "PYTHONPATH": with_site(os.environ.get("PYTHONPATH", ""))}
+
+
+def with_site(path: str) -> str:
+    """A PYTHONPATH that starts with the folder of the `sitecustomize` that installs Nereid."""
+    others = (folder for folder in path.split(os.pathsep) if folder and folder != _SITE)
+    return os.pathsep.join([_SITE, *others])
 
 
 def install_from_environment() -> None:

@@ -87,7 +87,7 @@ class Comparer:
             self._compare(result, (*sides, stream, None, None, None, None, None), arguments)
         except Exception as failure:  # as when the copies do not fit, or Triton refuses the kernel
             result.difference = None
-            result.skipped = f"of {type(failure).__name__}: {str(failure).strip()[:200]}"
+            result.skipped = f"it raised {type(failure).__name__}: {str(failure).strip()[:200]}"
 
     def _find_obstacle(self, arguments: Sequence[Any]) -> str:
         variant = self._kernel.variant

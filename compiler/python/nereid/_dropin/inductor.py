@@ -2,11 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from . import with_site
 from .session import Session
 
 _RUNTIME = "torch._inductor.runtime"
+_STARTERS = ("torch._inductor.compile_worker.subproc_pool", "torch._inductor.autotune_process")
 # Values that PyTorch computes once, from Triton's key or from its driver.
 _MEMOS = {
     "torch.utils._triton": ("triton_hash_with_backend", "triton_backend", "has_triton"),
@@ -26,6 +29,8 @@ def patch(session: Session) -> None:
         patches.attribute(config, "compile_threads", 1)
     patches.when_imported(f"{_RUNTIME}.triton_compat", lambda: _patch_key(session))
     patches.when_imported(f"{_RUNTIME}.triton_heuristics", lambda: _patch_tuner(session))
+    for name in _STARTERS:
+        patches.when_imported(name, partial(_patch_starter, session, name))
     _start_afresh()
 
 
@@ -43,6 +48,17 @@ def _start_afresh() -> None:
         workers()
         sys.modules["torch._inductor.utils"].clear_caches()
         sys.modules["torch"].compiler.reset()
+
+
+def _patch_starter(session: Session, name: str) -> None:
+    """Inductor gives its workers a PYTHONPATH of its own making."""
+    make: Callable[[], dict[str, str]] = sys.modules[name].python_subprocess_env
+
+    def make_with_site() -> dict[str, str]:
+        variables = make()
+        return variables | {"PYTHONPATH": with_site(variables["PYTHONPATH"])}
+
+    session.patches.attribute(sys.modules[name], "python_subprocess_env", make_with_site)
 
 
 def _patch_key(session: Session) -> None:
