@@ -99,16 +99,17 @@ MemorySummary MemorySummary::of(Operation *scope) {
   scope->walk([&](Operation *op) {
     auto load = dyn_cast<tile::LoadOp>(op);
     auto atomic = dyn_cast<tile::AtomicOp>(op);
+    bool isAtomicLoad = atomic && atomic.getKind() == tile::AtomicKind::Load;
     if (Value pointer = pointerOf(op)) {
       Roots roots = rootsOf(pointer);
       summary.reads |= isa<tile::StoreOp>(op) ? 0 : roots;
-      if (!isa<tile::LoadOp, wave::CopyOp>(op)) {
+      if (!isa<tile::LoadOp, wave::CopyOp>(op) && !isAtomicLoad) {
         summary.writes |= roots;
         summary.writers.push_back(op);
       }
     }
     summary.stops |= isa<tile::AssertOp>(op);
-    bool isOpaque = isa<tile::BarrierOp, tile::CompareSwapOp>(op) ||
+    bool isOpaque = isa<tile::BarrierOp, tile::CompareSwapOp, tile::ClockOp>(op) || isAtomicLoad ||
                     (isa<tile::InlineAsmOp>(op) && !isMemoryEffectFree(op));
     summary.waits |= isOpaque || (load && load.getIsVolatile()) || (atomic && !op->use_empty());
     summary.waits |= isa<tile::AwaitLaunchOp>(op) && op->getParentOfType<LoopLikeOpInterface>();

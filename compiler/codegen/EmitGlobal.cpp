@@ -212,6 +212,21 @@ private:
   Scalars rowOffsets;
 };
 
+/// Gives each element's value from the thread that owns it to those that hold copies.
+void setFromOwners(Emitter &emitter, mlir::Value result, llvm::Value *isOwner, Scalars values) {
+  if (mlir::Operation *op = result.getDefiningOp(); op->hasAttr(wave::kOffsetAttr)) {
+    Layout layout = emitter.layoutOf(result.getType());
+    auto scratch = [&] {
+      return SharedTile(emitter, emitter.memoryOf(op), rowMajorOffsets(layout.bits),
+                        result.getType(), layout);
+    };
+    emitter.when(isOwner, [&] { scratch().write(values); });
+    emitter.barrier(/*global=*/true);
+    values = scratch().read();
+  }
+  emitter.set(result, values);
+}
+
 /// One thread makes each element's update. A scalar atomic acts for the whole program, so it also
 /// orders the accesses of the other threads.
 template <class Op>
@@ -230,16 +245,7 @@ void emitUpdate(Emitter &emitter, Op op, size_t maxVectorBits,
     address.predicate = emitter.both(address.predicate, isOwner);
     access.scatter(update(access, number, address), number, old);
   }
-  if (op->hasAttr(wave::kOffsetAttr)) {
-    auto scratch = [&] {
-      return SharedTile(emitter, emitter.memoryOf(op), rowMajorOffsets(layout.bits), op.getType(),
-                        layout);
-    };
-    emitter.when(isOwner, [&] { scratch().write(old); });
-    emitter.barrier(/*global=*/true);
-    old = scratch().read();
-  }
-  emitter.set(op, old);
+  setFromOwners(emitter, op->getResult(0), isOwner, old);
 }
 
 /// The lanes of a direct copy land one after another, so the swizzle moves to the source: each lane
@@ -344,6 +350,11 @@ void emitOp(Emitter &emitter, tile::CompareSwapOp op) {
     return Scalars{emitCompareSwap(emitter.isa->scalar(), op, address.base, expected[number],
                                    value[number], address.predicate)};
   });
+}
+
+void emitOp(Emitter &emitter, tile::ClockOp op) {
+  setFromOwners(emitter, op, emitter.isOwner(emitter.layoutOf(op.getType())),
+                {emitter.isa->scalar().readClock()});
 }
 
 } // namespace nereid::codegen

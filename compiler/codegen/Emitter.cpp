@@ -125,12 +125,12 @@ void Emitter::emit(mlir::Operation *op) {
   auto define = [&](llvm::Value *value) { set(op->getResult(0), {value}); };
   llvm::TypeSwitch<mlir::Operation *>(op)
       .Case<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, tile::LoadOp, tile::StoreOp,
-            tile::AtomicOp, tile::CompareSwapOp, tile::PrintOp, tile::AssertOp, tile::GatherOp,
-            tile::ReduceOp, tile::ScanOp, wave::ConvertOp, wave::WriteOp, wave::ReadOp,
-            wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp, wave::RolesOp,
-            wave::OnceOp, wave::ChannelOp, wave::AcquireOp, wave::PublishOp, wave::GetOp,
-            wave::ReleaseOp, wave::DrawOp, wave::StoreBulkOp, wave::VoteOp, wave::StopOp,
-            wave::FailureFlagOp>([&](auto known) { emitOp(*this, known); })
+            tile::AtomicOp, tile::CompareSwapOp, tile::ClockOp, tile::PrintOp, tile::AssertOp,
+            tile::GatherOp, tile::ReduceOp, tile::ScanOp, wave::ConvertOp, wave::WriteOp,
+            wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp,
+            wave::RolesOp, wave::OnceOp, wave::ChannelOp, wave::AcquireOp, wave::PublishOp,
+            wave::GetOp, wave::ReleaseOp, wave::DrawOp, wave::StoreBulkOp, wave::VoteOp,
+            wave::StopOp, wave::FailureFlagOp>([&](auto known) { emitOp(*this, known); })
       .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
           [&](auto) { emitRelabelling(op); })
       .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })

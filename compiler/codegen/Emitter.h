@@ -119,6 +119,7 @@ void emitOp(Emitter &emitter, tile::LoadOp op);
 void emitOp(Emitter &emitter, tile::StoreOp op);
 void emitOp(Emitter &emitter, tile::AtomicOp op);
 void emitOp(Emitter &emitter, tile::CompareSwapOp op);
+void emitOp(Emitter &emitter, tile::ClockOp op);
 void emitThreadCopy(Emitter &emitter, wave::CopyOp op);
 
 void emitOp(Emitter &emitter, tile::PrintOp op);

@@ -48,8 +48,8 @@ public:
   virtual bool encodesHalves() const = 0;
 
   virtual llvm::SyncScope::ID syncScope(tile::Scope scope) = 0;
-  /// As `emitAtomic`, in one predicated instruction. `kind` replaces the op's own, and is neither
-  /// `FMax` nor `FMin`.
+  /// As `emitAtomic`, in one predicated instruction. `kind` replaces the op's own, and is not
+  /// `FMax`, `FMin`, `Load` or `Store`.
   virtual std::optional<Scalars> predicatedAtomic(tile::AtomicOp op, tile::AtomicKind kind,
                                                   llvm::Value *pointer,
                                                   llvm::ArrayRef<llvm::Value *> values,
@@ -60,6 +60,9 @@ public:
   virtual llvm::Value *readModifyWrite(llvm::AtomicRMWInst::BinOp operation, llvm::Value *pointer,
                                        llvm::Value *value, llvm::AtomicOrdering ordering,
                                        tile::Scope scope) = 0;
+
+  /// This thread's reading for `tile.clock`.
+  virtual llvm::Value *readClock() = 0;
 
   /// The width of the register that a constraint of inline assembly, such as `r`, gives to an
   /// operand of `operandBits`. Nothing if the chip has no such registers.

@@ -64,7 +64,7 @@ unsigned scratchBytes(Operation *op) {
   }
   if (auto gather = dyn_cast<tile::GatherOp>(op))
     return wholeTile(gather.getSource().getType());
-  if (isa<tile::AtomicOp, tile::CompareSwapOp>(op) && !op->use_empty()) {
+  if (isa<tile::AtomicOp, tile::CompareSwapOp, tile::ClockOp>(op) && !op->use_empty()) {
     Type type = op->getResult(0).getType();
     bool hasCopies = !wave::layoutAttrOf(type) || Layout::of(type).copyMask() != 0;
     return hasCopies ? wholeTile(type) : 0;

@@ -118,6 +118,7 @@ bool commute(Operation *lhs, Operation *rhs) {
   auto left = dyn_cast<tile::AtomicOp>(lhs), right = dyn_cast<tile::AtomicOp>(rhs);
   return left && right && left->use_empty() && right->use_empty() &&
          left.getKind() == right.getKind() && left.getKind() != tile::AtomicKind::Exchange &&
+         left.getKind() != tile::AtomicKind::Store &&
          getElementTypeOrSelf(left.getType()) == getElementTypeOrSelf(right.getType());
 }
 

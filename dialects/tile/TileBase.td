@@ -53,8 +53,9 @@ def Tile_CacheHint : Tile_Enum<"CacheHint", "how long to keep a line",
 def Tile_Ordering : Tile_Enum<"Ordering", "memory ordering",
     ["Relaxed", "Acquire", "Release", "AcqRel"]>;
 def Tile_Scope : Tile_Enum<"Scope", "who observes an atomic", ["Program", "Device", "System"]>;
-def Tile_AtomicKind : Tile_Enum<"AtomicKind", "read-modify-write operation",
-    ["Add", "FAdd", "And", "Or", "Xor", "Max", "Min", "UMax", "UMin", "FMax", "FMin", "Exchange"]>;
+def Tile_AtomicKind : Tile_Enum<"AtomicKind", "atomic operation",
+    ["Add", "FAdd", "And", "Or", "Xor", "Max", "Min", "UMax", "UMin", "FMax", "FMin", "Exchange",
+     "Load", "Store"]>;
 def Tile_Precision : Tile_Enum<"Precision", "how a float32 product may round its operands",
     ["Ieee", "Tf32"]>;
 def Tile_HintKind : Tile_Enum<"HintKind", "what a hint promises",

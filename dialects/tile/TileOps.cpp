@@ -144,7 +144,15 @@ LogicalResult StoreOp::verify() {
   return verifyAccess(*this, getPointer(), getValue().getType(), getMask());
 }
 
-LogicalResult AtomicOp::verify() { return verifyAccess(*this, getPointer(), getType(), getMask()); }
+LogicalResult AtomicOp::verify() {
+  bool isLoad = getKind() == AtomicKind::Load;
+  if ((isLoad || getKind() == AtomicKind::Store) && getOrdering() != Ordering::Relaxed &&
+      getOrdering() != (isLoad ? Ordering::Acquire : Ordering::Release))
+    return emitOpError("expected an ordering that a ")
+           << stringifyAtomicKind(getKind()) << " can have, got "
+           << stringifyOrdering(getOrdering());
+  return verifyAccess(*this, getPointer(), getType(), getMask());
+}
 
 LogicalResult ViewOp::verify() {
   size_t rank = getType().getRank();

@@ -286,7 +286,10 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
 def Tile_AtomicOp : Tile_Op<"atomic", [MemoryEffects<[MemRead, MemWrite]>,
                                        AllTypesMatch<["value", "result"]>]> {
   let summary = "Updates each unmasked element once, atomically, and gives its old value";
-  let description = [{ Example: `%old = tile.atomic add relaxed device %p, %x : !tile.ptr<i32>, i32` }];
+  let description = [{
+    A `load` ignores `value` and writes nothing. A `store` reads nothing and gives zero.
+    Example: `%old = tile.atomic add relaxed device %p, %x : !tile.ptr<i32>, i32`
+  }];
   let arguments = (ins Tile_AtomicKind:$kind, Tile_Pointers:$pointer, Tile_Value:$value,
                        Optional<Tile_Bools>:$mask, Tile_Ordering:$ordering, Tile_Scope:$scope);
   let results = (outs Tile_Value:$result);
@@ -312,6 +315,15 @@ def Tile_CompareSwapOp : Tile_Op<"compare_swap", [MemoryEffects<[MemRead, MemWri
 def Tile_BarrierOp : Tile_Op<"barrier", [MemoryEffects<[MemRead, MemWrite]>]> {
   let summary = "Orders all of this program's earlier memory accesses before all later ones";
   let description = [{ Example: `tile.barrier` }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ClockOp : Tile_Op<"clock", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "The device's time in nanoseconds, from an unspecified start";
+  let description = [{
+    All threads get the same reading, so a loop may end on it. Example: `%now = tile.clock`
+  }];
+  let results = (outs I64:$result);
   let assemblyFormat = "attr-dict";
 }
 

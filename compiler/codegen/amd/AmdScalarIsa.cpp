@@ -142,6 +142,13 @@ Value *AmdScalarIsa::readModifyWrite(llvm::AtomicRMWInst::BinOp operation, Value
   return atomic;
 }
 
+/// No chip's counter ticks faster than this, so a wait is never cut short.
+Value *AmdScalarIsa::readClock() {
+  constexpr uint64_t kNanosecondsPerTick = 10;
+  return builder.CreateMul(builder.CreateIntrinsic(llvm::Intrinsic::readsteadycounter, {}),
+                           builder.getInt64(kNanosecondsPerTick));
+}
+
 std::optional<unsigned> AmdScalarIsa::registerBits(llvm::StringRef constraint,
                                                    unsigned operandBits) const {
   if (constraint == "v" || constraint == "s" || constraint == "r" ||

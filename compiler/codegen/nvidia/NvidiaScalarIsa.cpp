@@ -158,6 +158,11 @@ Value *NvidiaScalarIsa::readModifyWrite(llvm::AtomicRMWInst::BinOp operation, Va
   return old;
 }
 
+/// This is `%globaltimer`.
+Value *NvidiaScalarIsa::readClock() {
+  return builder.CreateIntrinsic(intrinsic::readsteadycounter, {});
+}
+
 std::optional<unsigned> NvidiaScalarIsa::registerBits(llvm::StringRef constraint, unsigned) const {
   return llvm::StringSwitch<std::optional<unsigned>>(constraint)
       .Case("b", 1)

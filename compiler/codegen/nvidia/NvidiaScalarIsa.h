@@ -25,6 +25,7 @@ public:
   llvm::Value *readModifyWrite(llvm::AtomicRMWInst::BinOp operation, llvm::Value *pointer,
                                llvm::Value *value, llvm::AtomicOrdering ordering,
                                tile::Scope scope) override;
+  llvm::Value *readClock() override;
   std::optional<unsigned> registerBits(llvm::StringRef constraint,
                                        unsigned operandBits) const override;
 };

@@ -43,6 +43,7 @@ public:
 
 private:
   Value *floatExtremum(bool isMax, Value *value, Value *predicate);
+  Value *loadOrStore(bool isLoad, Value *value, Value *predicate);
   Scalars inLlvm(AtomicKind kind, ArrayRef<Value *> values, Value *predicate);
 
   ScalarIsa &isa;
@@ -63,6 +64,23 @@ Value *Atomic::floatExtremum(bool isMax, Value *value, Value *predicate) {
   return builder.CreateBitCast(builder.CreateOr(ifPositive, ifNegative), value->getType());
 }
 
+Value *Atomic::loadOrStore(bool isLoad, Value *value, Value *predicate) {
+  Type *type = builder.getIntNTy(bitsOf(value->getType()));
+  Value *zero = llvm::Constant::getNullValue(type);
+  llvm::Align alignment(type->getIntegerBitWidth() / 8);
+  Value *found = emitWhere(builder, predicate, zero, [&]() -> Value * {
+    if (!isLoad) {
+      builder.CreateAlignedStore(pack(builder, value, type), pointer, alignment)
+          ->setAtomic(toLlvm(op.getOrdering()), isa.syncScope(op.getScope()));
+      return zero;
+    }
+    llvm::LoadInst *load = builder.CreateAlignedLoad(type, pointer, alignment);
+    load->setAtomic(toLlvm(op.getOrdering()), isa.syncScope(op.getScope()));
+    return load;
+  });
+  return unpack(builder, found, value->getType())[0];
+}
+
 Scalars Atomic::inLlvm(AtomicKind kind, ArrayRef<Value *> values, Value *predicate) {
   Type *element = values[0]->getType();
   Type *type = kind == AtomicKind::FAdd ? element : builder.getIntNTy(bitsOf(element));
@@ -77,6 +95,8 @@ Scalars Atomic::inLlvm(AtomicKind kind, ArrayRef<Value *> values, Value *predica
 }
 
 Scalars Atomic::emit(AtomicKind kind, ArrayRef<Value *> values, Value *predicate) {
+  if (kind == AtomicKind::Load || kind == AtomicKind::Store)
+    return {loadOrStore(kind == AtomicKind::Load, values[0], predicate)};
   if (kind == AtomicKind::FMax || kind == AtomicKind::FMin)
     return {floatExtremum(kind == AtomicKind::FMax, values[0], predicate)};
   if (std::optional<Scalars> old = isa.predicatedAtomic(op, kind, pointer, values, predicate))

@@ -1,5 +1,7 @@
-// Inline AMDGCN assembly: vector ALU instructions on the call's own operands, with no modifiers.
+// Inline AMDGCN assembly: vector ALU instructions on the call's own operands, with no modifiers,
+// and those that read the time or the compute unit's number.
 #include "compiler/simulator/amd/Amd.h"
+#include "compiler/simulator/lower/Waves.h"
 
 #include <algorithm>
 #include <charconv>
@@ -132,13 +134,36 @@ bool lowerInstruction(Builder &b, std::span<const std::string_view> words,
   return true;
 }
 
+bool lowerQuery(Builder &b, std::span<const std::string_view> words,
+                std::vector<Register> &operands) {
+  auto is = [&](std::initializer_list<std::string_view> wanted) {
+    return std::ranges::equal(words, wanted);
+  };
+  if (is({"s_waitcnt", "lgkmcnt(0)"}) || is({"s_wait_kmcnt", "0"}))
+    return true;
+  if (operands.empty())
+    return false;
+  bool isRdna = amd::isRdna(b.target());
+  if (isRdna ? is({"s_sendmsg_rtn_b64", "$0", "sendmsg(MSG_RTN_GET_REALTIME)"})
+             : is({"s_memrealtime", "$0"}))
+    operands[0].row = readClock(b);
+  else if (isRdna ? is({"s_getreg_b32", "$0", "hwreg(23", "10", "4)"})
+                  : is({"s_getreg_b32", "$0", "hwreg(4", "8", "8)"}))
+    operands[0].row = integerOp(b, IntegerOp::Rem, kU32, readPosition(b, Position::Block),
+                                b.constant(kMultiprocessors));
+  else
+    return false;
+  return true;
+}
+
 } // namespace
 
 void lowerAmdAssembly(Builder &b, std::string_view text, std::vector<Register> &operands) {
   for (std::string_view line : split(text, "\n")) {
     line = line.substr(0, std::min(line.find(';'), line.find("//")));
     std::vector<std::string_view> words = split(line, " \t\r,");
-    if (words.empty() || words[0] == "s_nop" || lowerInstruction(b, words, operands))
+    if (words.empty() || words[0] == "s_nop" || lowerInstruction(b, words, operands) ||
+        lowerQuery(b, words, operands))
       continue;
     b.unsupported("the AMDGCN instruction '" + std::string(line.substr(line.find(words[0]))) + "'");
   }

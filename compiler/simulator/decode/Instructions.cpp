@@ -83,6 +83,30 @@ Row decodeScalar(Builder &b, const llvm::Operator &op, const Value &from, const 
   }
 }
 
+/// What the high half of a product of 64-bit integers takes, on pairs of a low and a high row.
+/// Empty for any other operation.
+Rows decodeDoubleWord(Builder &b, const llvm::Operator &op, const Rows &x, const Rows &y) {
+  auto apply = [&](IntegerOp kind, Row lhs, Row rhs) { return integerOp(b, kind, {64}, lhs, rhs); };
+  using enum IntegerOp;
+  Word count = b.constantOf(y[0]).value_or(0);
+  switch (op.getOpcode()) {
+  case Instruction::ZExt:
+    return {convert(b, {op.getOperand(0)->getType()->getIntegerBitWidth()}, {64}, x[0]),
+            b.constant(0)};
+  case Instruction::Trunc:
+    return {convert(b, {64}, {op.getType()->getIntegerBitWidth()}, x[0])};
+  case Instruction::Mul:
+    return {apply(Mul, x[0], y[0]),
+            apply(Add, apply(MulHigh, x[0], y[0]),
+                  apply(Add, apply(Mul, x[0], y[1]), apply(Mul, x[1], y[0])))};
+  case Instruction::LShr:
+    return count >= 64 ? Rows{apply(ShiftRight, x[1], b.constant(count - 64)), b.constant(0)}
+                       : Rows{};
+  default:
+    return {};
+  }
+}
+
 struct Update {
   AtomicOp op;
   bool isSigned = false;
@@ -226,9 +250,19 @@ Rows Decoder::decodeOperator(const llvm::Operator &op) {
 }
 
 Rows Decoder::decodeElementwise(const llvm::Operator &op) {
-  if (op.getNumOperands() == 0 || op.getType()->getScalarSizeInBits() > 64 ||
-      op.getOperand(0)->getType()->getScalarSizeInBits() > 64)
+  if (op.getNumOperands() == 0)
     return unsupported(op);
+  llvm::Type *types[] = {op.getType(), op.getOperand(0)->getType()};
+  if (llvm::any_of(types, [](llvm::Type *type) { return type->getScalarSizeInBits() > 64; })) {
+    Rows result;
+    if (llvm::all_of(types, [](llvm::Type *type) {
+          return type->isIntegerTy(128) ||
+                 (type->isIntegerTy() && type->getIntegerBitWidth() <= 64);
+        }))
+      result = decodeDoubleWord(b, op, rowsOf(op.getOperand(0)),
+                                rowsOf(op.getOperand(op.getNumOperands() - 1)));
+    return result.empty() ? unsupported(op) : result;
+  }
   Value from = shapeOf(op.getOperand(0)->getType()), to = shapeOf(op.getType());
   const Rows &first = rowsOf(op.getOperand(0)),
              &last = rowsOf(op.getOperand(op.getNumOperands() - 1));

@@ -154,6 +154,8 @@ std::optional<Rows> lowerGenericIntrinsic(Builder &b, const Call &call) {
     stop(b, Fault::Kind::Trap, "the kernel stopped itself");
     return Rows{};
   }
+  if (name == "readsteadycounter")
+    return Rows{readClock(b)};
   if (name == "memset" || name == "memcpy" || name == "memmove")
     return lowerTransfer(b, call);
   if (consumePrefix(name, "vector.reduce."))

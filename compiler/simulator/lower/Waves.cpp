@@ -57,6 +57,18 @@ Row readPosition(Builder &b, Position position, unsigned axis) {
   })[0];
 }
 
+Row readClock(Builder &b) {
+  constexpr Word kShortestStep = 1000, kLongestStep = 1'000'000'000, kGrowth = 1024;
+  Word tick = b.target().isNvidia() ? 1 : 10;
+  return b.effect({}, 1, [=](Instance &x) {
+    Word &now = x.block.nanoseconds;
+    now += std::min(kShortestStep + now / kGrowth, kLongestStep);
+    for (unsigned lane : Lanes{x.lanes})
+      x.out(0)[lane] = now / tick;
+    return Step::Next;
+  })[0];
+}
+
 Row ballot(Builder &b, Row condition) {
   return b.effect({condition}, 1, [](Instance &x) {
     Mask result = lanesWhere(x.in(0), x.lanes);

@@ -45,6 +45,7 @@ void Block::start(std::array<uint32_t, 3> position) {
   transactionBarriers.clear();
   agents.clear();
   freeRegisters = 0;
+  nanoseconds = 0;
   seenVersion = 0;
   uint32_t width = code.target->waveSize;
   for (Wave &wave : waves) {

@@ -131,6 +131,7 @@ public:
   std::vector<std::pair<AgentKind, uint32_t>> agents;
   uint32_t freeRegisters = 0; ///< For each lane of a wave, after `setmaxnreg.dec`.
   bool polled = false;        ///< In its latest slice.
+  Word nanoseconds = 0;       ///< See `readClock`.
 
 private:
   enum class Turn : uint8_t { Progressed, Blocked, Faulted };

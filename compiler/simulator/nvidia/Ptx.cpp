@@ -128,6 +128,8 @@ Row Instruction::readSpecial(std::string_view special) {
     return readPosition(b, *position, axis.empty() ? 0 : axis[1] - 'x');
   if (special == "WARP_SZ" || special == "%warpsize")
     return b.constant(b.target().waveSize);
+  if (special == "%globaltimer")
+    return readClock(b);
   if (special == "%nsmid")
     return b.constant(kMultiprocessors);
   if (special == "%smid")
