@@ -45,7 +45,7 @@ std::optional<SignatureEntry> entryAtDepth(Evaluator &evaluator, Module &module,
   if (value.doubt() || value.order() != Object::Order::Known)
     return std::nullopt;
   const Class *type = value.memberOf() ? value.memberOf() : value.instanceOf();
-  if (type && type->module->isPrelude())
+  if (type && (type->module->isPrelude() || type->isAggregate))
     return std::nullopt;
   if (type) {
     std::optional<SignatureEntry> entry = entryAtDepth(

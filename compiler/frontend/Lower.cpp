@@ -97,10 +97,11 @@ private:
 } // namespace
 
 Result<Lowered> lower(MLIRContext &context, const SourceModule &module, std::string_view kernel,
-                      const Signature &signature, const Target &target) {
+                      const Signature &signature, const Target &target, unsigned numWarps) {
   context.loadDialect<tile::TileDialect>();
   Module &main = module.program().main();
   Evaluator evaluator(module.program(), &target);
+  evaluator.numWarps = numWarps;
   Object found = findJitFunction(evaluator, main, kernel);
   if (found && found.function().module->isPrelude())
     evaluator.fail("'" + Twine(kernel) + "' is a builtin, not a kernel");
@@ -136,9 +137,10 @@ Result<Lowered> lower(MLIRContext &context, const SourceModule &module, std::str
 }
 
 Result<std::string> describeLowering(const SourceModule &module, std::string_view kernel,
-                                     const Signature &signature, const Target &target) {
+                                     const Signature &signature, const Target &target,
+                                     unsigned numWarps) {
   MLIRContext context(MLIRContext::Threading::DISABLED);
-  Result<Lowered> lowered = lower(context, module, kernel, signature, target);
+  Result<Lowered> lowered = lower(context, module, kernel, signature, target, numWarps);
   if (!lowered)
     return lowered.error();
   std::string text;

@@ -21,12 +21,15 @@ struct Lowered {
 /// Folds constants, inlines calls, and loads the dialects that it needs into `context`. Every op
 /// has a `FileLineColLoc`, inside `CallSiteLoc`s where it was inlined; an op of a builtin has the
 /// location of the user's call. Safe to call from many threads, each with its own context.
+/// `numWarps` is what the kernel is told if it asks, whatever the compiler goes on to choose.
 Result<Lowered> lower(mlir::MLIRContext &context, const SourceModule &module,
-                      std::string_view kernel, const Signature &signature, const Target &target);
+                      std::string_view kernel, const Signature &signature, const Target &target,
+                      unsigned numWarps);
 
 /// All that `lower` gives, as bytes. The rest of the compiler sees nothing else of the source, so
 /// this covers every file, define and environment variable that had a say in the code.
 Result<std::string> describeLowering(const SourceModule &module, std::string_view kernel,
-                                     const Signature &signature, const Target &target);
+                                     const Signature &signature, const Target &target,
+                                     unsigned numWarps);
 
 } // namespace nereid::frontend

@@ -115,7 +115,7 @@ Result<std::string> cacheKey(const frontend::SourceModule &source, const Request
   if (buildId().empty())
     return Error("the compiler was linked without a build id", Error::Kind::Internal);
   Result<std::string> lowering = frontend::describeLowering(
-      source, request.kernel, request.signature, *request.options.target);
+      source, request.kernel, request.signature, *request.options.target, request.options.numWarps);
   if (!lowering)
     return lowering;
   return buildId() + "\n" + describe(request) + *lowering;

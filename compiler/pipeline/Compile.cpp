@@ -122,7 +122,8 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   mlir::MLIRContext tiles(mlir::MLIRContext::Threading::DISABLED);
   tiles.printOpOnDiagnostic(false);
   tiles.loadDialect<wave::WaveDialect>();
-  Result<frontend::Lowered> lowered = frontend::lower(tiles, source, name, signature, target);
+  Result<frontend::Lowered> lowered =
+      frontend::lower(tiles, source, name, signature, target, options.numWarps);
   if (!lowered)
     return lowered.error();
   auto kernel = llvm::cast<tile::KernelOp>(lowered->module->getBody()->front());

@@ -318,7 +318,7 @@ SmallVector<Operation *> exponentsOf(tile::KernelOp kernel) {
     if (isa_and_nonnull<arith::AddFOp, arith::SubFOp>(op))
       sums.push_back(op);
     else if (isa_and_nonnull<arith::SelectOp, arith::MulFOp, arith::DivFOp, arith::MinNumFOp,
-                             arith::MaxNumFOp, tile::FpCastOp>(op))
+                             arith::MaxNumFOp, arith::NegFOp, tile::FpCastOp>(op))
       reached.insert_range(op->getOperands());
   }
   return sums;

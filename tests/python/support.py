@@ -43,3 +43,7 @@ def cli(*words, **options):
 
 def python(*words, **options):
     return execute(sys.executable, *words, **options)
+
+
+NEWEST_TRITON = {"PYTHONPATH": f"{ROOT}/.venv/triton-3.9:{BUILD}/python"}
+needs_newest_triton = pytest.mark.skipif(not (ROOT / ".venv/triton-3.9").is_dir(), reason="./dev test installs Triton 3.9")

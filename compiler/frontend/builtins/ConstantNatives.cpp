@@ -13,6 +13,8 @@ namespace {
 using Kind = Object::Kind;
 
 Object length(Call &call) {
+  if (isAggregate(call[0]))
+    return call.evaluator.call(call.evaluator.getAttribute(call[0], "__len__"), {});
   if (call[0].isSequence())
     return Object::ofInt(call[0].items().size());
   return Object::ofInt(

@@ -88,6 +88,28 @@ Object makeEnum(Call &call) {
   return Object::ofClass(std::move(type));
 }
 
+Object makeAggregate(Call &call) {
+  if (!call[0].is(Kind::Class) || !call[0].asClass()->definition)
+    return call.expected(0, "a class", call[0]);
+  return call.evaluator.makeAggregate(*call[0].asClass());
+}
+
+Object assemble(Call &call) {
+  if (!call[0].is(Kind::Class) || call[0].asClass()->fields.size() != call[1].items().size())
+    return call.expected(0, "a class with those fields", call[0]);
+  return Object::ofItems(Kind::Tuple, call[1].items(), call[0].asClass());
+}
+
+Object fieldsOf(Call &call) {
+  if (!isAggregate(call[0]))
+    return Object::none();
+  Objects pairs;
+  for (auto [name, value] : llvm::zip(call[0].instanceOf()->fields, call[0].items()))
+    llvm::append_values(pairs, Object::ofString(name.str()), value);
+  return Object::ofTuple(
+      {Object::ofClass(call[0].classOf()), Object::ofItems(Kind::Dict, std::move(pairs))});
+}
+
 constexpr NamedNative kNatives[] = {
     {"find_attribute", findAttribute},
     {"setattr", setAttribute},
@@ -103,11 +125,11 @@ constexpr NamedNative kNatives[] = {
      [](Call &call) {
        return Object::ofString(call.evaluator.currentProgram().options().tritonVersion.text);
      }},
-    {"follows",
-     [](Call &call) {
-       return Object::ofBool(call.evaluator.currentProgram().options().tritonVersion.minor >=
-                             call.integer(0));
-     }},
+    {"follows", [](Call &call) { return Object::ofBool(call.evaluator.follows(call.integer(0))); }},
+    {"has_tensors", [](Call &call) { return Object::ofBool(call.evaluator.tensors() != nullptr); }},
+    {"make_aggregate", makeAggregate},
+    {"assemble", assemble},
+    {"fields_of", fieldsOf},
     {"memoize", memoize},
     {"is_instance_of", isInstanceOf},
     {"make_record", makeRecord},

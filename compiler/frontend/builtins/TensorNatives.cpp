@@ -94,19 +94,34 @@ Object hint(Call &call) {
 
 template <bool IsMax>
 Object extremum(Call &call) {
+  if (call.evaluator.follows(9)) {
+    Tensors pair = call.builder().unifyAll({call.operand(0), call.operand(1)}, false);
+    return call.builder().cast(call.builder().extremum(IsMax, pair[0], pair[1], call.flag(2)),
+                               pair[0].type);
+  }
   Tensor lhs = call.tensor(0);
   return call.builder().extremum(IsMax, lhs, call.tensor(1), call.flag(2));
 }
 
-Object math(Call &call) {
+/// The second argument, for the function that the first names.
+llvm::SmallVector<Operand, 3> listedOperands(Call &call) {
   llvm::SmallVector<Operand, 3> operands;
   for (const Object &value : call[1].items()) {
-    if (!value.isTensor() && !value.isNumber())
-      return call.evaluator.fail("'" + call.string(0) + "' expects a tensor or a number, but got " +
-                                 describe(value));
-    operands.push_back(value.operand());
+    if (value.isTensor() || value.isNumber())
+      operands.push_back(value.operand());
+    else
+      call.evaluator.fail("'" + call.string(0) + "' expects a tensor or a number, but got " +
+                          describe(value));
   }
-  return call.builder().math(call.string(0), operands, call.flag(2));
+  return operands;
+}
+
+Object unify(Call &call) {
+  return tupleOf(call.builder().unifyAll(listedOperands(call), call.flag(2)));
+}
+
+Object math(Call &call) {
+  return call.builder().math(call.string(0), listedOperands(call), call.flag(2));
 }
 
 Object dot(Call &call) {
@@ -134,13 +149,34 @@ Object combine(Call &call) {
   return call[0].isSequence() || results.empty() ? tupleOf(results) : results[0];
 }
 
+Object mapElementwise(Call &call) {
+  Tensors inputs = call.tensorsOf(1, call[1]);
+  if (inputs.empty())
+    return call.expected(1, "at least one tensor", call[1]);
+  bool isSingle = false;
+  Tensors results = call.builder().map(inputs, [&](llvm::ArrayRef<Tensor> scalars) {
+    Arguments arguments;
+    llvm::append_range(arguments.positional, scalars);
+    Object result = call.evaluator.call(call[0], std::move(arguments));
+    if (result.isNone())
+      call.evaluator.fail("the function of 'map_elementwise' returns nothing");
+    isSingle = !result.isSequence();
+    return call.tensorsOf(0, result);
+  });
+  return isSingle && !results.empty() ? results[0] : tupleOf(results);
+}
+
 tile::CacheHint cacheHint(Call &call, size_t modifierIndex) {
   using enum tile::CacheHint;
   constexpr tile::CacheHint kModifiers[] = {Normal,   Normal,       Normal,   BypassL1,
                                             BypassL1, WriteThrough, Streaming};
   constexpr tile::CacheHint kPolicies[] = {Normal, Normal, EvictFirst, EvictLast};
-  tile::CacheHint modifier =
-      kModifiers[call.choice(modifierIndex, {"", ".ca", ".wb", ".cg", ".cv", ".wt", ".cs"})];
+  // Triton 3.9 also takes them without the dot.
+  constexpr StringRef kBare[] = {"none", "ca", "wb", "cg", "cv", "wt", "cs"};
+  size_t index = llvm::find(kBare, format(call[modifierIndex], false)) - kBare;
+  if (index == std::size(kBare))
+    index = call.choice(modifierIndex, {"", ".ca", ".wb", ".cg", ".cv", ".wt", ".cs"});
+  tile::CacheHint modifier = kModifiers[index];
   tile::CacheHint policy =
       kPolicies[call.choice(modifierIndex + 1, {"", "evict_normal", "evict_first", "evict_last"})];
   return modifier != Normal ? modifier : policy;
@@ -148,7 +184,7 @@ tile::CacheHint cacheHint(Call &call, size_t modifierIndex) {
 
 Object load(Call &call) {
   Tensors operands{call.tensor(0), call.optionalTensor(1), call.optionalTensor(2)};
-  bool isVolatile = call.flag(5) || (!call[3].isNone() && call.string(3) == ".cv");
+  bool isVolatile = call.flag(5) || (!call[3].isNone() && call.string(3).ends_with("cv"));
   return call.builder().load(operands[0], operands[1], operands[2], cacheHint(call, 3), isVolatile);
 }
 
@@ -158,19 +194,42 @@ Object store(Call &call) {
   return Object::none();
 }
 
+tile::Scope scopeOf(Call &call, size_t index) {
+  constexpr tile::Scope kScopes[] = {tile::Scope::Device, tile::Scope::Program,
+                                     tile::Scope::System};
+  return kScopes[call.choice(index, {"gpu", "cta", "sys"})];
+}
+
 AtomicOptions atomicOptions(Call &call) {
   using enum tile::Ordering;
   constexpr tile::Ordering kOrderings[] = {AcqRel, Acquire, Release, Relaxed};
-  constexpr tile::Scope kScopes[] = {tile::Scope::Device, tile::Scope::Program,
-                                     tile::Scope::System};
   return {kOrderings[call.choice(3, {"acq_rel", "acquire", "release", "relaxed"})],
-          kScopes[call.choice(4, {"gpu", "cta", "sys"})]};
+          scopeOf(call, 4)};
 }
 
 template <tile::AtomicKind Update>
 Object atomic(Call &call) {
   Tensors operands{call.tensor(0), call.tensor(1), call.optionalTensor(2)};
   return call.builder().atomic(Update, operands[0], operands[1], operands[2], atomicOptions(call));
+}
+
+Object atomicLoad(Call &call) {
+  TensorBuilder &builder = call.builder();
+  Tensors operands{call.tensor(0), call.optionalTensor(1)};
+  bool isRelaxed = call.choice(2, {"acquire", "relaxed"}) == 1;
+  Tensor found = builder.atomic(
+      tile::AtomicKind::Load, operands[0], builder.zero(ScalarType::I8, {}), operands[1],
+      {isRelaxed ? tile::Ordering::Relaxed : tile::Ordering::Acquire, scopeOf(call, 3)});
+  return found ? builder.cast(found, operands[0].type.pointee()) : found;
+}
+
+Object atomicStore(Call &call) {
+  Tensors operands{call.tensor(0), call.tensor(1), call.optionalTensor(2)};
+  bool isRelaxed = call.choice(3, {"release", "relaxed"}) == 1;
+  call.builder().atomic(
+      tile::AtomicKind::Store, operands[0], operands[1], operands[2],
+      {isRelaxed ? tile::Ordering::Relaxed : tile::Ordering::Release, scopeOf(call, 4)});
+  return Object::none();
 }
 
 Object compareSwap(Call &call) {
@@ -274,6 +333,8 @@ constexpr NamedNative kNatives[] = {
     {"maximum", extremum<true>},
     {"minimum", extremum<false>},
     {"device_math", math},
+    {"unify", unify},
+    {"_map_elementwise", mapElementwise},
     {"_dot", dot},
     {"_reduce", combine<false>},
     {"associative_scan", combine<true>},
@@ -287,6 +348,13 @@ constexpr NamedNative kNatives[] = {
     {"atomic_xor", atomic<tile::AtomicKind::Xor>},
     {"atomic_xchg", atomic<tile::AtomicKind::Exchange>},
     {"atomic_cas", compareSwap},
+    {"atomic_load", atomicLoad},
+    {"atomic_store", atomicStore},
+    {"_clock",
+     [](Call &call) -> Object {
+       return call.builder().make<tile::ClockOp>(ScalarType::U64, call.builder().ir().getI64Type());
+     }},
+    {"num_warps", [](Call &call) { return Object::ofInt(call.evaluator.numWarps); }},
     {"debug_barrier", statement<tile::BarrierOp>},
     {"gdc_wait", statement<tile::AwaitLaunchOp>},
     {"gdc_launch_dependents", statement<tile::AdmitLaunchOp>},

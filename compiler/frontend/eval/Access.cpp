@@ -77,8 +77,10 @@ Object Evaluator::findAttribute(const Object &object, StringRef name) {
                                             : findClassAttribute(object, name));
   }
   if (const Class *type = object.instanceOf()) {
-    if (auto field = llvm::find(type->fields, name); field != type->fields.end())
-      return object[field - type->fields.begin()];
+    if (auto field = llvm::find(type->fields, name); field != type->fields.end()) {
+      const Object &value = object[field - type->fields.begin()];
+      return type->isAggregate ? force(value, name) : value;
+    }
     if (Object member = findMethod(object, *type, name); member || failure)
       return member;
     if (type->attributes.contains("__getattr__"))
@@ -121,12 +123,20 @@ bool Evaluator::setAttribute(const Object &object, StringRef name, Object value)
   if (failure)
     return false;
   const Class *type = object.instanceOf();
-  if (builder) {
+  // A jit function may assign under a run-time condition, which a change in place would escape.
+  if (isAggregate(object) && object.identity() == opened && value && !inKernel()) {
+    setField(object, name, std::move(value));
+  } else if (isAggregate(object)) {
+    fail("cannot assign to '" + type->name + "." + name +
+             "', since an aggregate never changes; make a changed copy with 'tl.aggregate_replace'",
+         "AttributeError");
+  } else if (builder) {
     failHostOnly("cannot assign to an attribute");
   } else if (object.is(Kind::Module)) {
     setGlobal(object.module(), name, std::move(value));
   } else if (object.is(Kind::Class) && !object.asClass()->module->isPrelude() &&
-             !object.asClass()->isEnum && !object.asClass()->isRecord) {
+             !object.asClass()->isEnum && !object.asClass()->isRecord &&
+             !object.asClass()->isAggregate) {
     object.asClass()->attributes[worldOf(*object.asClass()->module).names.save(name)] = value;
   } else if (type && type->attributes.contains("__setattr__")) {
     call(getAttribute(object, "__setattr__"), {{Object::ofString(name.str()), value}});
@@ -227,7 +237,8 @@ Object Evaluator::getItem(const Object &object, const Object &index) {
     std::optional<size_t> at = find(object, index);
     return at ? object[*at + 1] : fail("the dict has no key " + format(index), "KeyError");
   }
-  if (!object.isSequence() && !object.is(Kind::String) && !object.is(Kind::Range))
+  if (isAggregate(object) ||
+      (!object.isSequence() && !object.is(Kind::String) && !object.is(Kind::Range)))
     return fail(describe(object) + " cannot be indexed", "TypeError");
   if (!checkOrder(object))
     return {};
@@ -279,7 +290,7 @@ std::optional<Objects> Evaluator::iterate(const Object &object, bool inAnyOrder)
     return std::nullopt;
   if (const Class *type = object.instanceOf(); type && type->attributes.contains("__iter__"))
     return iterate(call(getAttribute(object, "__iter__"), {}), inAnyOrder);
-  if (object.isSequence() && checkLength(object.items().size())) {
+  if (object.isSequence() && !isAggregate(object) && checkLength(object.items().size())) {
     items = object.items();
     if (object.lazy() == Object::Lazy::Iterator)
       expire(object, "this uses up an iterator that is read again");

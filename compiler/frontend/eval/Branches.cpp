@@ -103,6 +103,7 @@ Evaluator::Changes Evaluator::runRegion(Block &block, function_ref<void()> body)
     builder->ir().setInsertionPointToEnd(&block);
     llvm::SaveAndRestore inRegion(frame->regionDepth, frame->regionDepth + 1);
     llvm::SaveAndRestore keepPosition(frame->position);
+    llvm::SaveAndRestore keepDeclared(frame->declaredConstant);
     body();
   }
   Changes changes;

@@ -8,8 +8,20 @@ using llvm::StringRef;
 using llvm::Twine;
 
 namespace nereid::frontend {
+namespace {
 
 using Kind = Object::Kind;
+
+/// Triton passes these to a builtin by itself. Nothing here needs them.
+bool isImplicit(StringRef parameter) {
+  return parameter == "_semantic" || parameter == "_generator" || parameter == "_builder";
+}
+
+bool isConstexprFunction(const Function &function) {
+  return llvm::is_contained(llvm::make_first_range(function.decorations), "constexpr_function");
+}
+
+} // namespace
 
 Object Evaluator::evalCall(const Expr &expr) {
   Object callee = eval(expr[0]);
@@ -52,6 +64,8 @@ Object Evaluator::call(const Object &callee, Arguments arguments) {
   }
   if (callee.is(Kind::Class))
     return instantiate(callee, std::move(arguments));
+  if (isAggregate(callee) && callee.instanceOf()->attributes.contains("__call__"))
+    return call(getAttribute(callee, "__call__"), std::move(arguments));
   if (callee.is(Kind::Unknown))
     return failUnknown(callee);
   if (!callee.is(Kind::Function))
@@ -90,6 +104,8 @@ std::optional<Objects> Evaluator::bind(const Function &function, Arguments argum
     const Parameter *match = llvm::find_if(parameters, [&](const Parameter &parameter) {
       return parameter.name == name && parameter.kind <= Parameter::Kind::KeywordOnly;
     });
+    if (match == parameters.end() && builder && isImplicit(name))
+      continue;
     if (match == parameters.end() && extraKeywords)
       setItem(extraKeywords, Object::ofString(name), value);
     else if (match == parameters.end())
@@ -99,6 +115,8 @@ std::optional<Objects> Evaluator::bind(const Function &function, Arguments argum
       return refuse("gets two values for '" + name + "'");
   }
   for (auto [parameter, value, fallback] : llvm::zip(parameters, bound, function.defaults)) {
+    if (!value && !fallback && builder && isImplicit(parameter.name))
+      value = Object::none();
     if (!value && !fallback)
       return refuse("needs an argument for '" + parameter.name + "'");
     if (!value)
@@ -116,16 +134,24 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
   if (function.mode == Mode::Kernel && !builder)
     return fail("'" + definition.name + "' is a jit function, which only a kernel can call");
   HostLock lock;
-  if (function.mode == Mode::Host) {
+  Mode mode = function.mode;
+  if (mode == Mode::Host) {
     lock = lockHost();
-    if (builder && llvm::any_of(arguments, [&](const Object &value) { return holdsTensor(value); }))
+    bool isGivenTensor =
+        builder && llvm::any_of(arguments, [&](const Object &value) { return holdsTensor(value); });
+    // Triton calls an aggregate's methods and a constexpr function on whatever a kernel has.
+    if (builder && !function.memo &&
+        ((!arguments.empty() && isAggregate(arguments[0])) ||
+         (isGivenTensor && isConstexprFunction(function))))
+      mode = Mode::Library;
+    else if (isGivenTensor)
       return fail("'" + definition.name + "' is given a run-time value, so it needs '@triton.jit'");
   }
   llvm::SaveAndRestore deeper(callDepth, callDepth + 1);
   if (callDepth > kMaxCallDepth)
     return failLimit("calls are nested more deeply than the limit of " + Twine(kMaxCallDepth));
 
-  Frame callee{.mode = function.mode,
+  Frame callee{.mode = mode,
                .module = function.module,
                .function = &function,
                .caller = frame,
@@ -137,8 +163,8 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
     Object &local = callee.locals[parameter.name] = value;
     // Triton wraps a kernel's constants in `tl.constexpr`, and unwraps them for host code.
     if (builder && value.memberOf())
-      local.isConstexpr = function.mode == Mode::Kernel;
-    else if (function.mode == Mode::Host && !inHostCode())
+      local.isConstexpr = mode == Mode::Kernel;
+    else if (mode == Mode::Host && !inHostCode())
       local.isConstexpr = false;
   }
   Object key = function.memo ? Object::ofTuple(arguments) : Object();
@@ -146,7 +172,7 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
     callee.result = function.memo[*known + 1];
   } else {
     llvm::SaveAndRestore inFrame(frame, &callee);
-    llvm::SaveAndRestore tensors(builder, function.mode == Mode::Host ? nullptr : builder);
+    llvm::SaveAndRestore tensors(builder, mode == Mode::Host ? nullptr : builder);
     execSuite(definition.body, /*endsFunction=*/true);
     if (key)
       setItem(function.memo, key, callee.result);

@@ -102,7 +102,7 @@ bool Evaluator::collectMembers(Class &type, const Stmt &stmt) {
 Evaluator::Flow Evaluator::execClass(const Stmt &stmt) {
   if (inKernel())
     return reject("a kernel cannot define a class");
-  Class type{stmt.name, frame->module};
+  Class type{.name = stmt.name, .module = frame->module, .definition = &stmt};
   type.isTuple = mentions(stmt.extras, "NamedTuple");
   for (const Expr *base : type.isTuple ? Exprs() : stmt.extras) {
     if (base->kind == Expr::Kind::Keyword)
@@ -216,6 +216,10 @@ Object Evaluator::instantiate(const Object &object, Arguments arguments) {
   }
   if (Object make = type->attributes.lookup("__new__"); make && type->module->isPrelude())
     return call(make, std::move(arguments));
+  if (type->isAggregate)
+    return construct(type, std::move(arguments));
+  if (builder && type->find("__enter__").first.is(Kind::Function))
+    return constructManager(*type, std::move(arguments));
   if (!type->isRecord)
     return failHostOnly("cannot create an instance of '" + type->name + "'");
   std::vector<Parameter> fields;

@@ -25,6 +25,8 @@ struct Frame {
   bool isClassBody = false;
   llvm::SmallVector<llvm::StringRef, 0> comprehended; ///< The variables of comprehensions.
   llvm::SmallVector<llvm::StringRef, 0> declaredGlobal;
+  /// Annotated `tl.constexpr` with no value, so their next assignment keeps a constant.
+  llvm::SmallVector<llvm::StringRef, 0> declaredConstant;
   unsigned tryDepth = 0; ///< The `try`s that could catch an exception, its callers' included.
 
   Object result;
@@ -64,6 +66,8 @@ public:
   const Target *askTarget();
   /// The program of the innermost user code.
   Program &currentProgram();
+  /// Whether that code is in the language of Triton 3.`minor` or a later one.
+  bool follows(int64_t minor) { return currentProgram().options().tritonVersion.minor >= minor; }
   /// Places what follows, outside any function, at a position in `module`.
   void setSite(Module &module, Position position);
 
@@ -136,6 +140,9 @@ public:
   /// Adds a member to an enum. `value` may be `enum.auto()`. Gives the value that it gets.
   Object addMember(Class &type, llvm::StringRef name, Object value);
 
+  // Aggregates.cpp
+  Object makeAggregate(const Class &plain);
+
   // Iterators.cpp
   /// Marks a list that stands for an iterator or a view.
   Object makeLazy(const Object &list, Object::Lazy lazy);
@@ -157,6 +164,7 @@ public:
   std::vector<Remark> remarks;
   ModuleSet reads; ///< The modules whose globals have been looked up.
   bool dependsOnTarget = false;
+  unsigned numWarps = 0;
 
 private:
   enum class Flow : uint8_t { Next, Break, Continue, Return, Failed };
@@ -233,6 +241,8 @@ private:
   Object evalBinary(const Expr &expr);
   Object evalChain(const Expr &expr);
   Object evalLogical(const Expr &expr);
+  /// `and` or `or` of two values that are not constants.
+  Object combineLogically(bool isOr, const Object &lhs, const Object &rhs);
   /// For an `if`, where only the truth counts: `unknown or True` is true.
   Object evalTest(const Expr &expr);
   Object evalConditional(const Expr &expr);
@@ -256,6 +266,7 @@ private:
   void expire(const Object &lazy, const llvm::Twine &reason);
 
   // Operators.cpp
+  Object binaryOnTensors(Operator op, const Object &lhs, const Object &rhs);
   Object binaryOnIntegers(Operator op, const Object &lhs, const Object &rhs);
   Object binaryOnFloats(Operator op, double lhs, double rhs);
   Object binaryOnCollections(Operator op, const Object &lhs, const Object &rhs);
@@ -280,6 +291,17 @@ private:
   Object findMember(const Object &type, const Object &value);
   Object combineFlags(Operator op, const Object &lhs, const Object &rhs);
 
+  // Aggregates.cpp
+  Object construct(const std::shared_ptr<const Class> &type, Arguments arguments);
+  /// An instance of a plain class that has `__enter__`.
+  Object constructManager(const Class &plain, Arguments arguments);
+  bool setField(const Object &instance, llvm::StringRef name, Object value);
+  /// Runs a method that may assign to the instance's fields.
+  Object callOpened(const Object &instance, llvm::StringRef method, Arguments arguments);
+  /// An operator that an aggregate defines. A unary one has a null `rhs`.
+  Object applyOverload(Operator op, const Object &lhs, const Object &rhs);
+  Flow execKernelWith(const Stmt &stmt);
+
   // Statements.cpp
   Flow execSuite(Suite suite, bool endsFunction = false);
   Flow exec(const Stmt &stmt);
@@ -287,6 +309,8 @@ private:
   Flow recover(const Stmt &stmt);
   Flow execExpression(const Expr &expr);
   Flow execAssign(const Stmt &stmt);
+  /// What a plain assignment in a kernel stores in `target`.
+  Object materializeFor(const Expr &target, const Object &value);
   Flow execUpdate(const Stmt &stmt);
   Flow execReturn(Object value);
   Flow execJump(const Stmt &stmt);
@@ -346,6 +370,7 @@ private:
     size_t begin = 0;
     size_t end = 0;
   } unseen;
+  const void *opened = nullptr; ///< The instance of the innermost `callOpened`.
   Objects heldLazily; ///< The iterators and views in variables that are still as Python's would be.
   std::optional<uint64_t> generatorStart; ///< Of the innermost that is being computed.
   unsigned depth = 0;

@@ -78,7 +78,7 @@ Object Evaluator::evalAccess(const Expr &expr) {
   case Expr::Kind::Unary:
     return unary(expr.op, values[0]);
   case Expr::Kind::Walrus:
-    values[0] = inKernel() ? materialize(values[0]) : values[0];
+    values[0] = inKernel() ? materializeFor(expr[0], values[0]) : values[0];
     return assign(expr[0], values[0]) ? values[0] : Object();
   case Expr::Kind::Attribute:
     return getAttribute(values[0], expr.text);
@@ -105,40 +105,48 @@ Object Evaluator::evalBinary(const Expr &expr) {
 
 Object Evaluator::evalChain(const Expr &expr) {
   Object lhs = eval(expr[0][0]);
+  Object combined;
   for (const Expr *link : expr.operands) {
     Object rhs = eval((*link)[1]);
     frame->position = link->position;
-    if (lhs.isTensor() || rhs.isTensor())
-      return fail("comparisons of run-time values cannot be chained; write '(a < b) & (b < c)'");
-    if (!truth(binary(link->op, lhs, rhs)))
+    Object holds = binary(link->op, lhs, rhs);
+    if (holds.isTensor() || isAggregate(holds))
+      combined = combined ? combineLogically(/*isOr=*/false, combined, holds) : holds;
+    else if (!truth(holds))
       return Object::ofBool(false);
     lhs = rhs;
   }
-  return Object::ofBool(true);
+  return combined ? combined : Object::ofBool(true);
 }
 
 Object Evaluator::evalLogical(const Expr &expr) {
   bool decisive = expr.kind == Expr::Kind::Or;
+  llvm::StringRef method = decisive ? "logical_or" : "logical_and";
   Object constant;
-  Tensor combined;
+  Object combined;
   for (const Expr *operand : expr.operands) {
     Object value = eval(*operand);
-    if (!value.isTensor()) {
+    if (!value.isTensor() &&
+        !(builder && isAggregate(value) && value.instanceOf()->attributes.contains(method))) {
       constant = value;
       if (!value || truth(value) == decisive)
         return value;
       continue;
     }
     frame->position = expr.position;
-    if (combined && !(combined.type.isBool() && value.dtype().isBool()))
-      return fail(llvm::Twine("'") + (decisive ? "or" : "and") +
-                  "' needs bools, but its operands are " + combined.str() + " and " +
-                  format(value));
-    combined = combined ? builder->binary(decisive ? Operator::Or : Operator::And, combined,
-                                          value.tensor())
-                        : value.tensor();
+    combined = combined ? combineLogically(decisive, combined, value) : value;
   }
   return combined ? combined : constant;
+}
+
+Object Evaluator::combineLogically(bool isOr, const Object &lhs, const Object &rhs) {
+  for (auto [self, other] : {std::pair(&lhs, &rhs), {&rhs, &lhs}})
+    if (isAggregate(*self))
+      return call(getAttribute(*self, isOr ? "logical_or" : "logical_and"), {{*other}});
+  if (!lhs.isTensor() || !lhs.dtype().isBool() || !rhs.dtype().isBool())
+    return fail(llvm::Twine("'") + (isOr ? "or" : "and") + "' needs bools, but its operands are " +
+                format(lhs) + " and " + format(rhs));
+  return builder->binary(isOr ? Operator::Or : Operator::And, lhs.tensor(), rhs.tensor());
 }
 
 Object Evaluator::evalTest(const Expr &expr) {

@@ -208,11 +208,21 @@ struct Class {
   std::vector<llvm::StringRef> classMethods;
   std::vector<llvm::StringRef> staticMethods;
   bool isEnum = false;
+  /// Of `triton.aggregate`, or a context manager. Its instances may hold tensors, and only their
+  /// methods look inside.
+  bool isAggregate = false;
+  enum class Holds : uint8_t { Anything, Constant, Tensor };
+  std::vector<Holds> holds; ///< For each field of an aggregate.
+  const Stmt *definition = nullptr;
   /// It was made by a call, such as `namedtuple(...)`, which may name the module that it is from.
   bool isDescribed = false;
   std::string origin;
   Objects texts; ///< Keeps the names of such a class alive.
 };
+
+inline bool isAggregate(const Object &object) {
+  return object.instanceOf() && object.instanceOf()->isAggregate;
+}
 
 /// `from path import attribute`, or `import path` if there is no attribute.
 struct Import {

@@ -108,6 +108,10 @@ bool Evaluator::truth(const Object &object) {
     return false;
   if (object.is(Kind::Member))
     return !object.memberOf()->derivesFrom("Flag") || truth(object.memberValue());
+  if (isAggregate(object) && object.instanceOf()->attributes.contains("__bool__")) {
+    Deeper deeper(*this);
+    return deeper && truth(call(getAttribute(object, "__bool__"), {}));
+  }
   if (object.instanceOf() && !object.instanceOf()->isTuple)
     return true;
   if (object.isNumber())
@@ -166,8 +170,13 @@ bool Evaluator::equals(const Object &lhs, const Object &rhs) {
 }
 
 Object Evaluator::unary(Operator op, const Object &operand) {
+  if (operand.isTensor() && op == Operator::Negate && follows(8) && !frame->module->isPrelude())
+    return builder->flipSign(operand.tensor());
   if (operand.isTensor())
     return builder->unary(op, operand.tensor());
+  if (isAggregate(operand) &&
+      (op != Operator::Not || operand.instanceOf()->attributes.contains("__not__")))
+    return applyOverload(op, operand, {});
   Object result;
   if (op == Operator::Not)
     result = Object::ofBool(!truth(operand));
@@ -196,10 +205,9 @@ Object Evaluator::binary(Operator op, const Object &lhs, const Object &rhs) {
   if (op == Operator::Is || op == Operator::IsNot) {
     result = Object::ofBool(lhs.isIdentical(rhs) == (op == Operator::Is));
   } else if ((lhs.isTensor() || rhs.isTensor()) && isOperand(lhs) && isOperand(rhs)) {
-    if (isDivision(op) && op != Operator::Div && rhs.isInteger() && rhs.integer() == 0 &&
-        lhs.dtype().isInt())
-      return fail("division by zero");
-    return builder->binary(op, lhs.operand(), rhs.operand());
+    return binaryOnTensors(op, lhs, rhs);
+  } else if ((isAggregate(lhs) || isAggregate(rhs)) && op <= Operator::Ge) {
+    return applyOverload(op, lhs, rhs);
   } else if (op == Operator::Eq || op == Operator::Ne) {
     result = Object::ofBool(equals(lhs, rhs) == (op == Operator::Eq));
   } else if (op == Operator::In || op == Operator::NotIn) {
@@ -227,6 +235,23 @@ Object Evaluator::binary(Operator op, const Object &lhs, const Object &rhs) {
                 "TypeError");
   result.isConstexpr = lhs.isConstexpr || rhs.isConstexpr;
   return result;
+}
+
+Object Evaluator::binaryOnTensors(Operator op, const Object &lhs, const Object &rhs) {
+  if (isDivision(op) && op != Operator::Div && rhs.isInteger() && rhs.integer() == 0 &&
+      lhs.dtype().isInt())
+    return fail("division by zero");
+  std::array operands{lhs.operand(), rhs.operand()};
+  // The prelude is written by the rules of 3.6, whoever calls it.
+  if (follows(9) && !frame->module->isPrelude() && !lhs.dtype().isPointer() &&
+      !rhs.dtype().isPointer()) {
+    if (isComparison(op))
+      llvm::copy(builder->unifyAll(operands, /*isDivision=*/false), operands.begin());
+    for (Operand &operand : operands)
+      if (isDivision(op) && operand.tensor.type.isFp8())
+        operand = builder->cast(operand.tensor, ScalarType::F32);
+  }
+  return builder->binary(op, operands[0], operands[1]);
 }
 
 Object Evaluator::binaryOnIntegers(Operator op, const Object &lhs, const Object &rhs) {

@@ -95,10 +95,9 @@ Evaluator::Flow Evaluator::dispatch(const Stmt &stmt) {
   case Stmt::Kind::Class:
     return execClass(stmt);
   case Stmt::Kind::With:
+    return inKernel() ? execKernelWith(stmt) : execWith(stmt);
   case Stmt::Kind::Try:
-    if (inKernel())
-      return reject("a kernel cannot contain 'try' or 'with'");
-    return stmt.kind == Stmt::Kind::Try ? execTry(stmt) : execWith(stmt);
+    return inKernel() ? reject("a kernel cannot contain 'try'") : execTry(stmt);
   case Stmt::Kind::Global:
   case Stmt::Kind::Nonlocal:
   case Stmt::Kind::Delete:
@@ -197,16 +196,37 @@ Evaluator::Flow Evaluator::execExpression(const Expr &expr) {
 }
 
 Evaluator::Flow Evaluator::execAssign(const Stmt &stmt) {
-  if (!stmt.value)
+  if (!stmt.value) {
+    if (inKernel() && stmt.isConstexpr && follows(8))
+      frame->declaredConstant.push_back(stmt.targets[0]->text);
     return Flow::Next;
+  }
   Object value = eval(*stmt.value);
   if (inKernel() && !stmt.isConstexpr)
-    value = materialize(value);
+    value = materializeFor(*stmt.targets[0], value);
   else if (inKernel() && value.memberOf())
     value.isConstexpr = true;
   for (const Expr *target : stmt.targets)
     assign(*target, value);
   return flowOf();
+}
+
+Object Evaluator::materializeFor(const Expr &target, const Object &value) {
+  auto &declared = frame->declaredConstant;
+  if (target.kind == Expr::Kind::Name && llvm::is_contained(declared, target.text)) {
+    llvm::erase(declared, target.text);
+    Object kept = value;
+    kept.isConstexpr |= value.memberOf() != nullptr;
+    return kept;
+  }
+  Deeper deeper(*this);
+  if (!deeper || declared.empty() || target.kind != Expr::Kind::Tuple || !value.is(Kind::Tuple) ||
+      target.operands.size() != value.items().size())
+    return materialize(value);
+  Objects items;
+  for (auto [part, item] : llvm::zip(target.operands, value.items()))
+    items.push_back(materializeFor(*part, item));
+  return value.withItems(std::move(items));
 }
 
 Evaluator::Flow Evaluator::execUpdate(const Stmt &stmt) {
@@ -265,7 +285,7 @@ void Evaluator::erase(const Expr &target) {
 Evaluator::Flow Evaluator::execReturn(Object value) {
   if (frame->inRuntimeLoop)
     fail("cannot return from inside a run-time loop; guard the rest of the loop with an 'if'");
-  frame->result = inKernel() ? materialize(value) : std::move(value);
+  frame->result = inKernel() && !follows(7) ? materialize(value) : std::move(value);
   return failure ? Flow::Failed : Flow::Return;
 }
 

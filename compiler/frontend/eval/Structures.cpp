@@ -39,8 +39,9 @@ Object Evaluator::zipLeaves(const Object &lhs, const Object &rhs, LeafMerge merg
 }
 
 Object Evaluator::materialize(const Object &object) {
-  // An instance of a built-in class has already chosen which of its fields are constants.
-  if (const Class *type = object.instanceOf(); failure || (type && type->module->isPrelude()))
+  // These instances have already chosen which of their fields are constants.
+  if (const Class *type = object.instanceOf();
+      failure || (type && (type->module->isPrelude() || type->isAggregate)))
     return object;
   if (object.isNumber())
     return builder->materialize(object.literal());

@@ -32,28 +32,54 @@ bool accepts(DType type, const Operand &operand, Tensor given, bool convertsLite
 
 } // namespace
 
+OperandType TensorBuilder::typeOfOperand(const Operand &operand) {
+  if (!operand.literal)
+    return {operand.tensor.type};
+  std::optional<DType> type = typeOfLiteral(*operand.literal);
+  return {type ? *type : materialize(operand).type, true};
+}
+
+Tensor TensorBuilder::convertOperand(const Operand &operand, DType type) {
+  if (!operand.literal)
+    return cast(operand.tensor, type);
+  if (type.isInt() && !fits(operand.literal->integer, type))
+    return fail(operand.literal->str() + " does not fit in " + type.str() +
+                ", the type of the other operand");
+  return constant(*operand.literal, type);
+}
+
 std::pair<Tensor, Tensor> TensorBuilder::unify(const Operand &lhs, const Operand &rhs,
                                                bool isDivision) {
-  auto describe = [&](const Operand &operand) -> OperandType {
-    if (!operand.literal)
-      return {operand.tensor.type};
-    std::optional<DType> type = typeOfLiteral(*operand.literal);
-    return {type ? *type : materialize(operand).type, true};
-  };
-  Result<DType> type = promote(describe(lhs), describe(rhs), isDivision);
+  Result<DType> type = promote(typeOfOperand(lhs), typeOfOperand(rhs), isDivision);
   if (!type)
     return {fail(type.error().message()), {}};
-  auto convert = [&](const Operand &operand) {
-    if (!operand.literal)
-      return cast(operand.tensor, *type);
-    if (type->isInt() && !fits(operand.literal->integer, *type))
-      return fail(operand.literal->str() + " does not fit in " + type->str() +
-                  ", the type of the other operand");
-    return constant(*operand.literal, *type);
-  };
-  std::pair result{convert(lhs), convert(rhs)};
+  std::pair result{convertOperand(lhs, *type), convertOperand(rhs, *type)};
   broadcast({&result.first, &result.second});
   return result;
+}
+
+TensorBuilder::Tensors TensorBuilder::unifyAll(ArrayRef<Operand> operands, bool isDivision) {
+  auto meet = [&](std::optional<OperandType> &known, OperandType next) {
+    Result<DType> type = known ? promote(*known, next, isDivision) : next.type;
+    if (!type)
+      fail(type.error().message());
+    known = {type ? *type : next.type, next.isLiteral};
+  };
+  // The literals meet each other first, so that the order of the operands has no say.
+  std::optional<OperandType> common, ofLiterals;
+  for (const Operand &operand : operands) {
+    if (operand.tensor.type.isPointer())
+      fail("expected a number, got " + operand.tensor.str());
+    meet(operand.literal ? ofLiterals : common, typeOfOperand(operand));
+  }
+  if (ofLiterals)
+    meet(common, *ofLiterals);
+  DType type = common.value_or(OperandType{Bool}).type;
+  Tensors results;
+  for (const Operand &operand : operands)
+    results.push_back(convertOperand(operand, type));
+  broadcast(llvm::to_vector(llvm::make_pointer_range(results)));
+  return results;
 }
 
 Tensor TensorBuilder::binary(Operator op, const Operand &lhs, const Operand &rhs) {
@@ -160,6 +186,21 @@ Tensor TensorBuilder::unary(Operator op, Tensor source) {
   if (op == Operator::Negate)
     return binary(Operator::Sub, constant(Literal::ofInt(0), type), source);
   return binary(Operator::Xor, source, constant(Literal::ofInt(-1), type));
+}
+
+Tensor TensorBuilder::flipSign(Tensor source) {
+  if (!source.type.isFloat())
+    return unary(Operator::Negate, source);
+  if (!source.type.isFp8())
+    return make<arith::NegFOp>(source.type, source.value);
+  // Where there is no negative zero, its bits mean NaN, and both stay as they are.
+  Tensor bits = bitcast(source, U8);
+  Tensor flipped = binary(Operator::Xor, bits, Literal::ofInt(0x80));
+  if (source.type == F8E4M3FNUZ || source.type == F8E5M2FNUZ) {
+    Tensor size = binary(Operator::And, bits, Literal::ofInt(0x7F));
+    flipped = select(cast(size, Bool), flipped, bits);
+  }
+  return bitcast(flipped, source.type);
 }
 
 Tensor TensorBuilder::extremum(bool isMax, Tensor lhs, Tensor rhs, bool propagatesNan) {

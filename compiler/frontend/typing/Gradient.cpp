@@ -101,6 +101,8 @@ private:
     auto negated = [&](Tensor tensor) { return builder.binary(Mul, tensor, Literal::ofFloat(-1)); };
     if (isa<tile::FpCastOp, tile::HintOp>(op)) {
       add(lhs, adjoint);
+    } else if (isa<arith::NegFOp>(op)) {
+      add(lhs, negated(adjoint));
     } else if (isa<arith::AddFOp, arith::SubFOp>(op)) {
       add(lhs, adjoint);
       add(rhs, isa<arith::AddFOp>(op) ? adjoint : negated(adjoint));

@@ -17,6 +17,8 @@ bool isZeroBits(Value value) {
 
 std::optional<tile::AtomicKind> specialise(tile::AtomicKind kind, DType type) {
   using enum tile::AtomicKind;
+  if (!type.isPointer() && (kind == Load || kind == Store))
+    return kind;
   if (type.isPointer() || type.isFp8() || type.bits() < 16)
     return std::nullopt;
   switch (kind) {

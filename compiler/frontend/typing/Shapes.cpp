@@ -7,17 +7,6 @@ using namespace mlir;
 namespace nereid::frontend {
 namespace {
 
-/// Library code learns a scalar's type by building tiles from it, and drops them.
-void eraseUnusedOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    for (Region &region : op.getRegions())
-      for (Block &inner : region)
-        eraseUnusedOps(inner);
-    if (isOpTriviallyDead(&op))
-      op.erase();
-  }
-}
-
 bool isPureScalarCode(Block &block) {
   auto check = [](Operation *op) {
     bool isAllowed = isMemoryEffectFree(op) && llvm::none_of(op->getResults(), tile::isTile) &&
@@ -28,6 +17,16 @@ bool isPureScalarCode(Block &block) {
 }
 
 } // namespace
+
+void eraseUnusedOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (Region &region : op.getRegions())
+      for (Block &inner : region)
+        eraseUnusedOps(inner);
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  }
+}
 
 bool TensorBuilder::checkShape(ShapeRef shape) {
   if (shape.size() > kMaxTileRank)

@@ -88,6 +88,10 @@ public:
   // Arithmetic.cpp
   Tensor binary(Operator op, const Operand &lhs, const Operand &rhs);
   Tensor unary(Operator op, Tensor source);
+  /// Unlike `Operator::Negate`, which subtracts from zero, it changes the sign of a float zero too.
+  Tensor flipSign(Tensor source);
+  /// Gives numbers the type that arithmetic on all of them would have, and one shape.
+  llvm::SmallVector<Tensor, 2> unifyAll(llvm::ArrayRef<Operand> operands, bool isDivision);
   Tensor extremum(bool isMax, Tensor lhs, Tensor rhs, bool propagatesNan);
   Tensor select(Tensor condition, const Operand &lhs, const Operand &rhs);
   /// `tile.math`, under the function's own name or else under its name in libdevice.
@@ -113,6 +117,10 @@ public:
   Tensors reduce(llvm::ArrayRef<Tensor> inputs, unsigned axis, Combiner combine);
   Tensors scan(llvm::ArrayRef<Tensor> inputs, unsigned axis, bool reverse, Combiner combine);
 
+  // Widening.cpp
+  /// Applies a function of scalars, with its branches and loops, to each element of the inputs.
+  Tensors map(llvm::ArrayRef<Tensor> inputs, Combiner function);
+
   // Memory.cpp
   Tensor load(Tensor pointer, Tensor mask, Tensor other, tile::CacheHint cache, bool isVolatile);
   void store(Tensor pointer, Tensor value, Tensor mask, tile::CacheHint cache);
@@ -128,6 +136,8 @@ private:
     return {};
   }
 
+  OperandType typeOfOperand(const Operand &operand);
+  Tensor convertOperand(const Operand &operand, DType type);
   std::pair<Tensor, Tensor> unify(const Operand &lhs, const Operand &rhs, bool isDivision);
   Tensor arithmetic(Operator op, Tensor lhs, Tensor rhs, bool isSignedShift);
   Tensor compare(Operator op, Tensor lhs, Tensor rhs);
@@ -142,6 +152,9 @@ private:
   size_t operationCount = 0;
   uint32_t notedTypes = 0;
 };
+
+/// Library code learns a scalar's type by building tiles from it, and drops them.
+void eraseUnusedOps(mlir::Block &block);
 
 /// How a value lies in memory: a bool as a byte, and a pointer as an integer.
 inline DType storedTypeOf(DType type) {

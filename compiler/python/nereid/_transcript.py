@@ -21,7 +21,18 @@ from typing import Any
 from ._records import Error
 from ._source import Edit, Sheet, edited, read_definition, read_lambda
 from ._spelling import fields_of, has_own_operators, is_named_tuple, spell, spell_class
-from ._triton import check_layers, is_a, is_constexpr, is_jit_function, layers_of
+from ._triton import (
+    aggregate_fields,
+    aggregate_members,
+    check_layers,
+    is_a,
+    is_aggregate,
+    is_builtin,
+    is_constexpr,
+    is_jit_function,
+    layers_of,
+    unwrap_builtin,
+)
 from ._watch import MISSING, Watch
 
 Function = types.FunctionType
@@ -43,7 +54,13 @@ def _is_foreign(function: Function) -> bool:
     is_standard = top in sys.stdlib_module_names and function.__code__.co_filename.startswith(
         (sys.base_prefix, "<frozen")
     )
-    return is_standard or top in ("numpy", "torch", "nereid")
+    return (is_standard or top in ("numpy", "torch", "nereid")) and not is_builtin(function)
+
+
+def _is_manager(value: Any) -> bool:
+    """Whether it is a class of the program's for a `with` statement."""
+    enter = getattr(value, "__enter__", None) if isinstance(value, type) else None
+    return isinstance(enter, Function) and not _is_foreign(enter)
 
 
 def _reads_state(value: Any, seen: set[int]) -> bool:
@@ -230,7 +247,7 @@ class Transcript:
             # The constants of `math` are the program's to patch.
             is_own = origin == "math" and isinstance(getattr(owner, key, None), int | float)
             is_model = _is_modelled(origin) and not is_constexpr(owner) and not is_own
-            if is_jit_function(owner) or is_model:
+            if is_jit_function(owner) or is_aggregate(owner) or is_model:
                 break
             found = self._watch.attribute(owner, key, f"{path}.{key}")
             if found is MISSING or isinstance(found, types.BuiltinMethodType) and spell(owner):
@@ -340,7 +357,11 @@ class Transcript:
         elif statement := self._import(name, value):
             sheet.head.append(statement)
         elif is_jit_function(value) or (isinstance(value, Function) and not _is_foreign(value)):
-            self._assign_function(sheet, name, value, is_early)
+            self._assign_function(sheet, name, unwrap_builtin(value), is_early)
+        elif is_aggregate(value) and not isinstance(value, type):
+            sheet.head.append(f"from {self._describe_instance(value).name} import value as {name}")
+        elif is_aggregate(value) or _is_manager(value):
+            sheet.head.append(f"from {self._describe_class(value).name} import value as {name}")
         elif isinstance(value, type) and fields_of(value) is not None:
             sheet.head.append(
                 f"from {self._describe_record(value).name} import {value.__name__} as {name}"
@@ -400,6 +421,8 @@ class Transcript:
 
         if isinstance(value, type) and issubclass(value, enum.Enum):
             return spell_class(value)
+        if is_a(value, "tuple") and not any(value.type.fields or ()):  # a `tl.tuple`
+            value = tuple(value.values)
         if type(value) in (tuple, list, dict):
             self._watch.elements(value, name)
             if isinstance(value, dict):
@@ -439,6 +462,43 @@ class Transcript:
                 self._assign(
                     sheet, key, self._watch.attribute(owner, key, f"{named.__name__}.{key}")
                 )
+        return sheet
+
+    def _describe_class(self, kind: Any) -> Sheet:
+        """An aggregate or a context manager, as the sheet's `value`."""
+        sheet, is_new = self._home(kind, lambda: self._new_sheet(kind))
+        if not is_new:
+            return sheet
+        if is_aggregate(kind):
+            fields, members = aggregate_fields(kind), aggregate_members(kind)
+            members |= getattr(kind, "__aggregate_defaults__", {})
+        else:
+            fields, members = {}, {}
+            for base in kind.__mro__[-2::-1]:
+                members |= vars(base)
+        body = [f"{key}: {annotation}" for key, annotation in fields.items()]
+        for key, member in members.items():
+            if not key.startswith("__") or callable(member):
+                self._watch.attribute(kind, key, f"{kind.__name__}.{key}")
+                body.append(f"{key} = {self._bind(sheet, f'_member_{key}', member, is_early=True)}")
+        name = re.sub(r"\W", "_", kind.__name__)
+        sheet.tail += ["@_triton.aggregate"] if is_aggregate(kind) else []
+        sheet.tail += [f"class {name}:", *(f"    {line}" for line in body or ["pass"])]
+        sheet.tail.append(f"value = {name}")
+        return sheet
+
+    def _describe_instance(self, instance: Any) -> Sheet:
+        """It has a sheet of its own, because its methods may be in the one that names it."""
+        kind = type(instance)
+        sheet, is_new = self._home(instance, lambda: self._new_sheet(kind))
+        if is_new:
+            held = [
+                self._watch.attribute(instance, key, f"{kind.__name__}.{key}")
+                for key in aggregate_fields(kind)
+            ]
+            parts = [self._express(sheet, part, "_part") for part in (kind, *held)]
+            sheet.head.append("from _native import assemble as _assemble")
+            sheet.tail.append(f"value = _assemble({parts[0]}, [{', '.join(parts[1:])}])")
         return sheet
 
     def _describe_record(self, kind: Any) -> Sheet:

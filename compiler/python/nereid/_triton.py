@@ -1,5 +1,6 @@
 """Recognises Triton's objects, without importing it."""
 
+import inspect
 import re
 import sys
 import types
@@ -45,6 +46,52 @@ def is_jit_function(value: object) -> bool:
     return (
         isinstance(value, Wrapper) or is_a(value, "KernelInterface") or is_a(value, "JITCallable")
     )
+
+
+def is_aggregate(value: object) -> bool:
+    """A class that `triton.aggregate` has made, or an instance of one."""
+    kind = value if isinstance(value, type) else type(value)
+    return "__triton_aggregate__" in vars(kind)
+
+
+def aggregate_fields(kind: Any) -> dict[str, str]:
+    """Each with its annotation, as far as that limits it to a constant or a tensor."""
+    # Only the constructor's closure has the class as it was written.
+    hidden = inspect.getclosurevars(kind.__setattr__).nonlocals
+    annotations = hidden.get("all_annotations")
+    if annotations is None:
+        annotations = hidden["cls"].__annotations__
+    names = {key: getattr(meant, "__name__", "") for key, meant in annotations.items()}
+    return {
+        key: name if name in ("constexpr", "tensor") else "object" for key, name in names.items()
+    }
+
+
+def aggregate_members(kind: Any) -> dict[str, Any]:
+    """The methods and the constructor that the program gave it."""
+    members = {**vars(kind), "__init__": kind.hash_attrs[0]}
+    return {
+        key: member
+        for key, member in members.items()
+        if (isinstance(member, types.FunctionType | types.MethodType) or is_jit_function(member))
+        and not str(layers_of(member)[-1].__module__).startswith("triton.")
+        and not key.startswith("__annotate")
+    }
+
+
+def is_builtin(function: types.FunctionType) -> bool:
+    """Whether it is plain Python that Triton calls on a kernel's values."""
+    code = function.__code__
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return "_semantic" in parameters or "_builder" in parameters
+
+
+def unwrap_builtin(value: Any) -> Any:
+    """The program's function inside `tl.core.builtin`. Any other value stays as it is."""
+    is_wrapper = isinstance(value, types.FunctionType) and "__triton_builtin__" in vars(value)
+    if is_wrapper and value.__globals__.get("__name__") == "triton.language.core":
+        return getattr(value, "__wrapped__", value)
+    return value
 
 
 def layers_of(value: Any) -> list[Any]:

@@ -72,6 +72,8 @@ class TensorDescriptor:
     shape: Sequence[int]
     strides: Sequence[int]  # in elements
     block_shape: Sequence[int]
+    padding: str = "zero"  # or "nan"
+    round_f32_to_tf32: bool = False
 
 
 # NumPy, ml_dtypes and PyTorch agree on these names.
@@ -262,6 +264,15 @@ def _from_instance(value: Any) -> tuple[Any, ...]:
     return Tag.INSTANCE, (kind, *parts), parts[0] if isinstance(value, int | float) else None
 
 
+def _from_descriptor(value: Any) -> tuple[Any, ...]:
+    parts = value.base, value.shape, value.strides, value.block_shape
+    rounding = "tf32" if getattr(value, "round_f32_to_tf32", False) else None
+    options = getattr(value, "padding", "zero"), rounding
+    if options == ("zero", None):
+        return Tag.DESCRIPTOR, *parts
+    return Tag.INSTANCE, ("tl._with_descriptor_options", TensorDescriptor(*parts), *options), None
+
+
 def _convert(value: Any) -> tuple[Any, ...]:
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic):
@@ -284,10 +295,10 @@ def _convert(value: Any) -> tuple[Any, ...]:
         return Tag.TYPE, _require_element(str(value))
     if _triton.is_jit_function(value):
         return Tag.FUNCTION, _live.as_argument(value)._handle
+    if _triton.is_aggregate(value):
+        raise _Refusal("is an aggregate, which a launch cannot take; make it in the kernel")
     if hasattr(value, "block_shape") and hasattr(value, "base"):
-        if getattr(value, "padding", "zero") != "zero":
-            raise _Refusal("is a descriptor that pads with NaN; only zero is supported")
-        return Tag.DESCRIPTOR, value.base, value.shape, value.strides, value.block_shape
+        return _from_descriptor(value)
     if pointer := _find_pointer(value):
         return pointer
     if hasattr(value, "__index__"):

@@ -10,7 +10,8 @@ namespace {
 std::string print(const SourceModule &module, const Signature &signature, const std::string &target,
                   bool withLocations) {
   thread_local mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  Result<Lowered> lowered = lower(context, module, "k", signature, **findTarget(target));
+  Result<Lowered> lowered =
+      lower(context, module, "k", signature, **findTarget(target), /*numWarps=*/4);
   if (!lowered)
     return lowered.error().message();
   EXPECT_TRUE(succeeded(mlir::verify(*lowered->module)));

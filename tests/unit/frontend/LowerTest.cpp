@@ -68,7 +68,7 @@ TEST(Errors, SpeakOfTheSource) {
         {"for i in range(n): break", "'break' needs an unrolled loop"},
         {"for i in range(n):\n  if i > 2: return", "cannot return from inside a run-time loop"},
         {"while True: pass", "this loop never ends"},
-        {"0 < n < 4", "cannot be chained"},
+        {"n and n", "'and' needs bools"},
         {"tl.static_assert(1 > 2, 'why')", "5:5: error: static assertion failed: why"},
         {"tl.sum(tl.arange(0, 4), 1)", "there is no axis 1 in a value with 1 dimension"},
         {"tl.reduce(tl.arange(0, 4), 0, lambda a, b: tl.load(p + a).to(tl.int32))",
