@@ -76,8 +76,10 @@ DeviceProperties propertiesOf(const Target &target) {
 
 class HostDriver final : public Driver {
 public:
-  explicit HostDriver(const Target &target) : Driver(propertiesOf(target)) {}
+  HostDriver(const Target &target, Simulator simulator)
+      : Driver(propertiesOf(target)), load(simulator) {}
 
+  Simulator simulator() const override { return load; }
   Status synchronize() override { return {}; }
 
   Result<void *> allocate(size_t bytes) override {
@@ -160,15 +162,18 @@ public:
     return {};
   }
   void destroyGraph(void *graph) override { delete static_cast<Recording *>(graph); }
+
+private:
+  Simulator load;
 };
 
 } // namespace
 
-Device hostDevice(const Target &target) {
+Device hostDevice(const Target &target, Simulator simulator) {
   std::lock_guard lock(registry().mutex);
   Driver *&driver = registry().drivers[&target];
   if (!driver)
-    driver = new HostDriver(target);
+    driver = new HostDriver(target, simulator);
   return Device(*driver);
 }
 

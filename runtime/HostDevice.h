@@ -2,14 +2,16 @@
 // done before the call that queues it returns. Running kernels is the simulator's part.
 #pragma once
 
+#include "runtime/SimulatedKernel.h"
 #include "runtime/Target.h"
 
 #include <nereid/device.h>
 
 namespace nereid {
 
-/// The one simulated device of `target`, which must be a row of the target table.
-Device hostDevice(const Target &target);
+/// The one simulated device of `target`, which must be a row of the target table. The first
+/// call for a target gives it its `simulator`.
+Device hostDevice(const Target &target, Simulator simulator = nullptr);
 
 /// Runs `work` now, or records it if `stream`, a stream of a simulated device, is being captured.
 /// So `work` must own all that it uses.

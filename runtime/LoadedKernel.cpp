@@ -12,7 +12,7 @@ namespace {
 
 Status checkFits(const KernelImage &image, const DeviceProperties &device) {
   if (device.platform == Platform::Simulator)
-    return Error("a simulated device runs only kernels from the JIT");
+    return Error("a simulated device runs no machine code");
   if (!targetDistance(image.target, device.architecture))
     return Error("it was compiled for " + image.target + ", and the device is " +
                  device.architecture);

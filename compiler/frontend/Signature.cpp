@@ -1,6 +1,7 @@
 #include "compiler/frontend/Signature.h"
 
 #include "compiler/frontend/Limits.h"
+#include "compiler/frontend/WrittenSignature.h"
 #include "compiler/frontend/syntax/Literals.h"
 #include "compiler/frontend/typing/DType.h"
 
@@ -18,8 +19,16 @@ class SignatureReader {
 public:
   explicit SignatureReader(std::string_view text) : whole(text), rest(text) {}
 
-  Result<Signature> read() {
-    Signature signature{readList("", 0)};
+  Result<WrittenSignature> read() {
+    WrittenSignature signature;
+    forEachItem("", [&] {
+      if (llvm::StringRef name = readName(); !name.empty())
+        signature.named.emplace_back(name, readEntry(0));
+      else if (signature.named.empty())
+        signature.positional.push_back(readEntry(0));
+      else
+        fail("expected NAME=ENTRY, since an earlier entry has a name,");
+    });
     if (problem.empty())
       return signature;
     constexpr size_t kShown = 24;
@@ -63,12 +72,20 @@ private:
     return word;
   }
 
-  /// Entries up to `close`, or to the end of the text if that is empty.
-  std::vector<SignatureEntry> readList(llvm::StringRef close, unsigned depth) {
+  /// Takes `NAME=`, or else nothing.
+  llvm::StringRef readName() {
+    llvm::StringRef start = rest, word = readWord();
+    if (!word.empty() && accept("="))
+      return word;
+    rest = start;
+    return "";
+  }
+
+  /// Items up to `close`, or to the end of the text if that is empty.
+  void forEachItem(llvm::StringRef close, llvm::function_ref<void()> readItem) {
     auto atEnd = [&] { return close.empty() ? rest.ltrim().empty() : accept(close); };
-    std::vector<SignatureEntry> entries;
     while (problem.empty() && !atEnd()) {
-      entries.push_back(readEntry(depth));
+      readItem();
       if (accept(","))
         continue;
       startToken();
@@ -76,6 +93,11 @@ private:
         fail(close.empty() ? "expected ','" : "expected ',' or '" + close.str() + "'");
       break;
     }
+  }
+
+  std::vector<SignatureEntry> readList(llvm::StringRef close, unsigned depth) {
+    std::vector<SignatureEntry> entries;
+    forEachItem(close, [&] { entries.push_back(readEntry(depth)); });
     return entries;
   }
 
@@ -278,7 +300,18 @@ bool SignatureEntry::operator==(const SignatureEntry &other) const {
          elements == other.elements && shape == other.shape;
 }
 
-Result<Signature> Signature::parse(std::string_view text) { return SignatureReader(text).read(); }
+Result<WrittenSignature> WrittenSignature::parse(std::string_view text) {
+  return SignatureReader(text).read();
+}
+
+Result<Signature> Signature::parse(std::string_view text) {
+  Result<WrittenSignature> written = WrittenSignature::parse(text);
+  if (!written)
+    return written.error();
+  if (!written->named.empty())
+    return Error("expected no names here, got " + quote(written->named.front().first));
+  return Signature{std::move(written->positional)};
+}
 
 std::string Signature::str() const { return joinEntries(entries); }
 

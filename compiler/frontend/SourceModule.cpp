@@ -170,6 +170,10 @@ std::vector<std::string> SourceModule::files() const {
   return paths;
 }
 
+std::vector<std::pair<std::string, std::string>> SourceModule::variablesRead() const {
+  return state->variablesRead();
+}
+
 std::string_view SourceModule::findChangedVariable() const { return state->findChangedVariable(); }
 
 std::shared_ptr<SourceModule> SourceModule::restart() const {

@@ -32,6 +32,8 @@ struct SourceOptions {
   std::vector<std::pair<std::string, std::string>> defines;
   std::vector<SourceText> texts; ///< Imported in preference to files.
   TritonVersion tritonVersion;
+  /// If there is one, the source sees these variables, and none of the process's.
+  std::optional<std::vector<std::pair<std::string, std::string>>> environment;
 };
 
 /// Lines and columns count from 1, and columns count characters.
@@ -154,6 +156,13 @@ public:
                                              std::span<const LaunchValue> parameters,
                                              const Target *target = nullptr) const;
 
+  /// For which values of the run-time integers among `parameters` the heuristic of `wanted` gives
+  /// that value, as a `KeptConfig::condition`. Values on which it fails are not among them, and
+  /// there is no condition if no value is.
+  Result<std::optional<std::vector<PlanStep>>>
+  whereHeuristicGives(std::string_view kernel, const NamedConstant &wanted,
+                      std::span<const LaunchValue> parameters, const Target *target) const;
+
   /// The paths of the files read so far, this one first unless it came from a string.
   std::vector<std::string> files() const;
   /// A hex digest of the version, the defines and the files that the jit function `name` is seen to
@@ -161,6 +170,8 @@ public:
   /// again, and is too weak to identify code: `describeLowering` does that.
   Result<std::string> fingerprint(std::string_view name, const Target *target = nullptr) const;
 
+  /// The environment variables that kernels and heuristics have found set, with those values.
+  std::vector<std::pair<std::string, std::string>> variablesRead() const;
   /// An environment variable that a kernel or a heuristic has read, and that has changed since.
   /// Empty if there is none. This module goes on seeing the old value.
   std::string_view findChangedVariable() const;

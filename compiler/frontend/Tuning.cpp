@@ -115,6 +115,29 @@ public:
     return results;
   }
 
+  std::optional<std::vector<PlanStep>> whereHeuristicGives(const NamedConstant &wanted,
+                                                           std::span<const LaunchValue> given) {
+    Object rule;
+    for (const Object &rules : decorations("heuristics"))
+      if (Object found = rules.lookup(wanted.name))
+        rule = found;
+    if (!rule)
+      return std::nullopt;
+    auto tracer = std::make_shared<Tracer>();
+    std::vector<bool> gives;
+    do {
+      bool isSame = isValueOf(evaluator.call(rule, {{symbolsFor(given, *tracer)}}), wanted.value);
+      gives.push_back(isSame && !evaluator.hasFailed());
+      evaluator.takeFailure();
+      if (!tracer->isFaithful() || gives.size() > kMaxPaths) {
+        evaluator.fail("the heuristic keeps state, or tells too many cases apart");
+        return std::nullopt;
+      }
+    } while (tracer->nextPath());
+    return llvm::is_contained(gives, true) ? std::optional(tracer->conditionFor(gives))
+                                           : std::nullopt;
+  }
+
   template <class T>
   Result<T> finish(T value) {
     if (evaluator.hasFailed())
@@ -123,6 +146,13 @@ public:
   }
 
 private:
+  bool isValueOf(const Object &value, const SignatureEntry &entry) {
+    if (value.is(Kind::Symbol))
+      return entry.kind == SignatureEntry::Kind::Int &&
+             evaluator.equals(value, Object::ofInt(entry.integer));
+    return value && entryOfValue(evaluator, main, known(value)) == entry;
+  }
+
   std::vector<KeptConfig> giveUp(const Failure &failure) {
     evaluator.failUnknown(Object::unknown(failure));
     return {};
@@ -279,6 +309,14 @@ Result<std::vector<KeptConfig>> SourceModule::pruneAhead(std::string_view kernel
                                                          const Target *target) const {
   DecorationReader reader(*state, kernel, target);
   return reader.finish(reader.pruneAhead(parameters));
+}
+
+Result<std::optional<std::vector<PlanStep>>>
+SourceModule::whereHeuristicGives(std::string_view kernel, const NamedConstant &wanted,
+                                  std::span<const LaunchValue> parameters,
+                                  const Target *target) const {
+  DecorationReader reader(*state, kernel, target);
+  return reader.finish(reader.whereHeuristicGives(wanted, parameters));
 }
 
 Result<std::vector<NamedConstant>>

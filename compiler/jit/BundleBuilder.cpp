@@ -1,12 +1,14 @@
 #include <nereid/bundle_builder.h>
 
-#include "compiler/backend/Backend.h"
 #include "compiler/jit/Autotuner.h"
+#include "compiler/jit/BundledVariant.h"
 #include "compiler/jit/Parallel.h"
-#include "compiler/jit/Ptxas.h"
-#include "compiler/jit/Requirements.h"
+#include "compiler/jit/Record.h"
+#include "compiler/jit/RecordCompiler.h"
 #include "compiler/jit/Signatures.h"
 #include "runtime/bundle/Launchers.h"
+
+#include <zstd.h>
 
 namespace nereid {
 namespace {
@@ -22,59 +24,32 @@ struct Job {
   Status status;
 };
 
-Result<std::shared_ptr<const KernelImage>> compileImage(const BundleBuilder::Entry &entry,
-                                                        const Request &request) {
-  auto code = entry.kernel.dispatcher()->unit.compile(
-      request, {CompileEvent::Cause::Request, "it goes into a bundle"});
-  if (!code)
-    return code.error();
-  auto image = std::make_shared<KernelImage>(*(*code)->image);
-  image->cubin.clear();
-  if (entry.assemble && backend::needsAssembler(*request.options.target) && findPtxas()) {
-    Result<Assembled> assembled = runPtxas(*image);
-    if (!assembled)
-      return assembled.error();
-    image->cubin = std::move(assembled->cubin);
-  }
-  return std::shared_ptr<const KernelImage>(std::move(image));
+Result<BundleVariant> compileCompletion(const BundleBuilder::Entry &entry,
+                                        const Completion &completion, bool withIr) {
+  Result<BundleVariant> variant =
+      compileVariant(*entry.kernel.dispatcher(), completion.request, {entry.assemble, withIr});
+  if (!variant)
+    return variant;
+  std::vector<Parameter> parameters = entry.kernel.parameters();
+  for (auto [i, requirement] : llvm::enumerate(variant->requirements))
+    requirement.isTuned = completion.wasOpen[i] && parameters[i].isComputed &&
+                          requirement.kind == BundleRequirement::Kind::Constant;
+  variant->condition = completion.condition;
+  for (auto [parameter, value] : completion.tunedFor)
+    variant->tunedFor.push_back({static_cast<uint32_t>(parameter), value});
+  return variant;
 }
 
-Result<BundleVariant> compileVariant(const BundleBuilder::Entry &entry,
-                                     const Completion &completion) {
-  Dispatcher &kernel = *entry.kernel.dispatcher();
-  Request request = completion.request;
-  BundleVariant variant{request.signature.str(), request.options.numWarps,
-                        request.options.numStages};
-  auto image = compileImage(entry, request);
-  if (!image)
-    return image.error();
-  variant.image = *image;
-  if (variant.image->plan.needsFallback()) {
-    request.options.speculate = false;
-    if (image = compileImage(entry, request); !image)
-      return image.error();
-    variant.plain = *image;
-  }
-
-  std::vector<Parameter> parameters = entry.kernel.parameters();
-  uint32_t passed = 0;
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    const frontend::ParameterInfo &parameter = kernel.function.parameters[i];
-    if (i >= request.signature.entries.size())
-      return kernel.unit.errorAt(parameter.location, "a bundle cannot hold the default of '" +
-                                                         parameter.name + "'; give a value");
-    Result<BundleRequirement> requirement =
-        toRequirement(request.signature.entries[i], Caller::Bundle, passed);
-    if (!requirement)
-      return kernel.unit.errorAt(parameter.location, requirement.error().message());
-    requirement->isTuned = i >= completion.firstCompleted && parameters[i].isComputed &&
-                           requirement->kind == BundleRequirement::Kind::Constant;
-    variant.requirements.push_back(std::move(*requirement));
-  }
-  variant.condition = completion.condition;
-  for (auto [parameter, value] : completion.tunedFor)
-    variant.tunedFor.push_back({static_cast<uint32_t>(parameter), value});
-  return variant;
+Result<std::string> compress(std::string_view bytes) {
+  // Higher levels take ten times as long, for a tenth less.
+  constexpr int kLevel = 12;
+  std::string frame(ZSTD_compressBound(bytes.size()), '\0');
+  size_t size = ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), kLevel);
+  if (ZSTD_isError(size))
+    return Error(std::string("cannot compress the bundle: ") + ZSTD_getErrorName(size),
+                 Error::Kind::Internal);
+  frame.resize(size);
+  return frame;
 }
 
 /// Of two variants that suit the same launches, one would never run.
@@ -99,7 +74,7 @@ Status checkConflicts(const BundleContents &known, const BundleContents &more) {
 
 } // namespace
 
-BundleBuilder::BundleBuilder() : contents(std::make_unique<BundleContents>()) {
+BundleBuilder::BundleBuilder(Ir ir) : contents(std::make_unique<BundleContents>()), ir(ir) {
   contents->producer = "nereid " + std::string(version());
 }
 
@@ -124,7 +99,7 @@ Status BundleBuilder::add(std::span<const Entry> entries) {
   parallelFor(jobs.size(), [&](size_t i) {
     Job &job = jobs[i];
     auto attempt = [&](const Completion &completion) -> Status {
-      Result<BundleVariant> variant = compileVariant(*job.entry, completion);
+      Result<BundleVariant> variant = compileCompletion(*job.entry, completion, ir == Ir::Keep);
       if (!variant)
         return variant.error();
       job.variants.push_back(std::move(*variant));
@@ -147,13 +122,37 @@ Status BundleBuilder::add(std::span<const Entry> entries) {
   return {};
 }
 
+Result<BundleBuilder::RecordReport> BundleBuilder::addRecord(const RecordEntry &entry) {
+  Result<CompiledRecord> compiled = compileRecord(entry, ir == Ir::Keep);
+  if (!compiled)
+    return compiled.error();
+  BundleContents more{contents->producer, std::move(compiled->kernels)};
+  Status status = checkConflicts(*contents, more);
+  if (status)
+    status = mergeBundle(*contents, std::move(more));
+  if (!status)
+    return status.error();
+  return RecordReport{std::move(compiled->notes), std::move(compiled->files)};
+}
+
+Status BundleBuilder::checkRecord(const std::string &path) {
+  Result<Record> record = Record::read(path);
+  return record ? Status() : record.error();
+}
+
 Status BundleBuilder::merge(std::string_view bundle) {
   Result<BundleContents> more = readBundle(bundle);
   Status status = more ? checkConflicts(*contents, *more) : more.error();
   return status ? mergeBundle(*contents, std::move(*more)) : status;
 }
 
-Result<std::string> BundleBuilder::bytes() const { return writeBundle(*contents); }
+void BundleBuilder::strip() {
+  for (BundleKernel &kernel : contents->kernels)
+    for (BundleVariant &variant : kernel.variants)
+      variant.imageIr = variant.plainIr = "";
+}
+
+Result<std::string> BundleBuilder::bytes() const { return writeBundle(*contents, compress); }
 
 Result<BundleBuilder::Launchers> BundleBuilder::launchers(std::string_view name) const {
   Result<std::string> bundle = bytes();

@@ -73,7 +73,7 @@ std::string describe(const Request &request) {
                                  << target->name << ' ' << numWarps << ' ' << numStages << ' '
                                  << maxRegisters << ' ' << speculate << reassociate << fuse
                                  << optimize << cooperative << dependent << pinned << keepText
-                                 << keepBitcode << '\n';
+                                 << keepBitcode << static_cast<int>(request.paths) << '\n';
   return text;
 }
 

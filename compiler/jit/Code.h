@@ -12,6 +12,7 @@ struct Request {
   std::string kernel;
   frontend::Signature signature;
   CompileOptions options;
+  Paths paths = Paths::AsGiven;
 };
 
 struct Code {

@@ -2,15 +2,11 @@
 #pragma once
 
 #include "compiler/jit/Code.h"
-#include "compiler/simulator/Simulator.h"
-#include "runtime/LoadedKernel.h"
+#include "compiler/jit/Simulation.h"
 
 namespace nereid::jit {
 
 class Unit;
-
-/// Lists the host memory that a simulated launch may touch. A GPU launch never asks.
-using AllocationSource = FunctionRef<std::vector<simulator::Allocation>()>;
 
 class Executable {
 public:

@@ -46,13 +46,13 @@ Result<Device> simulatedDevice(std::string_view target) {
   Result<const Target *> chip = findTarget(target);
   if (!chip)
     return chip.error();
-  return hostDevice(**chip);
+  return hostDevice(**chip, jit::simulateBundled);
 }
 
 Device defaultDevice() {
   if (Result<Device> device = Device::current(); device && !device->properties().target.empty())
     return *device;
-  return hostDevice(allTargets().front());
+  return hostDevice(allTargets().front(), jit::simulateBundled);
 }
 
 Result<double> measure(const Stream &stream, FunctionRef<Status()> work,
@@ -99,6 +99,10 @@ std::vector<std::string> Module::functionNames() const {
 }
 
 std::vector<std::string> Module::files() const { return state->source->files(); }
+
+std::vector<std::pair<std::string, std::string>> Module::variables() const {
+  return state->source->variablesRead();
+}
 
 Status Module::freeze() const { return state->freeze(); }
 

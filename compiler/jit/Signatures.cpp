@@ -1,5 +1,6 @@
 #include "compiler/jit/Signatures.h"
 
+#include "compiler/frontend/WrittenSignature.h"
 #include "compiler/jit/Autotuner.h"
 
 #include <nereid/interruption.h>
@@ -16,19 +17,15 @@ constexpr size_t kMaxVariantsForCases = 24;
 
 /// A heuristic can be evaluated only if it reads nothing but constants and the pointers' types.
 Status applyHeuristics(const Dispatcher &kernel, const Target &target, Frame &frame,
-                       std::vector<std::optional<SignatureEntry>> &known) {
+                       OpenSignature &known) {
   const frontend::FunctionInfo &function = kernel.function;
-  std::vector<frontend::LaunchValue> values;
   bool isNeeded = kernel.derivesOption(frame.options);
-  for (const auto &[entry, parameter] : llvm::zip(known, function.parameters)) {
-    if (entry)
-      values.push_back({parameter.name, *entry});
-    else
-      isNeeded |= llvm::is_contained(function.heuristics, parameter.name);
-  }
+  for (const auto &[entry, parameter] : llvm::zip(known, function.parameters))
+    isNeeded |= !entry && llvm::is_contained(function.heuristics, parameter.name);
   if (!isNeeded)
     return {};
-  Result<Derived> derived = kernel.evaluateHeuristics(std::move(values), frame.options, &target);
+  Result<Derived> derived =
+      kernel.evaluateHeuristics(launchValuesOf(kernel, known), frame.options, &target);
   if (!derived)
     return Error(derived.error().message() +
                  "\nnote: a signature holds no run-time values, so give the heuristic's result");
@@ -39,7 +36,7 @@ Status applyHeuristics(const Dispatcher &kernel, const Target &target, Frame &fr
   return {};
 }
 
-Result<Completion> complete(const Dispatcher &kernel, const Signature &written,
+Result<Completion> complete(const Dispatcher &kernel, const OpenSignature &written,
                             const Target &target, const Options &options, const Config *config) {
   const frontend::FunctionInfo &function = kernel.function;
   Frame frame;
@@ -47,21 +44,27 @@ Result<Completion> complete(const Dispatcher &kernel, const Signature &written,
   frame.values.resize(function.parameters.size(), Argument::unspecified());
   if (config)
     config->applyTo(frame);
-  std::vector<std::optional<SignatureEntry>> known(written.entries.begin(), written.entries.end());
-  for (size_t i = known.size(); i < function.parameters.size(); ++i) {
-    const frontend::ParameterInfo &parameter = function.parameters[i];
+  OpenSignature known = written;
+  llvm::BitVector isOpen(known.size());
+  for (const auto &[i, parameter] : llvm::enumerate(function.parameters)) {
+    if (known[i])
+      continue;
+    isOpen.set(i);
     if (Result<SignatureEntry> tuned = toConstant(frame.values[i]))
-      known.emplace_back(std::move(*tuned));
-    else if (llvm::is_contained(function.heuristics, parameter.name))
-      known.emplace_back();
-    else
-      known.push_back(parameter.defaultValue);
+      known[i] = std::move(*tuned);
+    else if (!llvm::is_contained(function.heuristics, parameter.name))
+      known[i] = parameter.defaultValue;
   }
   if (Status status = applyHeuristics(kernel, target, frame, known); !status)
     return status.error();
   Completion completion{{function.name, {}, toCompileOptions(frame.options, target)},
-                        written.entries.size()};
+                        std::move(isOpen)};
   // The front end reports a signature that ends too soon.
+  size_t gap = llvm::find(known, std::nullopt) - known.begin();
+  if (llvm::any_of(llvm::drop_begin(written, gap), [](auto &entry) { return entry.has_value(); }))
+    return kernel.unit.errorAt(function.parameters[gap].location,
+                               "the signature gives no entry for '" +
+                                   function.parameters[gap].name + "' of '" + function.name + "'");
   for (std::optional<SignatureEntry> &entry : known) {
     if (!entry)
       break;
@@ -71,12 +74,13 @@ Result<Completion> complete(const Dispatcher &kernel, const Signature &written,
 }
 
 /// Whether a choice was made for the types and constants that the signature has.
-bool suits(const Dispatcher &kernel, const TuningChoice &choice, const Signature &written) {
+bool suits(const Dispatcher &kernel, const TuningChoice &choice, const OpenSignature &written) {
   return llvm::all_of(choice.key, [&](const auto &item) {
     std::optional<size_t> index = kernel.findParameter(item.first);
-    if (!index || *index >= written.entries.size())
+    std::optional<SignatureEntry> given = index ? written[*index] : std::nullopt;
+    if (!given)
       return true;
-    const SignatureEntry &entry = written.entries[*index];
+    const SignatureEntry &entry = *given;
     if (entry.kind == Kind::Pointer)
       return item.second == SignatureEntry::pointer(entry.type).str();
     return !entry.isConstant() || item.second == entry.str();
@@ -86,13 +90,15 @@ bool suits(const Dispatcher &kernel, const TuningChoice &choice, const Signature
 /// Completes one signature of an autotuned kernel for one target.
 class TunedCompleter {
 public:
-  TunedCompleter(Dispatcher &kernel, const Signature &written, const Target &target,
+  TunedCompleter(Dispatcher &kernel, const OpenSignature &written, const Target &target,
                  const Options &options)
       : kernel(kernel), written(written), target(target), options(options) {
     frame.options = options;
     frame.values.resize(kernel.function.parameters.size(), Argument::unspecified());
-    for (auto [entry, value] : llvm::zip(written.entries, frame.values)) {
-      Result<Constant> constant = Constant::of(entry);
+    for (auto [entry, value] : llvm::zip(written, frame.values)) {
+      if (!entry)
+        continue;
+      Result<Constant> constant = Constant::of(*entry);
       // A run-time value is given, and agrees with no configuration.
       value = static_cast<void *>(nullptr);
       if (!constant)
@@ -157,7 +163,7 @@ private:
     if (hasChoices)
       return Error(cause.message() + "\nnote: the choices in the tuning file '" +
                    tuningFileOf(kernel.unit) + "' cannot be used without the configurations");
-    if (auto open = kernel.findOpenParameter([&](size_t i) { return i < written.entries.size(); }))
+    if (auto open = kernel.findOpenParameter([&](size_t i) { return written[i].has_value(); }))
       return kernel.unreadTuning(cause, *open);
     return Completions();
   }
@@ -167,10 +173,7 @@ private:
     verdicts.assign(kept.size(), {.cases = {true}});
     if (!configurations.hasPruner())
       return {};
-    std::vector<frontend::LaunchValue> values;
-    for (auto [parameter, entry] : llvm::zip(kernel.function.parameters, written.entries))
-      values.push_back({parameter.name, entry});
-    auto traced = kernel.unit.source->pruneAhead(kernel.function.name, values, &target);
+    auto traced = pruneAhead(kernel, written, target);
     if (!traced && configurations.isSpeltOut(frame))
       return {};
     if (!traced && pruning == Pruning::Ahead)
@@ -235,7 +238,7 @@ private:
   }
 
   Dispatcher &kernel;
-  const Signature &written;
+  const OpenSignature &written;
   const Target &target;
   const Options &options;
   std::vector<Constant> constants;
@@ -248,6 +251,50 @@ private:
 
 } // namespace
 
+Result<OpenSignature> bindSignature(const Dispatcher &kernel, std::string_view text) {
+  Result<frontend::WrittenSignature> written = frontend::WrittenSignature::parse(text);
+  if (!written)
+    return written.error();
+  OpenSignature entries(written->positional.begin(), written->positional.end());
+  entries.resize(std::max(entries.size(), kernel.function.parameters.size()));
+  for (auto &[name, entry] : written->named) {
+    std::optional<size_t> index = kernel.findParameter(name);
+    if (!index)
+      return Error("the signature names '" + name + "', but '" + kernel.function.name +
+                   "' has no such parameter");
+    if (entries[*index])
+      return Error("the signature gives '" + name + "' twice");
+    entries[*index] = std::move(entry);
+  }
+  return entries;
+}
+
+std::vector<frontend::LaunchValue> launchValuesOf(const Dispatcher &kernel,
+                                                  const OpenSignature &signature) {
+  std::vector<frontend::LaunchValue> values;
+  for (auto [parameter, entry] : llvm::zip(kernel.function.parameters, signature))
+    if (entry)
+      values.push_back({parameter.name, *entry});
+  return values;
+}
+
+void renumberArguments(const Dispatcher &kernel, std::span<const frontend::LaunchValue> values,
+                       std::span<PlanStep> condition) {
+  for (PlanStep &step : condition)
+    if (step.op == PlanStep::Op::Argument)
+      step.lhs = static_cast<int64_t>(kernel.findParameter(values[step.lhs].name).value_or(0));
+}
+
+Result<std::vector<frontend::KeptConfig>>
+pruneAhead(const Dispatcher &kernel, const OpenSignature &signature, const Target &target) {
+  std::vector<frontend::LaunchValue> values = launchValuesOf(kernel, signature);
+  auto traced = kernel.unit.source->pruneAhead(kernel.function.name, values, &target);
+  if (traced)
+    for (frontend::KeptConfig &kept : *traced)
+      renumberArguments(kernel, values, kept.condition);
+  return traced;
+}
+
 Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signature,
                                       std::string_view target, const Options &options,
                                       Pruning pruning) {
@@ -255,7 +302,7 @@ Result<Completions> completeSignature(Dispatcher &kernel, std::string_view signa
   Result<const Target *> chip = findTarget(target);
   if (!chip)
     return kernel.unit.errorAt(function.location, chip.error().message());
-  Result<Signature> written = Signature::parse(signature);
+  Result<OpenSignature> written = bindSignature(kernel, signature);
   if (!written)
     return kernel.unit.errorAt(function.location, written.error().message());
 

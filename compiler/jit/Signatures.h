@@ -7,11 +7,30 @@
 
 namespace nereid::jit {
 
+/// One for each parameter, or more if the signature is too long. Those that it leaves open are
+/// empty.
+using OpenSignature = std::vector<std::optional<SignatureEntry>>;
+
+/// Puts the entries of a written signature in their parameters' places. The error has no location.
+Result<OpenSignature> bindSignature(const Dispatcher &kernel, std::string_view text);
+
+/// `SourceModule::pruneAhead` over the entries that are there.
+Result<std::vector<frontend::KeptConfig>>
+pruneAhead(const Dispatcher &kernel, const OpenSignature &signature, const Target &target);
+
+/// The entries that are there, as host code sees them.
+std::vector<frontend::LaunchValue> launchValuesOf(const Dispatcher &kernel,
+                                                  const OpenSignature &signature);
+
+/// Makes the `Argument` steps of a condition count the kernel's parameters, and not `values`.
+void renumberArguments(const Dispatcher &kernel, std::span<const frontend::LaunchValue> values,
+                       std::span<PlanStep> condition);
+
 /// One way to complete a signature.
 struct Completion {
   Request request;
-  /// Parameters from this one on took their values from a tuning configuration, if it sets them.
-  size_t firstCompleted = 0;
+  /// For each parameter, whether the signature left it to tuning, a heuristic or its default.
+  llvm::BitVector wasOpen;
   /// The integer key values that this configuration was the best for, if it is a saved choice.
   std::vector<std::pair<size_t, int64_t>> tunedFor;
   /// The launches that it may serve, as in `frontend::KeptConfig`.

@@ -1,6 +1,7 @@
 #include "compiler/jit/TuningFile.h"
 
 #include "compiler/jit/Files.h"
+#include "compiler/jit/Json.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/FileSystem.h>
@@ -18,22 +19,6 @@ namespace {
 namespace json = llvm::json;
 
 constexpr llvm::StringLiteral kFormat = "nereid-tuning";
-/// LLVM's parser recurses, and the format nests only four deep.
-constexpr int kMaxNesting = 64;
-
-bool nestsTooDeeply(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxNesting; ++i) {
-    if (text[i] == '\\')
-      ++i;
-    else if (text[i] == '"')
-      quoted = !quoted;
-    else if (!quoted)
-      depth += (text[i] == '[' || text[i] == '{') - (text[i] == ']' || text[i] == '}');
-  }
-  return depth > kMaxNesting;
-}
 
 std::string asUtf8(const std::string &text) {
   return json::isUTF8(text) ? text : json::fixUTF8(text);

@@ -71,7 +71,8 @@ std::shared_ptr<Unit::Slot> Unit::slotFor(const Request &request) {
 
 Result<Compilation> Unit::compileAfresh(const Request &request) const {
   return interruptibly([source = source, request] {
-    return nereid::compile(*source, request.kernel, request.signature, request.options);
+    return nereid::compile(*source, request.kernel, request.signature, request.options,
+                           request.paths);
   });
 }
 

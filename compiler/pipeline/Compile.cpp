@@ -7,6 +7,7 @@
 #include "compiler/pipeline/Pipeline.h"
 
 #include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -84,6 +85,23 @@ mlir::LogicalResult runPasses(tile::KernelOp kernel, Job &job,
   return passes.run(kernel);
 }
 
+void dropFolders(llvm::Module &module, std::span<DeviceMessage> messages) {
+  auto shortened = [](llvm::StringRef path) { return path.substr(path.rfind('/') + 1).str(); };
+  for (DeviceMessage &message : messages)
+    message.location = shortened(message.location);
+  llvm::DebugInfoFinder found;
+  found.processModule(module);
+  auto rename = [&](llvm::DIScope *scope) {
+    for (unsigned i = 0; i < scope->getNumOperands(); ++i)
+      if (auto *file = llvm::dyn_cast_or_null<llvm::DIFile>(scope->getOperand(i)))
+        scope->replaceOperandWith(
+            i, llvm::DIFile::get(module.getContext(), shortened(file->getFilename()), ""));
+  };
+  llvm::for_each(found.compile_units(), rename);
+  llvm::for_each(found.subprograms(), rename);
+  llvm::for_each(found.scopes(), rename);
+}
+
 Status generateCode(llvm::Module &module, const CompileOptions &options, Compilation &result) {
   const Target &target = *options.target;
   std::string faults;
@@ -117,7 +135,8 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
 } // namespace
 
 Result<Compilation> compile(const frontend::SourceModule &source, std::string_view name,
-                            const frontend::Signature &signature, const CompileOptions &options) {
+                            const frontend::Signature &signature, const CompileOptions &options,
+                            Paths paths) {
   const Target &target = *options.target;
   mlir::MLIRContext tiles(mlir::MLIRContext::Threading::DISABLED);
   tiles.printOpOnDiagnostic(false);
@@ -156,6 +175,8 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   KernelImage &image = result.image;
   if (mlir::failed(codegen::emitKernel(kernel, target, **module, image.messages, job.remarks)))
     return errors.take(Error::Kind::Input);
+  if (paths == Paths::WithoutFolders)
+    dropFolders(**module, image.messages);
   if (Status status = generateCode(**module, options, result); !status)
     return status.error();
 

@@ -31,8 +31,12 @@ struct Compilation {
   std::string bitcode; ///< The optimised module, exactly as the back end received it.
 };
 
+/// How line tables and device messages name a source file.
+enum class Paths : uint8_t { AsGiven, WithoutFolders };
+
 /// Safe to call from many threads, on one module too.
 Result<Compilation> compile(const frontend::SourceModule &module, std::string_view kernel,
-                            const frontend::Signature &signature, const CompileOptions &options);
+                            const frontend::Signature &signature, const CompileOptions &options,
+                            Paths paths = Paths::AsGiven);
 
 } // namespace nereid

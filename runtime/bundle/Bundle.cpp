@@ -6,7 +6,9 @@
 #include "runtime/ReadFile.h"
 #include "runtime/Text.h"
 #include "runtime/bundle/Selection.h"
+#include "runtime/driver/Driver.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -16,27 +18,45 @@
 namespace nereid {
 namespace {
 
-/// Loads an image when it is first needed. After that, `get` takes no lock.
+/// Loads an image when it is first needed. After that, a launch takes no lock.
 class LazyKernel {
 public:
-  Result<const LoadedKernel *> get(Device device, const std::shared_ptr<const KernelImage> &image) {
-    if (const LoadedKernel *kernel = ready.load(std::memory_order_acquire))
-      return kernel;
+  Status load(Device device, const std::shared_ptr<const KernelImage> &image, std::string_view ir) {
+    if (isReady.load(std::memory_order_acquire))
+      return {};
     std::lock_guard lock(mutex);
-    if (!owned) {
+    if (real || simulated)
+      return {};
+    if (Simulator simulator = device.driver().simulator()) {
+      if (ir.empty())
+        return Error("the bundle has no IR for '" + image->name + "' on " + image->target +
+                     ", so the simulator cannot run it; build it with --with-ir or WITH_IR");
+      Result<std::unique_ptr<SimulatedKernel>> loaded = simulator(image, ir);
+      if (!loaded)
+        return loaded.error();
+      simulated = std::move(*loaded);
+    } else {
       Result<std::unique_ptr<LoadedKernel>> loaded = LoadedKernel::load(device, image);
       if (!loaded)
         return loaded.error();
-      owned = std::move(*loaded);
-      ready.store(owned.get(), std::memory_order_release);
+      real = std::move(*loaded);
     }
-    return owned.get();
+    isReady.store(true, std::memory_order_release);
+    return {};
+  }
+
+  /// `load` must have succeeded.
+  Result<LaunchOutcome> launch(const Stream &stream, Grid grid, std::span<const uint64_t> arguments,
+                               const PrintHandler &onPrint) const {
+    return real ? real->launch(stream, grid, arguments, onPrint)
+                : simulated->launch(stream, grid, arguments, onPrint);
   }
 
 private:
   Mutex mutex;
-  std::unique_ptr<LoadedKernel> owned;
-  std::atomic<const LoadedKernel *> ready = nullptr;
+  std::unique_ptr<LoadedKernel> real;
+  std::unique_ptr<SimulatedKernel> simulated;
+  std::atomic<bool> isReady = false;
 };
 
 /// One kernel's variants on one device.
@@ -130,6 +150,18 @@ std::string_view Bundle::Variant::target() const {
   return kernel->contents.variants[index].image->target;
 }
 
+std::span<const std::string> Bundle::Kernel::parameters() const {
+  return state->contents.parameters;
+}
+
+std::vector<std::string> Bundle::Kernel::targets() const {
+  std::vector<std::string> names;
+  for (const BundleVariant &variant : state->contents.variants)
+    if (std::ranges::count(names, variant.image->target) == 0)
+      names.push_back(variant.image->target);
+  return names;
+}
+
 Status Bundle::Kernel::launch(const Stream &stream, const GridChoice &grid,
                               std::span<const Argument> arguments) const {
   const BundleKernel &kernel = state->contents;
@@ -144,15 +176,15 @@ Status Bundle::Kernel::launch(const Stream &stream, const GridChoice &grid,
 
   const BundleVariant &variant = *placement.candidates[*chosen].variant;
   Grid sides = grid(Variant(*state, &variant - kernel.variants.data()));
-  auto run = [&](LazyKernel &code, const auto &image) -> Result<LaunchOutcome> {
-    Result<const LoadedKernel *> loaded = code.get(device, image);
-    if (!loaded)
-      return loaded.error();
-    return (*loaded)->launch(stream, sides, {words, image->arguments.size()}, state->print);
+  auto run = [&](LazyKernel &code, const auto &image,
+                 std::string_view ir) -> Result<LaunchOutcome> {
+    if (Status status = code.load(device, image, ir); !status)
+      return status.error();
+    return code.launch(stream, sides, {words, image->arguments.size()}, state->print);
   };
-  Result<LaunchOutcome> outcome = run(placement.images[*chosen], variant.image);
+  Result<LaunchOutcome> outcome = run(placement.images[*chosen], variant.image, variant.imageIr);
   if (outcome && outcome->failedGuard && variant.plain)
-    outcome = run(placement.plains[*chosen], variant.plain);
+    outcome = run(placement.plains[*chosen], variant.plain, variant.plainIr);
   if (outcome && outcome->failedGuard)
     return Error("'" + kernel.name + "' can only run if " + outcome->failedGuard->requirement);
   return outcome ? Status() : outcome.error();
@@ -194,11 +226,11 @@ Status Bundle::preload(Device device) const {
         continue;
       hasCode = true;
       const BundleVariant &variant = *candidate.variant;
-      Result<const LoadedKernel *> loaded = placement.images[i].get(device, variant.image);
+      Status loaded = placement.images[i].load(device, variant.image, variant.imageIr);
       if (loaded && variant.plain)
-        loaded = placement.plains[i].get(device, variant.plain);
+        loaded = placement.plains[i].load(device, variant.plain, variant.plainIr);
       if (!loaded)
-        return loaded.error();
+        return loaded;
     }
   }
   if (!hasCode)
@@ -215,8 +247,8 @@ void Bundle::onPrint(PrintHandler handler) const {
 std::string Bundle::describe() const {
   std::string text;
   for (const BundleKernel &kernel : state->contents.kernels)
-    text += (text.empty() ? "" : "\n") + nereid::describe(kernel);
-  return text;
+    text += nereid::describe(kernel) + "\n";
+  return text + describeCode(state->contents);
 }
 
 } // namespace nereid

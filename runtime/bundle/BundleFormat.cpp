@@ -46,7 +46,7 @@ static void fields(Io &io, BundleConstant &x) {
 }
 template <class Io>
 static void fields(Io &io, BundleRequirement &x) {
-  io(x.kind, x.argument, x.type, x.constant, x.elements, x.isTuned);
+  io(x.kind, x.argument, x.type, x.constant, x.elements, x.isTuned, x.isRequired);
 }
 template <class Io>
 static void fields(Io &io, BundleTuningKey &x) {
@@ -55,7 +55,7 @@ static void fields(Io &io, BundleTuningKey &x) {
 template <class Io>
 static void fields(Io &io, BundleVariant &x) {
   io(x.signature, x.numWarps, x.numStages, x.requirements, x.tunedFor, x.image, x.plain,
-     x.condition);
+     x.condition, x.imageIr, x.plainIr);
 }
 template <class Io>
 static void fields(Io &io, BundleKernel &x) {
@@ -68,7 +68,7 @@ static void fields(Io &io, BundleContents &x) {
 
 namespace {
 
-constexpr encoding::FileType kBundleFile{"NEREIDKB", "bundle", kBundleVersion};
+constexpr encoding::FileType kBundleFile{kBundleMagic, "bundle", kBundleVersion};
 constexpr encoding::FileType kImageFile{"NEREIDKI", "kernel image", kBundleVersion};
 constexpr auto kLastScalarType = ScalarType::F8E5M2FNUZ;
 
@@ -137,6 +137,8 @@ Status verify(const BundleKernel &kernel, const BundleVariant &variant) {
   for (const BundleTuningKey &key : variant.tunedFor)
     if (key.parameter >= kernel.parameters.size())
       return fault("was tuned for a parameter that it does not have");
+  if (variant.plainIr.empty() == (variant.plain && !variant.imageIr.empty()))
+    return fault("has IR for only one of its code and its fallback");
   if (!isValidCondition(variant.condition, kernel.parameters.size()))
     return fault("has a condition that is not valid");
   return {};
@@ -195,17 +197,26 @@ Argument BundleConstant::get() const {
   }
 }
 
-Result<std::string> writeBundle(const BundleContents &contents) {
+Result<std::string> writeBundle(const BundleContents &contents, Compressor compress) {
   if (Status status = verify(contents); !status)
     return status.error();
-  std::string bytes = encoding::write(kBundleFile, contents);
+  std::string bytes = encoding::write(contents);
   if (!encoding::read<BundleContents>(kBundleFile, bytes))
     return Error("the bundle's tuples are nested too deeply");
-  return bytes;
+  Result<std::string> packed = pack(bytes, compress);
+  return packed ? encoding::seal(kBundleFile, *packed) : packed;
 }
 
 Result<BundleContents> readBundle(std::string_view bytes) {
-  return readVerified<BundleContents>(kBundleFile, bytes);
+  Result<encoding::Unsealed> file = encoding::unseal(kBundleFile, bytes);
+  if (!file)
+    return file.error();
+  if (file->version == 1)
+    return readVerified<BundleContents>(kBundleFile, file->payload);
+  Result<std::string> unpacked = unpack(file->payload);
+  if (!unpacked)
+    return encoding::damaged(kBundleFile, unpacked.error().message());
+  return readVerified<BundleContents>(kBundleFile, *unpacked);
 }
 
 Status mergeBundle(BundleContents &contents, BundleContents more) {
@@ -227,10 +238,13 @@ Status mergeBundle(BundleContents &contents, BundleContents more) {
   return {};
 }
 
-std::string writeImage(const KernelImage &image) { return encoding::write(kImageFile, image); }
+std::string writeImage(const KernelImage &image) {
+  return encoding::seal(kImageFile, encoding::write(image));
+}
 
 Result<KernelImage> readImage(std::string_view bytes) {
-  return readVerified<KernelImage>(kImageFile, bytes);
+  Result<encoding::Unsealed> file = encoding::unseal(kImageFile, bytes);
+  return file ? readVerified<KernelImage>(kImageFile, file->payload) : file.error();
 }
 
 } // namespace nereid

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/KernelImage.h"
+#include "runtime/bundle/Packing.h"
 
 #include <nereid/argument.h>
 
@@ -40,8 +41,11 @@ struct BundleRequirement {
   ScalarType type = ScalarType::I32;
   BundleConstant constant;
   std::vector<BundleRequirement> elements;
-  /// The autotuner chose this constant, so variants that differ in it compute the same thing.
+  /// Tuning or a heuristic gave this constant, so variants that differ in it compute the same
+  /// thing.
   bool isTuned = false;
+  /// A launch must give this constant, because only its caller knows which value the sizes need.
+  bool isRequired = false;
 };
 
 /// An integer parameter's value when a variant was tuned.
@@ -64,6 +68,8 @@ struct BundleVariant {
   /// If there are any, the variant fits only where the last is non-zero. They are constants,
   /// arithmetic and `Argument`s, which here count the kernel's parameters.
   std::vector<PlanStep> condition;
+  /// The LLVM bitcode from which `image` and `plain` were made, for the simulator. May be empty.
+  std::string imageIr, plainIr;
 };
 
 struct BundleKernel {
@@ -77,10 +83,12 @@ struct BundleContents {
   std::vector<BundleKernel> kernels;
 };
 
+constexpr std::string_view kBundleMagic = "NEREIDKB";
 constexpr uint32_t kBundleVersion = 2;
 
-/// Equal contents give equal bytes. Fails on contents that `readBundle` would refuse.
-Result<std::string> writeBundle(const BundleContents &contents);
+/// Equal contents give equal bytes. Fails on contents that `readBundle` would refuse. The runtime
+/// has no compressor of its own.
+Result<std::string> writeBundle(const BundleContents &contents, Compressor compress = nullptr);
 
 /// Takes any bytes at all. Every image of the result has passed `verify`.
 Result<BundleContents> readBundle(std::string_view bytes);

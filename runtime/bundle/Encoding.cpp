@@ -52,7 +52,7 @@ std::string seal(const FileType &type, std::string_view payload) {
   return std::string(reinterpret_cast<const char *>(&header), sizeof header).append(payload);
 }
 
-Result<std::string_view> unseal(const FileType &type, std::string_view bytes) {
+Result<Unsealed> unseal(const FileType &type, std::string_view bytes) {
   std::string noun(type.noun);
   if (!bytes.starts_with(type.magic))
     return Error("this is not a Nereid " + noun);
@@ -72,7 +72,7 @@ Result<std::string_view> unseal(const FileType &type, std::string_view bytes) {
                              " bytes instead of " + std::to_string(header.payloadBytes));
   if (checksum(bytes) != header.checksum)
     return damaged(type, "its checksum does not match");
-  return bytes;
+  return Unsealed{header.version, bytes};
 }
 
 Error damaged(const FileType &type, const std::string &detail) {

@@ -5,6 +5,7 @@
 
 #include <nereid/error.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -24,8 +25,12 @@ struct FileType {
 /// The CRC-32 of zlib and PNG.
 uint32_t checksum(std::string_view bytes);
 std::string seal(const FileType &type, std::string_view payload);
-/// Gives the payload.
-Result<std::string_view> unseal(const FileType &type, std::string_view bytes);
+
+struct Unsealed {
+  uint32_t version;
+  std::string_view payload;
+};
+Result<Unsealed> unseal(const FileType &type, std::string_view bytes);
 Error damaged(const FileType &type, const std::string &detail);
 
 template <class T>
@@ -84,6 +89,8 @@ public:
 
 private:
   static constexpr unsigned kMaxDepth = 32;
+  /// No value that a writer stores takes more than this many times its stored size in memory.
+  static constexpr size_t kMaxGrowth = 32;
 
   void fail();
   uint64_t getNumber(uint64_t limit);
@@ -103,7 +110,8 @@ private:
   }
   template <class T>
   void get(std::vector<T> &values) {
-    for (uint64_t count = getNumber(rest.size()); count > 0 && !hasFailed; --count)
+    for (uint64_t count = getNumber(std::min(rest.size(), rest.size() * kMaxGrowth / sizeof(T)));
+         count > 0 && !hasFailed; --count)
       get(values.emplace_back());
   }
   template <class T>
@@ -130,19 +138,16 @@ private:
 };
 
 template <class T>
-std::string write(const FileType &type, const T &record) {
+std::string write(const T &record) {
   Writer writer;
   fields(writer, const_cast<T &>(record));
-  return seal(type, writer.bytes);
+  return std::move(writer.bytes);
 }
 
 template <class T>
 Result<T> read(const FileType &type, std::string_view bytes) {
-  Result<std::string_view> payload = unseal(type, bytes);
-  if (!payload)
-    return payload.error();
   T record;
-  Reader reader(*payload, 0);
+  Reader reader(bytes, 0);
   fields(reader, record);
   if (reader.failed())
     return damaged(type, "its contents are malformed");

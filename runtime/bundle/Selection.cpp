@@ -31,6 +31,8 @@ bool equals(const BundleConstant &constant, const Argument &value) {
     return value.kind() == Kind::Float &&
            (value.bits() == constant.bits || value.bits() == narrowed.bits());
   }
+  if (constant.kind == Kind::Function && value.kind() == Kind::Text)
+    return value.text() == constant.text;
   if (constant.kind != value.kind() && !(isWhole(constant.kind) && isWhole(value.kind())))
     return false;
   if (value.kind() == Kind::Text || value.kind() == Kind::Function)
@@ -88,16 +90,6 @@ std::optional<size_t> findMisfit(const BundleVariant &variant, std::span<const A
   return std::nullopt;
 }
 
-bool meetsCondition(const BundleVariant &variant, std::span<const Argument> arguments) {
-  std::array<int64_t, kMaxPlanSteps> values;
-  size_t count = 0;
-  for (const auto &[op, lhs, rhs] : variant.condition)
-    values[count++] = op == PlanStep::Op::Constant   ? lhs
-                      : op == PlanStep::Op::Argument ? argumentAt(arguments, lhs).integer()
-                                                     : combine(op, values[lhs], values[rhs]);
-  return count == 0 || values[count - 1] != 0;
-}
-
 /// The product over the keys of the ratio between the size given and the size tuned for.
 double tuningDistance(const BundleVariant &variant, std::span<const Argument> arguments) {
   double distance = variant.tunedFor.empty() ? HUGE_VAL : 1;
@@ -143,7 +135,7 @@ std::optional<size_t> select(std::span<const Candidate> candidates,
       break;
     const BundleVariant &variant = *candidates[i].variant;
     double distance = tuningDistance(variant, arguments);
-    if ((best && distance >= nearest) || !meetsCondition(variant, arguments))
+    if ((best && distance >= nearest) || !holds(variant.condition, arguments))
       continue;
     wordsAreStale = findMisfit(variant, arguments, numbers, words).has_value();
     if (!wordsAreStale) {
@@ -205,7 +197,7 @@ std::vector<ParameterUse> findParameterUses(const BundleKernel &kernel) {
     for (const BundleVariant &variant : kernel.variants) {
       const BundleRequirement &requirement = variant.requirements[i];
       uses[i].needsPointee |= notePointees(*variant.image, requirement, "", pointees);
-      if (requirement.kind != Constant) {
+      if (requirement.kind != Constant || requirement.isRequired) {
         uses[i].isOptional = false;
       } else if (!requirement.isTuned) {
         auto first = constants.emplace(variant.image->target, &requirement.constant).first;
@@ -265,6 +257,16 @@ std::optional<size_t> select(std::span<const Candidate> candidates,
   return exact ? exact : select(candidates, arguments, Numbers::Converted, words);
 }
 
+bool holds(std::span<const PlanStep> condition, std::span<const Argument> arguments) {
+  std::array<int64_t, kMaxPlanSteps> values;
+  size_t count = 0;
+  for (const auto &[op, lhs, rhs] : condition)
+    values[count++] = op == PlanStep::Op::Constant   ? lhs
+                      : op == PlanStep::Op::Argument ? argumentAt(arguments, lhs).integer()
+                                                     : combine(op, values[lhs], values[rhs]);
+  return count == 0 || values[count - 1] != 0;
+}
+
 bool isShadowed(const Candidate &candidate, std::span<const Candidate> better) {
   return std::ranges::any_of(better, [&](const Candidate &other) {
     return other.targetDistance < candidate.targetDistance &&
@@ -289,8 +291,8 @@ Error explainMiss(const BundleKernel &kernel, const DeviceProperties &device,
       text += "'" + kernel.parameters[*i] + "' must be " +
               describe(image, variant.requirements[*i]) + ", and is " +
               argumentAt(arguments, *i).describe();
-    else if (!meetsCondition(variant, arguments))
-      text += "the kernel's pruner rejects this configuration for these arguments";
+    else if (!holds(variant.condition, arguments))
+      text += "its constants are for other sizes, or the kernel's pruner rejects them for these";
     else
       text += "it needs more than the device's " + std::to_string(device.sharedBytes) +
               " bytes of shared memory";
@@ -305,16 +307,46 @@ std::string describe(const BundleKernel &kernel) {
   std::vector<std::pair<std::string, std::string>> lines;
   for (const BundleVariant &variant : kernel.variants) {
     std::string key = "\"" + variant.signature + "\" with " + std::to_string(variant.numWarps) +
-                      " warps, " +
-                      (variant.condition.empty() ? "for" : "where its pruner keeps it, for");
+                      " warps, " + (variant.condition.empty() ? "for" : "at some sizes, for");
     auto line = std::ranges::find(lines, key, [](const auto &each) { return each.first; });
     if (line == lines.end())
       line = lines.insert(line, {key, ""});
-    line->second += " " + variant.image->target;
+    if (!line->second.ends_with(" " + variant.image->target))
+      line->second += " " + variant.image->target;
   }
   std::string text = headline(kernel);
   for (const auto &[key, targets] : lines)
     text += "\n  " + key + targets;
+  return text;
+}
+
+std::string describeCode(const BundleContents &contents) {
+  struct Count {
+    size_t variants = 0, cubins = 0, withIr = 0;
+  };
+  std::map<std::string, Count> counts;
+  for (const BundleKernel &kernel : contents.kernels) {
+    for (const BundleVariant &variant : kernel.variants) {
+      Count &count = counts[variant.image->target];
+      ++count.variants;
+      count.cubins += !variant.image->cubin.empty();
+      count.withIr += !variant.imageIr.empty();
+    }
+  }
+  std::string text;
+  for (const auto &[target, count] : counts) {
+    auto share = [all = count.variants](size_t some) {
+      return some == all
+                 ? ""
+                 : " in " + std::to_string(some) + " of " + std::to_string(all) + " variants";
+    };
+    text += (text.empty() ? "" : "\n") + target + ": ";
+    text += !target.starts_with("sm_") ? "code objects"
+            : count.cubins == 0        ? "PTX, no cubins"
+                                       : "PTX and cubins" + share(count.cubins);
+    if (count.withIr != 0)
+      text += "; IR for the simulator" + share(count.withIr);
+  }
   return text;
 }
 

@@ -12,8 +12,8 @@ namespace nereid {
 
 /// What the variants of a kernel, taken together, need to be told of one parameter.
 struct ParameterUse {
-  /// It is a constant in every variant, and on no target does it tell apart variants that compute
-  /// different things.
+  /// It is a constant in every variant, none requires it, and on no target does it tell apart
+  /// variants that compute different things.
   bool isOptional = true;
   /// Variants take pointers to different types, so a `void *` would be ambiguous.
   bool needsPointee = false;
@@ -49,6 +49,9 @@ std::vector<Candidate> findCandidates(const BundleKernel &kernel, const DevicePr
 std::optional<size_t> select(std::span<const Candidate> candidates,
                              std::span<const Argument> arguments, std::span<uint64_t> words);
 
+/// Whether a variant's `condition` holds.
+bool holds(std::span<const PlanStep> condition, std::span<const Argument> arguments);
+
 /// Whether every launch that `candidate` fits goes to one of `better` instead.
 bool isShadowed(const Candidate &candidate, std::span<const Candidate> better);
 
@@ -58,5 +61,8 @@ Error explainMiss(const BundleKernel &kernel, const DeviceProperties &device,
 
 /// The kernel's parameters on one line, then a line for each signature with its targets.
 std::string describe(const BundleKernel &kernel);
+
+/// A line for each target, which says what kinds of code there are for it.
+std::string describeCode(const BundleContents &contents);
 
 } // namespace nereid

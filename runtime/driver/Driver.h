@@ -1,6 +1,8 @@
 // What stands behind a `Device`.
 #pragma once
 
+#include "runtime/SimulatedKernel.h"
+
 #include <nereid/device.h>
 
 namespace nereid {
@@ -14,6 +16,9 @@ public:
 
   /// Changes when the context is reset or lost to a fork, which takes every object in it along.
   virtual uint64_t epoch() { return 0; }
+
+  /// Null unless the device is simulated.
+  virtual Simulator simulator() const { return nullptr; }
 
   virtual Status synchronize() = 0;
 

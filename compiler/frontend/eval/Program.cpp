@@ -56,6 +56,10 @@ Program::Program(std::shared_ptr<const SyntaxTree> tree, bool isOnDisk, SourceOp
   first = modules.front().get();
   if (isOnDisk)
     byPath[isPackage ? folder : file] = first;
+  if (settings.environment) {
+    environment.insert(settings.environment->begin(), settings.environment->end());
+    return;
+  }
   for (char **entry = environ; entry && *entry; ++entry) {
     auto [variable, value] = llvm::StringRef(*entry).split('=');
     environment.try_emplace(variable, value);
@@ -134,6 +138,8 @@ std::optional<std::string> Program::variableAtLoad(llvm::StringRef name) const {
 }
 
 std::optional<std::string> Program::variableNow(llvm::StringRef name) {
+  if (settings.environment)
+    return variableAtLoad(name);
   for (const Reading *reading = readings.get(); reading; reading = reading->next.get())
     if (reading->name == name)
       return reading->value;
@@ -141,6 +147,15 @@ std::optional<std::string> Program::variableNow(llvm::StringRef name) {
       Reading{name.str(), llvm::sys::Process::GetEnv(name), std::move(readings)});
   newestReading.store(readings.get(), std::memory_order_release);
   return readings->value;
+}
+
+std::vector<std::pair<std::string, std::string>> Program::variablesRead() const {
+  std::vector<std::pair<std::string, std::string>> found;
+  for (const Reading *reading = newestReading.load(std::memory_order_acquire); reading;
+       reading = reading->next.get())
+    if (const std::optional<std::string> &value = reading->value)
+      found.emplace_back(reading->name, *value);
+  return found;
 }
 
 std::string_view Program::findChangedVariable() const {

@@ -100,6 +100,8 @@ public:
   std::optional<std::string> variableAtLoad(llvm::StringRef name) const;
   /// A variable as it is now. This program keeps the first answer.
   std::optional<std::string> variableNow(llvm::StringRef name);
+  /// Those that were set, with their values. Needs no lock.
+  std::vector<std::pair<std::string, std::string>> variablesRead() const;
   /// One of those whose answer is no longer true, or else empty. Needs no lock.
   std::string_view findChangedVariable() const;
 

@@ -5,6 +5,8 @@
 #include "compiler/python/native/Keywords.h"
 #include "compiler/python/native/Launch.h"
 
+#include <nereid/bundle_builder.h>
+
 namespace nereid::python {
 
 Hooks hooks;
@@ -130,8 +132,18 @@ PyObject *load(PyObject *, PyObject *arguments) {
 
 PyObject *describeModule(PyObject *, PyObject *capsule) {
   const Module *module = unwrap<Module>(capsule);
-  return module ? Py_BuildValue("NN", textList(module->functionNames()), textList(module->files()))
-                : nullptr;
+  if (!module)
+    return nullptr;
+  std::vector<std::string> variables;
+  for (const auto &[name, value] : module->variables())
+    variables.emplace_back(name).append("=").append(value);
+  return Py_BuildValue("NNN", textList(module->functionNames()), textList(module->files()),
+                       textList(variables));
+}
+
+PyObject *checkRecord(PyObject *, PyObject *path) {
+  const char *name = PyBytes_AsString(path);
+  return name ? finish(unlocked([&] { return BundleBuilder::checkRecord(name); })) : nullptr;
 }
 
 PyObject *freeze(PyObject *, PyObject *capsule) {
@@ -301,6 +313,7 @@ PyMethodDef methods[] = {
     {"await_replays", awaitReplays, METH_NOARGS, nullptr},
     {"load", load, METH_VARARGS, nullptr},
     {"describe_module", describeModule, METH_O, nullptr},
+    {"check_record", checkRecord, METH_O, nullptr},
     {"freeze", freeze, METH_O, nullptr},
     {"kernel", kernel, METH_VARARGS, nullptr},
     {"launch", std::bit_cast<PyCFunction>(&launch), METH_FASTCALL | METH_KEYWORDS, nullptr},

@@ -194,7 +194,7 @@ Status bundleAttention(const CommandLine &line) {
         for (VariantOptions::Sides sizes : line.variant.headSizes)
           std::ranges::move(examplesFor(line.variant, sizes, variant.hasSoftmax(), extras),
                             std::back_inserter(examples));
-        BundleBuilder builder;
+        BundleBuilder builder(line.withIr ? BundleBuilder::Ir::Keep : BundleBuilder::Ir::Omit);
         Status status = makeBundle(builder, variant, examples, line.targets, !line.ptxOnly);
         Result<std::string> bytes = status ? builder.bytes() : status.error();
         if (!bytes)

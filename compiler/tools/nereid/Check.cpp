@@ -88,6 +88,7 @@ std::pair<std::string, bool> compare(const CommandLine &line, const Outcome &out
 struct Trial {
   Device device;
   std::optional<Configuration> configuration;
+  std::string variant; ///< The one that a bundle chose.
 
   std::string name() const {
     return device.properties().target +
@@ -110,13 +111,14 @@ std::vector<Trial> trialsOf(const Workload &workload, std::span<const Device> de
   return trials;
 }
 
-Result<std::vector<NamedArray>> simulate(const Workload &workload, const Trial &trial) {
+Result<std::vector<NamedArray>> simulate(const Workload &workload, Trial &trial) {
   Result<Workload::Instance> instance = Workload::Instance::create(workload, trial.device);
   if (!instance)
     return instance.error();
   if (Status status = instance->launch(trial.configuration ? &*trial.configuration : nullptr);
       !status)
     return status.error();
+  trial.variant = instance->variant();
   return instance->read();
 }
 
@@ -127,9 +129,11 @@ std::string asWarning(std::string message) {
                                     : "nereid: warning: " + message;
 }
 
-Result<std::vector<Device>> findDevices(const CommandLine &line) {
+Result<std::vector<Device>> findDevices(const CommandLine &line, const Workload &workload) {
   std::vector<Device> devices;
-  for (const std::string &target : line.targets.empty() ? targetNames() : line.targets) {
+  std::vector<std::string> targets =
+      line.targets.empty() ? workload.bundledTargets() : line.targets;
+  for (const std::string &target : targets.empty() ? targetNames() : targets) {
     Result<Device> device = simulatedDevice(target);
     if (!device)
       return device.error();
@@ -149,21 +153,25 @@ Status check(const CommandLine &line) {
         warnings.add(remark.rendered, event.target);
   };
   Result<Workload> workload = Workload::create(line, options);
-  Result<std::vector<Device>> devices = findDevices(line);
-  if (!workload || !devices)
-    return workload ? devices.error() : workload.error();
+  Result<std::vector<Device>> devices = workload ? findDevices(line, *workload) : workload.error();
+  if (!devices)
+    return devices.error();
 
   std::optional<Outcome> reference;
   std::optional<Error> firstRefusal;
   std::vector<std::vector<std::string>> rows;
   size_t failed = 0, refused = 0;
-  for (const Trial &trial : trialsOf(*workload, *devices)) {
+  for (Trial &trial : trialsOf(*workload, *devices)) {
     const std::string &target = trial.device.properties().target;
     Result<std::vector<NamedArray>> arrays = simulate(*workload, trial);
     std::string verdict = "reference";
     if (!arrays && arrays.error().kind() >= Error::Kind::Device) {
       faults.add(arrays.error().message(), target);
       verdict = "FAULTS";
+      ++failed;
+    } else if (!arrays && !workload->bundledTargets().empty()) {
+      faults.add(arrays.error().message(), target);
+      verdict = "IS REFUSED";
       ++failed;
     } else if (!arrays) {
       warnings.add(asWarning(arrays.error().message()), target);
@@ -179,6 +187,8 @@ Status check(const CommandLine &line) {
       reference = Outcome{trial.name(), std::move(*arrays)};
     }
     rows.push_back({trial.name(), concat("wave", trial.device.properties().waveSize), verdict});
+    if (!trial.variant.empty())
+      rows.back().push_back(trial.variant);
   }
   if (firstRefusal && refused == rows.size())
     return *firstRefusal;

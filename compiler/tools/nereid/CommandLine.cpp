@@ -34,11 +34,11 @@ struct Command {
 constexpr Command kCommands[] = {
     {"compile", Compile, "FILE -n KERNEL -s SIGNATURE --target T[,T...]",
      "compile a kernel; needs no GPU"},
-    {"run", Run, "FILE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
+    {"run", Run, "FILE|BUNDLE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
      "run a kernel on the first GPU, or in the simulator"},
-    {"check", Check, "FILE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
+    {"check", Check, "FILE|BUNDLE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
      "simulate a kernel on every target and compare the results"},
-    {"bench", Bench, "FILE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
+    {"bench", Bench, "FILE|BUNDLE -n KERNEL --grid X[,Y[,Z]] NAME=VALUE...",
      "time a kernel on a GPU, tuning it if it asks to be"},
     {"report", Report, "FILE -n KERNEL -s SIGNATURE --target T[,T...]",
      "show resources, occupancy, and what was or was not optimised"},
@@ -202,6 +202,7 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text v) { p.line.module.tritonVersion = v; return !v.empty(); }},
   {"", "--tuning", "FILE", Compile | Report | Run | Bench, "where the autotuner's choices are kept",
    [](Parser &p, Text v) { p.line.module.tuningFile = v; return !v.empty(); }},
+  {"", "--from", "RECORD", Compile, "in place of FILE and -s: all that 'nereid-python --record' saw, or each -n of it", setText<&Line::record>},
   {"", "--emit", "tile|wave|llvm|asm|binary|bundle", Compile, "what to write (asm)",
    [](Parser &p, Text v) {
      p.line.emit = v;
@@ -210,6 +211,8 @@ constexpr Flag kFlags[] = {
   {"-o", "--output", "OUT", Compile | Report | Bundle | Attention, "the file to write", setText<&Line::output>},
   {"", "--depfile", "FILE", Compile, "write the files that OUT depends on, for Make or Ninja", setText<&Line::depfile>},
   {"", "--ptx-only", "", Compile | Attention, "put no cubins in a bundle, even if ptxas is there", setFlag<&Line::ptxOnly>},
+  {"", "--with-ir", "", Compile | Attention, "add the IR with which the simulator runs a bundle", setFlag<&Line::withIr>},
+  {"", "--strip", "", Bundle, "leave out the simulator's IR", setFlag<&Line::strip>},
   {"", "--header", "FILE", Compile | Bundle, "write a bundle's typed C and C++ launchers", setText<&Line::header>},
   {"", "--source", "FILE", Compile | Bundle, "write a C file that embeds the bundle", setText<&Line::source>},
   {"", "--bundle-name", "NAME", Compile | Bundle, "the launchers' prefix (the header's name)", setText<&Line::bundleName>},
@@ -301,6 +304,10 @@ Status checkOutputs(const CommandLine &line) {
     return Error("only a bundle takes several kernels or signatures");
   if (!isBundle && hasLaunchers)
     return Error("--header and --source need --emit bundle");
+  if (line.withIr && !isBundle && line.command == "compile")
+    return Error("--with-ir needs --emit bundle");
+  if (line.strip && line.output.empty() && !hasLaunchers)
+    return Error("--strip needs -o or --source");
   if (!hasLaunchers && !line.bundleName.empty())
     return Error("--bundle-name needs --header or --source");
   if (line.ptxOnly && line.emit == "binary")
@@ -316,15 +323,33 @@ Status checkOutputs(const CommandLine &line) {
   return {};
 }
 
+Status checkRecordOptions(const CommandLine &line) {
+  if (line.files.size() > 1)
+    return Error("--from takes the place of a file, but '" + line.files.front() +
+                 "' was given too");
+  if (line.emit != "bundle")
+    return Error("--from needs --emit bundle");
+  auto isSet = [](const Selection &each) { return each.signature || each.options != Options(); };
+  if (std::ranges::any_of(line.selections, isSet) || !line.module.tuningFile.empty() ||
+      !line.module.tritonVersion.empty())
+    return Error(
+        "the record gives the signatures, their options, the tuning and the Triton version");
+  return {};
+}
+
 Status checkComplete(const CommandLine &line, const Command &command) {
   size_t most = command.bit == Devices                     ? 0
                 : (command.bit & (Bundle | Variants)) != 0 ? SIZE_MAX
                                                            : 1;
+  if (Status status = line.record.empty() ? Status() : checkRecordOptions(line); !status)
+    return status;
   if (line.files.size() > most)
     return Error("unexpected argument '" + line.files[most] + "'");
   if (most != 0 && command.bit != Attention && line.files.empty())
     return Error("no file was given");
   for (const Selection &selection : line.selections) {
+    if (!line.record.empty())
+      break;
     if ((command.bit & Compiling) != 0 && selection.kernel.empty())
       return Error("no kernel was given; name one with -n");
     if ((command.bit & (Compile | Report)) != 0 && !selection.signature)
@@ -391,6 +416,8 @@ Result<CommandLine> parseCommandLine(std::span<const std::string> words) {
       line.valueOwners.push_back(line.files.size() - 1);
     }
   }
+  if (!line.record.empty())
+    line.files.push_back(line.record);
   if (Status status = checkComplete(line, *command); !status && !line.wantsHelp)
     return status.error();
   if (line.variant.headSizes.empty())

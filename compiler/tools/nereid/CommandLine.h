@@ -37,8 +37,9 @@ struct CommandLine {
   ModuleOptions module;
 
   std::string emit = "asm";
+  std::string record; ///< Of `--from`. It is also the one of `files`.
   std::string output, depfile, header, source, bundleName;
-  bool ptxOnly = false;
+  bool ptxOnly = false, withIr = false, strip = false;
 
   std::string grid;
   std::vector<Pair> values; ///< `NAME=VALUE`.

@@ -13,10 +13,10 @@
 namespace nereid::cli {
 namespace {
 
-Result<std::string> depfile(const CommandLine &line, const Module &module) {
-  std::vector<std::string> files = module.files();
+Result<std::string> depfile(const CommandLine &line, std::vector<std::string> files) {
   std::error_code error;
-  if (std::string tuning = tuningFileOf(line); std::filesystem::exists(tuning, error))
+  if (std::string tuning = tuningFileOf(line);
+      line.record.empty() && std::filesystem::exists(tuning, error))
     files.push_back(tuning);
   for (std::string &file : files)
     file = std::filesystem::absolute(file, error);
@@ -53,7 +53,7 @@ Result<Outputs> compileBundle(const CommandLine &line, const Module &module) {
     entries.push_back({*kernel, selection.signature.value_or(""), line.targets, selection.options,
                        !line.ptxOnly});
   }
-  BundleBuilder builder;
+  BundleBuilder builder(line.withIr ? BundleBuilder::Ir::Keep : BundleBuilder::Ir::Omit);
   if (Status status = builder.add(entries); !status)
     return status.error();
   return bundleOutputs(line, builder);
@@ -91,9 +91,41 @@ Result<Outputs> compileCode(const CommandLine &line, const Module &module) {
   return outputs;
 }
 
+/// `files` are those that were read.
+Status write(const CommandLine &line, Result<Outputs> outputs,
+             const std::vector<std::string> &files) {
+  if (!outputs)
+    return outputs.error();
+  if (!line.depfile.empty()) {
+    Result<std::string> rule = depfile(line, files);
+    if (!rule)
+      return rule.error();
+    outputs->add(line.depfile, std::move(*rule));
+  }
+  outputs->protect(files);
+  return outputs->write();
+}
+
+Status compileRecord(const CommandLine &line) {
+  BundleBuilder::RecordEntry entry{
+      line.record, line.targets, {}, terminalOptions(line), !line.ptxOnly};
+  for (const Selection &selection : line.selections)
+    if (!selection.kernel.empty())
+      entry.kernels.push_back(selection.kernel);
+  BundleBuilder builder(line.withIr ? BundleBuilder::Ir::Keep : BundleBuilder::Ir::Omit);
+  Result<BundleBuilder::RecordReport> report = builder.addRecord(entry);
+  if (!report)
+    return report.error();
+  for (const std::string &note : report->notes)
+    say("nereid: note: " + note);
+  return write(line, bundleOutputs(line, builder), report->files);
+}
+
 } // namespace
 
 Status compile(const CommandLine &line) {
+  if (!line.record.empty())
+    return compileRecord(line);
   if (Status status = checkTuningFileExists(line); !status)
     return status;
   Result<Module> module = Module::load(line.files.front(), terminalOptions(line));
@@ -101,16 +133,7 @@ Status compile(const CommandLine &line) {
     return module.error();
   Result<Outputs> outputs =
       line.emit == "bundle" ? compileBundle(line, *module) : compileCode(line, *module);
-  if (!outputs)
-    return outputs.error();
-  if (!line.depfile.empty()) {
-    Result<std::string> rule = depfile(line, *module);
-    if (!rule)
-      return rule.error();
-    outputs->add(line.depfile, std::move(*rule));
-  }
-  outputs->protect(module->files());
-  return outputs->write();
+  return write(line, std::move(outputs), module->files());
 }
 
 Status bundle(const CommandLine &line) {
@@ -122,6 +145,8 @@ Status bundle(const CommandLine &line) {
     if (Status status = builder.merge(*bytes); !status)
       return Error("in '" + path + "': " + status.error().message());
   }
+  if (line.strip)
+    builder.strip();
   Result<Outputs> outputs = bundleOutputs(line, builder);
   if (!outputs)
     return outputs.error();

@@ -48,6 +48,8 @@ Result<std::vector<NamedArray>> runOnce(const CommandLine &line, const Workload 
                    line.selections.front().kernel + "'");
   if (Status status = instance.launch(); !status)
     return status.error();
+  if (!instance.variant().empty())
+    say("took " + instance.variant());
   return instance.read();
 }
 
@@ -60,6 +62,9 @@ Status run(const CommandLine &line) {
   if (!workload)
     return workload.error();
   Result<Device> device = line.targets.empty() ? defaultDevice() : simulatedDevice(line.targets[0]);
+  if (std::vector<std::string> held = workload->bundledTargets();
+      line.targets.empty() && device->isSimulated() && !held.empty())
+    device = simulatedDevice(held.front());
   if (!device)
     return device.error();
   if (line.targets.empty() && device->isSimulated())

@@ -1,6 +1,7 @@
 #include "compiler/tools/nereid/Workload.h"
 
 #include "compiler/jit/Files.h"
+#include "compiler/tools/nereid/BundledKernel.h"
 #include "compiler/tools/nereid/GridExpression.h"
 #include "compiler/tools/nereid/Npy.h"
 #include "compiler/tools/nereid/Text.h"
@@ -144,23 +145,39 @@ Result<Workload::Value> Workload::parse(const std::string &name, std::string_vie
   if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) ||
       !std::ranges::all_of(text, isLetter))
     return Error(concat("'", text, "' is not a literal, a name, @file.npy or an array"));
-  if (Result<Kernel> function = module.kernel(text))
-    return Value(std::in_place_type<Kernel>, *function);
-  // The shell has probably eaten the quotes.
+  if (module)
+    if (Result<Kernel> function = module->kernel(text))
+      return Value(std::in_place_type<Kernel>, *function);
+  // The shell has probably eaten the quotes. A bundle takes a function's name as text.
   return Value(std::in_place_type<std::string>, text);
 }
 
-Result<Workload> Workload::create(const CommandLine &line, const ModuleOptions &options) {
-  Result<Module> module = Module::load(line.files.front(), options);
-  if (!module)
-    return module.error();
-  Workload workload(line, *module, std::nullopt);
-  if (const std::string &name = line.selections.front().kernel; !name.empty()) {
-    Result<Kernel> kernel = module->kernel(name);
-    if (!kernel)
-      return kernel.error();
-    workload.kernel = *kernel;
+Status Workload::open(const ModuleOptions &options) {
+  const std::string &path = line->files.front(), &name = line->selections.front().kernel;
+  if (!name.empty() && isBundleFile(path)) {
+    Result<Bundle::Kernel> found = openBundledKernel(*line, options.onPrint);
+    if (!found)
+      return found.error();
+    bundled = *found;
+    return {};
   }
+  Result<Module> loaded = Module::load(path, options);
+  if (!loaded)
+    return loaded.error();
+  module = *loaded;
+  if (name.empty())
+    return {};
+  Result<Kernel> found = loaded->kernel(name);
+  if (!found)
+    return found.error();
+  kernel = *found;
+  return {};
+}
+
+Result<Workload> Workload::create(const CommandLine &line, const ModuleOptions &options) {
+  Workload workload(line);
+  if (Status status = workload.open(options); !status)
+    return status.error();
   for (const auto &[name, text] : line.values) {
     Result<Value> value = workload.parse(name, text);
     if (!value)
@@ -179,8 +196,12 @@ Result<Workload> Workload::create(const CommandLine &line, const ModuleOptions &
   return workload;
 }
 
+std::vector<std::string> Workload::bundledTargets() const {
+  return bundled ? bundled->targets() : std::vector<std::string>();
+}
+
 std::vector<std::string> Workload::files() const {
-  std::vector<std::string> paths = module.files();
+  std::vector<std::string> paths = module ? module->files() : line->files;
   paths.insert(paths.end(), arrayFiles.begin(), arrayFiles.end());
   return paths;
 }
@@ -238,6 +259,13 @@ std::optional<TensorInfo> Workload::Instance::describe(const void *address) cons
 
 Status Workload::Instance::launch(const Configuration *configuration) const {
   const CommandLine &line = *workload->line;
+  if (workload->bundled) {
+    Result<std::string> variant = launchBundledKernel(*workload->bundled, device, line.grid, named);
+    if (!variant)
+      return variant.error();
+    chosen = std::move(*variant);
+    return {};
+  }
   if (!workload->kernel)
     return Error("no kernel was given");
   std::vector<Named> all = named;

@@ -4,6 +4,8 @@
 #include "compiler/tools/nereid/Array.h"
 #include "compiler/tools/nereid/Outputs.h"
 
+#include <nereid/bundle.h>
+
 #include <deque>
 #include <variant>
 
@@ -20,6 +22,8 @@ public:
   static Result<Workload> create(const CommandLine &line, const ModuleOptions &options);
 
   bool isAutotuned() const { return kernel && kernel->isAutotuned(); }
+  /// Those that a bundle's kernel has code for; none if the kernel is in a source file.
+  std::vector<std::string> bundledTargets() const;
   /// The arrays as they were given.
   const std::vector<NamedArray> &inputs() const { return arrays; }
   /// The sources and the arrays that have been read so far.
@@ -33,6 +37,8 @@ public:
     static Result<Instance> create(const Workload &workload, Device device);
     /// The autotuner chooses unless a configuration is given.
     Status launch(const Configuration *configuration = nullptr) const;
+    /// The one that a bundle chose for the last launch; otherwise empty.
+    const std::string &variant() const { return chosen; }
     Result<std::vector<Configuration>> configurations() const;
     /// One for each of the line's values.
     std::span<const Named> arguments() const { return named; }
@@ -49,6 +55,7 @@ public:
     std::vector<Memory> memory;
     std::deque<std::vector<Argument>> tuples;
     std::vector<Named> named;
+    mutable std::string chosen;
   };
 
 private:
@@ -60,12 +67,13 @@ private:
     using variant::variant;
   };
 
-  Workload(const CommandLine &line, Module module, std::optional<Kernel> kernel)
-      : line(&line), module(std::move(module)), kernel(std::move(kernel)) {}
+  explicit Workload(const CommandLine &line) : line(&line) {}
+  Status open(const ModuleOptions &options);
   Result<Value> parse(const std::string &name, std::string_view text);
 
   const CommandLine *line;
-  Module module;
+  std::optional<Bundle::Kernel> bundled; ///< In place of the next two.
+  std::optional<Module> module;
   std::optional<Kernel> kernel; ///< Absent if the line names none, and only gives values.
   std::vector<Value> values;    ///< One for each of `line->values`.
   std::vector<NamedArray> arrays;

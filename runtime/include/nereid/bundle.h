@@ -5,6 +5,7 @@
 
 #include <array>
 #include <memory>
+#include <vector>
 
 struct nereid_bundle;
 
@@ -60,12 +61,18 @@ public:
 
   class NEREID_API Kernel {
   public:
+    /// All that the source declares, constants too.
+    std::span<const std::string> parameters() const;
+    /// Those that it has variants for.
+    std::vector<std::string> targets() const;
+
     /// Takes one argument for each parameter in the source. A constant may be left off the end, or
-    /// be `Argument::unspecified()`, unless it is what tells the variants apart.
+    /// be `Argument::unspecified()`, unless it tells the variants apart or a recorded run gave it.
     ///
     /// Of the variants that fit the device and the arguments, it runs the one for the nearest
     /// target, then the most specialised, then the one tuned for the nearest sizes. The first
-    /// launch of a variant on a device loads its code; later ones allocate nothing.
+    /// launch of a variant on a device loads its code; later ones allocate nothing. A simulated
+    /// device runs the variant's IR, if the bundle has that.
     Status launch(const Stream &stream, const GridChoice &grid,
                   std::span<const Argument> arguments) const;
 
@@ -92,7 +99,7 @@ public:
   Status preload(Device device) const;
   /// Without a handler, what kernels print is dropped.
   void onPrint(PrintHandler handler) const;
-  /// Lists the kernels, with each variant's signature and targets.
+  /// Lists the kernels, with each variant's signature and targets, and then the kinds of code.
   std::string describe() const;
 
 private:

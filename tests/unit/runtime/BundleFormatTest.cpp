@@ -5,6 +5,7 @@
 #include "tests/unit/runtime/Expect.h"
 
 #include <zlib.h>
+#include <zstd.h>
 
 #include <cstdlib>
 #include <fstream>
@@ -35,17 +36,21 @@ BundleContents sample() {
                 .tensorMaps = {{0, 2, 128, {uint64_t{1} << 32, 9}, {64, 8}, {0}}},
                 .extraArguments = {0},
                 .grid = {0, 0, 2}};
-  BundleVariant variant{
-      .signature = "*bf16:16, (i32, i32:1), 'relu'",
-      .numWarps = 4,
-      .numStages = 3,
-      .requirements = {{Passed, 0},
-                       {.kind = Tuple, .elements = {{Passed, 1}, {One}}},
-                       {.kind = Constant, .constant = BundleConstant::of("relu"), .isTuned = true}},
-      .tunedFor = {{1, -5}},
-      .image = std::make_shared<KernelImage>(image),
-      .plain = std::make_shared<KernelImage>(plain),
-      .condition = {{Op::Argument, 0}, {Op::Constant, 0}, {Op::LessEqual, 0, 1}}};
+  BundleVariant variant{.signature = "*bf16:16, (i32, i32:1), 'relu'",
+                        .numWarps = 4,
+                        .numStages = 3,
+                        .requirements = {{Passed, 0},
+                                         {.kind = Tuple, .elements = {{Passed, 1}, {One}}},
+                                         {.kind = Constant,
+                                          .constant = BundleConstant::of("relu"),
+                                          .isTuned = true,
+                                          .isRequired = true}},
+                        .tunedFor = {{1, -5}},
+                        .image = std::make_shared<KernelImage>(image),
+                        .plain = std::make_shared<KernelImage>(plain),
+                        .condition = {{Op::Argument, 0}, {Op::Constant, 0}, {Op::LessEqual, 0, 1}},
+                        .imageIr = "ir",
+                        .plainIr = "plain ir"};
   return {"nereid", {{"k", {"x", "extra", "ACT"}, {variant}}}};
 }
 
@@ -62,6 +67,8 @@ TEST(BundleFormat, KeepsEveryField) {
   EXPECT_EQ(variant.image->messages[0].shape, original.messages[0].shape);
   EXPECT_EQ(variant.requirements[2].constant.text, "relu");
   EXPECT_TRUE(variant.requirements[2].isTuned);
+  EXPECT_TRUE(variant.requirements[2].isRequired);
+  EXPECT_EQ(variant.plainIr, "plain ir");
   EXPECT_EQ(variant.tunedFor[0].value, -5);
   EXPECT_EQ(variant.condition, written.kernels[0].variants[0].condition);
   EXPECT_EQ(*writeBundle(*read), bytes);
@@ -93,6 +100,37 @@ TEST(BundleFormat, SaysWhyItRefuses) {
   EXPECT_TRUE(failsWith(readBundle(bytes + "x"), "damaged"));
   bytes[8] = 3;
   EXPECT_TRUE(failsWith(readBundle(bytes), "format version 3, and this runtime reads up to"));
+}
+
+Result<std::string> compress(std::string_view bytes) {
+  std::string frame(ZSTD_compressBound(bytes.size()), '\0');
+  frame.resize(ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), 1));
+  return frame;
+}
+
+TEST(BundleFormat, ReadsWhatShrinksByAnyRatio) {
+  for (size_t size : {100'000, 8'000'000}) {
+    BundleContents contents = sample();
+    contents.producer.assign(size, 'x');
+    std::string bytes = *writeBundle(contents, compress);
+    EXPECT_LT(bytes.size(), size / 100);
+    Result<BundleContents> read = readBundle(bytes);
+    ASSERT_TRUE(succeeds(read));
+    EXPECT_TRUE(*writeBundle(*read) == *writeBundle(contents));
+  }
+}
+
+TEST(BundleFormat, RefusesToUnpackMoreThanItsSizeAllows) {
+  auto claiming = [](uint64_t size, const std::string &frame) {
+    return readBundle(
+        encoding::seal(kBundle, std::string(reinterpret_cast<char *>(&size), sizeof size) + frame));
+  };
+  std::string bomb = *compress(std::string(8'000'000, '\0'));
+  EXPECT_TRUE(failsWith(claiming(8'000'000, bomb), "bytes unpack to 8000000"));
+  EXPECT_TRUE(failsWith(claiming(UINT64_MAX, bomb), "bytes unpack to"));
+  EXPECT_TRUE(failsWith(claiming(1000, bomb), "do not unpack to 1000 bytes"));
+  EXPECT_TRUE(failsWith(claiming(1000, *compress("short")), "do not unpack to 1000 bytes"));
+  EXPECT_TRUE(failsWith(claiming(1000, "no frame"), "do not unpack to 1000 bytes"));
 }
 
 TEST(BundleFormat, ReadsVersionOneWhole) {

@@ -1,4 +1,4 @@
-nereid_unit_test(runtime LINKS nereid_rt ZLIB::ZLIB)
+nereid_unit_test(runtime LINKS nereid_rt ZLIB::ZLIB ${NEREID_ZSTD})
 
 # The vendors' headers, where they are installed, check the runtime's own declarations.
 find_path(NEREID_CUDA_INCLUDE cudaTypedefs.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)

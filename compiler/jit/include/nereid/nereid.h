@@ -187,6 +187,8 @@ public:
   std::vector<std::string> functionNames() const;
   /// The files read so far: this one, and the imports that its kernels needed.
   std::vector<std::string> files() const;
+  /// The environment variables that its kernels have found set so far, with those values.
+  std::vector<std::pair<std::string, std::string>> variables() const;
 
   /// From now on no launch compiles or tunes. It takes the most specific prepared variant that
   /// suits its values, or fails and names the argument that none suits. The variants of earlier
