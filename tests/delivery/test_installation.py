@@ -103,6 +103,27 @@ def test_only_what_changed_is_compiled_again(example):
     assert run("ninja", "-C", example).count("Compiling kernel linear") == 5
 
 
+def test_a_recorded_model_is_served_from_cpp(prefix, tmp_path):
+    """The steps of docs/recording.md."""
+    source = shutil.copytree(ROOT / "examples/recorded", tmp_path / "my model",
+                             ignore=shutil.ignore_patterns("build", "model.json"))
+    run(sys.executable, prefix / "bin/nereid-python", "--target", "gfx942", "--record", "model.json",
+        "model.py", "model.bin", cwd=source, CUDA_VISIBLE_DEVICES="", TRITON_CACHE_DIR=tmp_path / "triton")
+    (source / "model.py").unlink()
+    build = build_project(source, f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_FLAGS={WARNINGS}")
+    assert run(build / "simulate", source / "model.bin") == "sm_90a: the same outputs\ngfx942: the same outputs\n"
+
+    assert "libnereid" not in run("ldd", build / "serve")
+    output = run(build / "serve", source / "model.bin", "--no-check", NEREID_STANDIN_TRACE=tmp_path / "trace",
+                 **stand_ins("sm_90,gfx942"))
+    assert output == "sm_90: launched\ngfx942: launched\n"
+    launches = [line.split()[:2] for line in (tmp_path / "trace").read_text().splitlines()]
+    assert launches == 2 * [launch for rows in (32, 7, 1) for launch in (
+        ["rms_norm", f"grid={rows},1,1"], ["linear", "grid=1,5,1"], ["linear", "grid=1,3,1"])]
+    # Those drivers compute nothing, and the program must notice.
+    assert "differs from PyTorch's" in run(build / "serve", source / "model.bin", expect=1, **stand_ins("sm_90"))
+
+
 def test_a_version_1_bundle_still_launches(prefix, tmp_path):
     data = Path(__file__).parent / "data"
     run(prefix / "bin/nereid", "bundle", data / "version1.bundle", "--header", tmp_path / "layer.h",

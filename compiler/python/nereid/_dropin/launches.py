@@ -2,73 +2,73 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._module import Kernel
-from .._triton import is_a
-from .variant import Recipe
+from .._triton import is_a, layers_of
+from .variant import Variant
 
 
-@dataclass
-class Launch:
-    function: Any  # Triton's JITFunction. If a compile worker sent it, its `fn` is None
-    layers: list[Any]  # the tuners and heuristics that the call came through, outermost first
-    given: set[str]  # the parameters that neither those tuners nor those heuristics set
+class Call(NamedTuple):
+    """The way from the application to a jit function."""
+
+    layers: tuple[Any, ...]  # the tuners and heuristics that it came through, outermost first
+    tuned: frozenset[str]  # what the chosen configurations set
+    omitted: frozenset[str]  # the parameters that were left to their defaults
+
+
+class Launch(NamedTuple):
+    source: Any  # Triton's `ASTSource`. If a compile worker sent it, `source.fn.fn` is None
+    variant: Variant
+    call: Call
     values: dict[str, Any]  # of every parameter
-    options: dict[str, object]
     grid: tuple[int, ...]
-    # Triton makes a constant of an integer argument that is 1, so it is `1` here and not `i32:1`.
-    signature: str
-    target: str
-    kernel: Kernel
-    recipe: Recipe  # with the modules' texts, each entry of the signature, and `has_assertions`
 
 
 def describe(compiled: Any, grid: Sequence[int], arguments: Sequence[Any]) -> Launch | None:
     """Called within the launch. Gives None for a tuner's trial."""
-    layers = _find_layers()
-    if layers is None:
-        return None
     source, variant = compiled.src, compiled.variant
+    if (call := _find_call(source.fn)) is None:
+        return None
     names = source.fn.arg_names
     values = dict(zip(variant.recipe.arguments, arguments))
     values |= {names[path[0]]: value for path, value in source.constants.items() if len(path) == 1}
-    given = set(names)
-    for layer in layers:
-        if is_a(layer, "Heuristics"):
-            given -= layer.values.keys()
-        configs = [each.config for each in getattr(layer, "launchers", ())]  # Inductor's
-        for config in configs or getattr(layer, "configs", None) or ():
-            given -= config.kwargs.keys()
-    return Launch(
-        source.fn,
-        layers,
-        given,
-        values,
-        variant.recipe.options,
-        tuple(map(int, grid)),
-        variant.code.signature,
-        variant.code.target,
-        variant.kernel,
-        variant.recipe,
-    )
+    return Launch(source, variant, call, values, tuple(map(int, grid)))
 
 
-def _find_layers() -> list[Any] | None:
+def is_inductors(layer: Any) -> bool:
+    return hasattr(layer, "inductor_meta")
+
+
+def _find_call(function: Any) -> Call | None:
     """Libraries subclass the tuners and replace their methods, so the stack is asked."""
     layers: list[Any] = []
+    tuned, omitted = set[str](), set[str]()
     frame: FrameType | None = sys._getframe()
     while frame := frame and frame.f_back:
         name = frame.f_code.co_name
         if frame.f_code.co_varnames[:1] != ("self",) or (name != "run" and "bench" not in name):
             continue
-        owner = frame.f_locals.get("self")
-        if not is_a(owner, "KernelInterface") or is_a(owner, "JITFunction"):
+        known = frame.f_locals
+        owner: Any = known.get("self")
+        if not is_a(owner, "KernelInterface"):
             continue
-        if name != "run" or frame.f_locals.get("benchmark_run"):
+        if is_a(owner, "JITFunction"):
+            if owner is function and _is_tritons(frame):
+                omitted = {*function.arg_names[len(known["args"]) :]} - known["kwargs"].keys()
+        elif name != "run" or known.get("benchmark_run"):
             return None
-        if not layers or layers[0] is not owner:
+        elif is_inductors(owner):
             layers.insert(0, owner)
-    return layers
+            tuned.update(key for each in owner.launchers for key in each.config.kwargs)
+        # A hook or a heuristic of one kernel may launch another.
+        elif any(each is function for each in layers_of(owner)) or not _is_tritons(frame):
+            if not layers or layers[0] is not owner:
+                layers.insert(0, owner)
+            if is_a(owner, "Autotuner") and _is_tritons(frame) and "config" in known:
+                tuned.update(known["config"].kwargs)
+    return Call(tuple(layers), frozenset(tuned), frozenset(omitted))
+
+
+def _is_tritons(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("triton.")
