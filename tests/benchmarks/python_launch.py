@@ -1,7 +1,8 @@
 """Times a warm launch from Python under Nereid and Triton, on one GPU.
 
-    python python_launch.py [--compilers triton,nereid]
+    python python_launch.py [--compilers triton,nereid,install]
 
+`nereid` launches a file that `nereid.load` read, and `install` is Triton's own host code after `nereid.install()`.
 The figure is the host's time for `kernel[grid](...)`. The kernels are tiny, and the queue is
 drained between batches, so the GPU never holds the host up.
 """
@@ -11,6 +12,7 @@ import statistics
 import time
 from collections.abc import Callable
 
+import nereid
 import torch
 from measure import KERNELS, load
 
@@ -30,7 +32,9 @@ def launches(compiler: str) -> dict[str, Callable[[], object]]:
     }
 
 
-def microseconds(launch: Callable[[], object]) -> float:
+def microseconds(compiler: str, launch: Callable[[], object]) -> float:
+    (nereid.install if compiler == "install" else nereid.uninstall)()
+    launch()
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(BATCH):
@@ -40,14 +44,14 @@ def microseconds(launch: Callable[[], object]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--compilers", default="triton,nereid")
+    parser.add_argument("--compilers", default="triton,nereid,install")
     calls = {compiler: launches(compiler) for compiler in parser.parse_args().compilers.split(",")}
     print(torch.cuda.get_device_name())
     for name in next(iter(calls.values())):
-        rounds = [{who: microseconds(calls[who][name]) for who in calls} for _ in range(ROUNDS)]
+        rounds = [{who: microseconds(who, calls[who][name]) for who in calls} for _ in range(ROUNDS)]
         times = {who: statistics.median(each[who] for each in rounds) for who in calls}
-        ratio = f" | {times['nereid'] / times['triton']:.2f} of Triton's" if len(times) == 2 else ""
-        print(f"{name:20}", " | ".join(f"{who} {us:5.1f} us" for who, us in times.items()) + ratio)
+        ratios = {who: f", {us / times['triton']:.2f} of Triton's" for who, us in times.items() if who != "triton" and "triton" in times}
+        print(f"{name:20}", " | ".join(f"{who} {us:5.1f} us{ratios.get(who, '')}" for who, us in times.items()))
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-BATCH, LENGTH, HEADS, HEAD = 4, 2048, 8, 64
-TOKENS, WIDTH, CLASSES = 4096, 2048, 32000
+IS_TINY = torch.cuda.device_count() == 0  # for the simulator
+BATCH, LENGTH, HEADS, HEAD = (1, 128, 2, 64) if IS_TINY else (4, 2048, 8, 64)
+TOKENS, WIDTH, CLASSES = (32, 256, 1000) if IS_TINY else (4096, 2048, 32000)
 Workload = Callable[[], object]
 
 
@@ -70,7 +71,7 @@ def call(path: str, kinds: str, **keywords: object) -> None:
 
 def call_packed(path: str, kinds: str) -> None:
     """Sequences of different lengths, end to end."""
-    bounds = torch.tensor([0, 100, 1500, 1564, 4000, 4 * LENGTH], dtype=torch.int32)
+    bounds = torch.tensor([*(start for start in (0, 100, 1500, 1564, 4000) if start < 4 * LENGTH), 4 * LENGTH], dtype=torch.int32)
     train(find(path), *(operand(kind, 1, 4 * LENGTH) for kind in kinds.split()), cu_seqlens=bounds)
 
 

@@ -197,6 +197,15 @@ def test_a_kernel_that_does_not_fit_is_out_of_resources():
     assert not nereid.summary().refused
 
 
+@on_both_vendors
+def test_as_many_warps_as_fit_are_taken_and_more_are_out_of_resources():
+    x, out = torch.arange(64.0), torch.zeros(64)
+    assert scale[(1,)](x, out, 64, 2.0, num_warps=32).metadata.threads <= 1024
+    assert torch.equal(out, 2 * x)
+    with pytest.raises(OutOfResources, match="threads"):
+        scale[(1,)](x, out, 64, 2.0, num_warps=64)
+
+
 def test_faults_of_the_kernel_raise_tritons_errors():
     with pytest.raises(CompileTimeAssertionFailure, match="too small"):
         triton.jit(accumulate)[(1,)](torch.ones(8), torch.ones(1), 8, 8)

@@ -45,6 +45,17 @@ PyObject *finish(const Status &status) {
   return status ? Py_NewRef(Py_None) : raise(status.error());
 }
 
+PyObject *findReplaced(PyObject *, PyObject *entries) {
+  // A list has no iterator to make, and every launch comes here.
+  for (Py_ssize_t i = 0; i < PyList_Size(entries); ++i) {
+    PyObject *entry = PyList_GetItem(entries, i);
+    PyObject *now = PyDict_GetItemWithError(PyTuple_GetItem(entry, 0), PyTuple_GetItem(entry, 1));
+    if ((now ? now : PyTuple_GetItem(entry, 4)) != PyTuple_GetItem(entry, 2))
+      return PyErr_Occurred() ? nullptr : Py_NewRef(PyTuple_GetItem(entry, 3));
+  }
+  return PyErr_Occurred() ? nullptr : Py_NewRef(Py_None);
+}
+
 /// A C++ callback, for any thread, that calls `function` with the tuple that `pack` makes.
 template <class Pack>
 auto listener(PyObject *function, Pack pack) {
@@ -323,6 +334,7 @@ PyMethodDef methods[] = {
     {"compile", compile, METH_VARARGS, nullptr},
     {"compile_fixed", compileFixed, METH_VARARGS, nullptr},
     {"load_fixed", loadFixed, METH_VARARGS, nullptr},
+    {"find_replaced", findReplaced, METH_O, nullptr},
     {"is_outdated", isOutdated, METH_O, nullptr},
     {"check_fixed", checkFixed, METH_O, nullptr},
     {"text", text, METH_VARARGS, nullptr},

@@ -64,6 +64,12 @@ def load_fixed(
     the simulator is to allow.
     """
 
+def find_replaced(entries: list[tuple[dict[str, Any], str, object, str, object]], /) -> str | None:
+    """Each is a dictionary, a key, its value, a name, and what stands for no value.
+
+    Gives the name of the first whose key now has another object.
+    """
+
 def is_outdated(fixed: object, /) -> bool: ...
 def check_fixed(fixed: object, /) -> None: ...
 def text(compiled: object, stage: int, /) -> str: ...

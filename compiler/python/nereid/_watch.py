@@ -4,6 +4,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from ._native import find_replaced
 from ._spelling import is_settled, spell
 from ._triton import is_constexpr
 
@@ -14,15 +15,14 @@ class Watch:
     """Every launch asks it, so most values are compared by identity."""
 
     def __init__(self) -> None:
-        self._items: list[tuple[dict[str, Any], str, object, str]] = []
+        self._items: list[tuple[dict[str, Any], str, object, str, object]] = []
         self._others: list[tuple[Callable[[], bool], str]] = []
         self._seen: set[tuple[int, str]] = set()
 
     def find_change(self) -> str | None:
         """The name of something that has changed."""
-        for space, key, value, name in self._items:
-            if space.get(key, MISSING) is not value:
-                return name
+        if replaced := find_replaced(self._items):
+            return replaced
         for holds, name in self._others:
             if not holds():
                 return name
@@ -32,7 +32,7 @@ class Watch:
         """Reads an entry of a dictionary."""
         value = space.get(key, MISSING)
         if self._is_new(space, key):
-            self._items.append((space, key, value, name))
+            self._items.append((space, key, value, name, MISSING))
             self._contents(value, name)
         return value
 

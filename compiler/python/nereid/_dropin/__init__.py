@@ -65,7 +65,10 @@ def summary() -> Summary:
 
 def environment(settings: Settings) -> dict[str, str]:
     """The variables under which a new Python process installs Nereid as it starts."""
-    return {_VARIABLE: settings.to_text(), "PYTHONPATH": with_site(os.environ.get("PYTHONPATH", ""))}
+    return {
+        _VARIABLE: settings.to_text(),
+        "PYTHONPATH": with_site(os.environ.get("PYTHONPATH", "")),
+    }
 
 
 def with_site(path: str) -> str:

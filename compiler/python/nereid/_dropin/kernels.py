@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from triton import knobs
 from triton.compiler.compiler import CompiledKernel
 from triton.runtime.driver import driver
+from triton.runtime.errors import OutOfResources
 from triton.tools.disasm import get_sass
 
 from .._records import Error
@@ -147,6 +148,8 @@ class Left(CompiledKernel):
             return
         limits = driver.active.utils.get_device_properties(driver.active.get_current_device())
         # One that does not fit is refused as Triton would refuse it.
+        if (threads := self.metadata.num_warps * limits["warpSize"]) > Taken.n_max_threads:
+            raise OutOfResources(threads, Taken.n_max_threads, "threads")
         if self.metadata.shared <= limits["max_shared_mem"]:
             name = self.src.fn._fn_name if hasattr(self.src, "fn") else self.name
             _leave_to_triton(Taken.session, name, self.reason)

@@ -96,6 +96,8 @@ def _take(session: Session, source: Any, target: Any, given: dict[str, Any]) -> 
     backend = compiler.make_backend(target)
     options = backend.parse_options(dict(given))
     keywords = translate_options(options, backend.parse_options({}))
+    if options.num_warps == 32:  # Libraries ask for the most that fit, and assume 32 lanes.
+        keywords["num_warps"] = Taken.n_max_threads // target.warp_size
     translation = Translation(source)
     recipe = Recipe(
         modules=translation.modules(),
