@@ -116,3 +116,11 @@ tile.kernel "unknown_mark" divisors [] {
   // expected-error @below {{cannot take tile.fast = unit}}
   tile.barrier {tile.fast}
 }
+
+// -----
+
+tile.kernel "releasing_load" divisors [1, 1] {
+^bb0(%p: !tile.ptr<i32>, %n: i32):
+  // expected-error @below {{expected an ordering that a load can have, got release}}
+  %read = tile.atomic load release device %p, %n : !tile.ptr<i32>, i32
+}

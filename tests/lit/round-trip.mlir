@@ -77,6 +77,10 @@ tile.kernel "effects" divisors [16, 1, 1, 1] {
   tile.store %at, %y if %mask : !ptrs, !floats, tensor<8xi1>
   // CHECK: tile.atomic fadd acqrel device %{{.*}}, %{{.*}} if
   %old = tile.atomic fadd acqrel device %at, %y if %mask : !ptrs, !floats, tensor<8xi1>
+  // CHECK: tile.atomic load acquire system
+  %read = tile.atomic load acquire system %p, %f : !tile.ptr<f32>, f32
+  // CHECK: = tile.clock
+  %now = tile.clock
   // CHECK: tile.compare_swap relaxed system %{{.*}} : !tile.ptr<f32>, f32
   %seen = tile.compare_swap relaxed system %p, %f, %f : !tile.ptr<f32>, f32
   // CHECK: tile.print "here"{{$}}
