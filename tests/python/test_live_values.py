@@ -398,4 +398,4 @@ def k(out, N: tl.constexpr):
     tl.store(out, G + 16 * wrapped(A) + 32 * isinstance(N, tl.constexpr))
 """
     nereid.parse(text).k[(1,)](out := np.zeros(1, np.int32), 1, target="sm_90a")
-    assert out[0] == 0b100110
+    assert out[0] == 0b000110

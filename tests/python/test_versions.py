@@ -25,6 +25,7 @@ TYPED_ALIKE = [
     ("tl.max(x)", "bf16", "bf16"), ("tl.min(x)", "fp16", "fp16"), ("tl.sum(x)", "bf16", "bf16"),
     ("tl.softmax(x)", "bf16", "bf16"), ("tl.maximum(x, 0.5)", "i8", "i8"), ("tl.maximum(x, y)", "fp16", "i32"),
     ("tl.div_rn(x, 3.0)", "fp32", "fp32"), ("x + one_or_two(tl.load(ys) > 0)", "i8", "i8"), ("-x", "fp16", "fp16"),
+    ("x if isinstance(3, tl.constexpr) else y", "i8", "i16"), ("tl.swizzle2d(x, y, 4, 4, 2)[0]", "i8", "i8"),
 ]
 ONLY_IN_THE_NEWEST = [
     ("plus_declared(x)", "i8", "i8"), ("tl.clamp(x, -1, y)", "i8", "i16"), ("0 < x <= y", "i8", "i32"),

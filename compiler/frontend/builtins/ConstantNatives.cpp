@@ -158,6 +158,14 @@ Object markConstexpr(Call &call) {
   return value;
 }
 
+/// In a jit function Triton unwraps what `isinstance` is given. A builtin gets its constants
+/// wrapped.
+Object isConstexpr(Call &call) {
+  Mode mode = call.evaluator.userMode();
+  return Object::ofBool(mode == Mode::Host ? call[0].isConstexpr
+                                           : mode == Mode::Library && !call[0].isTensor());
+}
+
 Object decorate(Call &call) {
   if (!call[0].is(Kind::Function))
     return call.expected(0, "a function", call[0]);
@@ -254,11 +262,7 @@ constexpr NamedNative kNatives[] = {
      }},
     {"mark_constexpr", markConstexpr},
     // In a kernel, Triton wraps every constant.
-    {"is_constexpr",
-     [](Call &call) {
-       return Object::ofBool(call.evaluator.inHostCode() ? call[0].isConstexpr
-                                                         : !call[0].isTensor());
-     }},
+    {"is_constexpr", isConstexpr},
     {"decorate", decorate},
     {"scalar_type", scalarType},
     {"pointer_to", pointerType},

@@ -182,11 +182,11 @@ Object Evaluator::invoke(const Function &function, const Objects &arguments) {
   return function.mode == Mode::Host && builder ? freeze(callee.result) : callee.result;
 }
 
-bool Evaluator::inHostCode() const {
+Mode Evaluator::userMode() const {
   const Frame *own = frame;
   while (own && own->module && own->module->isPrelude())
     own = own->caller;
-  return own && own->mode == Mode::Host;
+  return own ? own->mode : Mode::Library;
 }
 
 } // namespace nereid::frontend

@@ -148,8 +148,9 @@ public:
   Object makeLazy(const Object &list, Object::Lazy lazy);
   /// Host code is about to change a container, or if that is null, a variable.
   void noteChange(const Object &container);
-  /// Whether the program's innermost function is one that Python would run.
-  bool inHostCode() const;
+  /// Of the program's innermost function, whatever it has called in the prelude.
+  Mode userMode() const;
+  bool inHostCode() const { return userMode() == Mode::Host; }
 
   // Structures.cpp
   using LeafMap = llvm::function_ref<Object(const Object &)>;
