@@ -213,10 +213,8 @@ Result<BundleContents> readBundle(std::string_view bytes) {
     return file.error();
   if (file->version == 1)
     return readVerified<BundleContents>(kBundleFile, file->payload);
-  Result<std::string> unpacked = unpack(file->payload);
-  if (!unpacked)
-    return encoding::damaged(kBundleFile, unpacked.error().message());
-  return readVerified<BundleContents>(kBundleFile, *unpacked);
+  Result<std::string> unpacked = unpack(kBundleFile, file->payload);
+  return unpacked ? readVerified<BundleContents>(kBundleFile, *unpacked) : unpacked.error();
 }
 
 Status mergeBundle(BundleContents &contents, BundleContents more) {

@@ -1,7 +1,10 @@
 #include "runtime/bundle/Packing.h"
 
+#include "runtime/bundle/Encoding.h"
+
 #include <cstdint>
 #include <cstring>
+#include <dlfcn.h>
 
 /// `ZSTD_decompress`, of the private copy that runtime/CMakeLists.txt puts in the archive.
 extern "C" [[gnu::visibility("hidden")]] size_t nereidDecompress(void *to, size_t capacity,
@@ -15,6 +18,17 @@ constexpr uint64_t kFreeBytes = 4 << 20;
 constexpr uint64_t kMaxRatio = 128;
 
 constexpr uint32_t kSkippableFrame = 0x184D2A50; // RFC 8878, 3.1.2
+
+using Decoder = decltype(&nereidDecompress);
+
+Decoder findDecoder() {
+#ifdef NEREID_OPENS_ZSTD
+  void *library = dlopen("libzstd.so.1", RTLD_NOW | RTLD_LOCAL);
+  return library ? reinterpret_cast<Decoder>(dlsym(library, "ZSTD_decompress")) : nullptr;
+#else
+  return nereidDecompress;
+#endif
+}
 
 template <class T>
 std::string bytesOf(T number) {
@@ -37,20 +51,24 @@ Result<std::string> pack(std::string_view bytes, Compressor compress) {
   return bytesOf(uint64_t{bytes.size()}) + *frames;
 }
 
-Result<std::string> unpack(std::string_view packed) {
+Result<std::string> unpack(const encoding::FileType &type, std::string_view packed) {
+  auto damaged = [&](const std::string &detail) { return encoding::damaged(type, detail); };
   uint64_t size = 0;
   if (packed.size() < sizeof size)
-    return Error("it does not give the size of its contents");
+    return damaged("it does not give the size of its contents");
   std::memcpy(&size, packed.data(), sizeof size);
   packed.remove_prefix(sizeof size);
   if (size == 0)
     return std::string(packed);
   if (size > kFreeBytes + packed.size() * kMaxRatio)
-    return Error("it claims that " + std::to_string(packed.size()) + " bytes unpack to " +
-                 std::to_string(size));
+    return damaged("it claims that " + std::to_string(packed.size()) + " bytes unpack to " +
+                   std::to_string(size));
+  Decoder decode = findDecoder();
+  if (!decode)
+    return Error("the bundle is compressed, and libzstd.so.1 is not installed");
   std::string bytes(size, '\0');
-  if (nereidDecompress(bytes.data(), size, packed.data(), packed.size()) != size)
-    return Error("its contents do not unpack to " + std::to_string(size) + " bytes");
+  if (decode(bytes.data(), size, packed.data(), packed.size()) != size)
+    return damaged("its contents do not unpack to " + std::to_string(size) + " bytes");
   return bytes;
 }
 

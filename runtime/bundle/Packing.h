@@ -7,6 +7,10 @@
 
 namespace nereid {
 
+namespace encoding {
+struct FileType;
+} // namespace encoding
+
 /// Gives one Zstandard frame.
 using Compressor = Result<std::string> (*)(std::string_view bytes);
 
@@ -14,6 +18,6 @@ using Compressor = Result<std::string> (*)(std::string_view bytes);
 Result<std::string> pack(std::string_view bytes, Compressor compress);
 
 /// Takes any bytes at all, and refuses those that claim to hold far more than their size.
-Result<std::string> unpack(std::string_view packed);
+Result<std::string> unpack(const encoding::FileType &type, std::string_view packed);
 
 } // namespace nereid

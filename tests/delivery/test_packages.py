@@ -59,5 +59,6 @@ def test_fetch_content_of_the_runtime_alone(tmp_path):
         FetchContent_Declare(nereid GIT_REPOSITORY file://{ROOT} GIT_TAG {revision()})
         FetchContent_MakeAvailable(nereid)"""))
     build = build_project(source, "-DNEREID_BUILD_COMPILER=OFF", "-DNEREID_LLVM_ROOT=/missing",
+                          "-DNEREID_ZSTD_ARCHIVE=OFF",
                           f"-DNEREID_EXECUTABLE={BUILD}/bin/nereid")
     assert run(build / "aot-example", "--no-check", **stand_ins()).count("launched") == 4

@@ -7,7 +7,7 @@ import struct
 import nereid
 import numpy as np
 import pytest
-from support import cli, needs_ptxas
+from support import ROOT, cli, needs_ptxas
 
 KERNELS = """
 import triton
@@ -118,6 +118,17 @@ def test_the_listing_tells_of_cubins(simulable, tmp_path):
     bare = build(project(tmp_path), "-t", "sm_90a", "--ptx-only", "-n", "middle", "-s", "*fp16, 16, *fp16, i32")
     assert cli("bundle", bare).stdout.endswith("\nsm_90a: PTX, no cubins\n")
     assert "sm_90a: PTX and cubins in 3 of 4 variants" in cli("bundle", simulable, bare).stdout
+
+
+def test_a_version_1_bundle_is_whole_in_the_new_format(tmp_path):
+    old = ROOT / "tests/delivery/data/version1.bundle"
+    cli("bundle", old, "-o", tmp_path / "new")
+    listing = cli("bundle", old).stdout
+    assert listing == cli("bundle", tmp_path / "new").stdout
+    assert listing.count("for sm_80 sm_90a gfx942 gfx1201\n") == 2
+    # Each target's code is there, as PTX and as an ELF file.
+    for mark in (b".visible .entry", b"\x7fELF"):
+        assert unpacked(tmp_path / "new").count(mark) == old.read_bytes().count(mark) >= 4
 
 
 def test_stripping_leaves_the_bundle_that_ships(simulable, tmp_path):

@@ -130,12 +130,9 @@ def test_heuristics_hold_their_variants_to_the_sizes_that_give_them(run):
 def test_a_heuristic_that_needs_more_than_integers_is_not_guessed(run, rule):
     with run:
         launch(triton.heuristics({"BLOCK": rule})(total), 50)
-    if "its launcher takes BLOCK" in run.build():
-        run.refuses(100, why="needs a value for 'BLOCK'")
-        run.serves(40, "BLOCK=64")
-    else:
-        run.refuses(100)
-        run.serves(50)
+    assert "its launcher takes BLOCK" in run.build()
+    run.refuses(100, why="needs a value for 'BLOCK'")
+    run.serves(40, "BLOCK=64")
 
 
 def test_tuning_choices_are_recorded_without_their_trials(run):
@@ -158,6 +155,27 @@ def test_a_value_that_one_configuration_leaves_to_the_host_is_not_hidden(run):
     run.refuses(100, why="needs a value for 'BLOCK'")
 
 
+@pytest.mark.parametrize("size, words", [(lambda a: a["n"], []), (lambda a: a["x"].numel(), ["BLOCK=64"])])
+def test_a_default_that_tuning_chose_is_held_to_the_pruner(run, size, words):
+    def prune(candidates, arguments, **_):
+        return candidates[:1] if size(arguments) <= 64 else candidates[1:]
+
+    with run:
+        launch(triton.autotune([triton.Config({}), *configs(256)], ["n"], {"early_config_prune": prune})(total), 20)
+    run.build()
+    run.serves(64, *words)
+    run.refuses(100, why="total")
+
+
+def test_a_heuristic_for_an_option_hides_no_other(run):
+    with run:
+        launch(triton.heuristics({"num_warps": lambda a: a["x"].numel() // 10,
+                                  "BLOCK": lambda a: triton.next_power_of_2(a["n"])})(total), 20)
+    assert run.build() == "" and "with 2 warps" in cli("bundle", run.bundle).stdout
+    run.serves(30)
+    run.refuses(33)
+
+
 class Choosy(Autotuner):
     def prune_configs(self, keywords):
         return wide_enough(self.configs, self.nargs)
@@ -174,7 +192,7 @@ def test_tuning_that_needs_python_is_left_to_the_caller(run, tune, note):
         launch(tune(total), 50)
     assert note in run.build()
     run.refuses(100, why="needs a value for 'BLOCK'")
-    run.serves(40, "BLOCK=64")
+    run.serves(40, "BLOCK=64", "EVEN=False", "F=twice")
 
 
 def test_a_launch_within_a_heuristic_is_the_hosts_own(run):
@@ -226,7 +244,7 @@ def test_functions_of_one_name_never_share_a_launcher(run):
     with run:
         for function in (twice, scaling(3), scaling(5)):
             launch(total, 10, F=function)
-    run.build()
+    assert "total_2: another kernel" in run.build()
     run.serves(10, "F=twice")
     run.serves(10, "F=scale", factor=3)
     run.serves(10, "F=scale", factor=5, name="total_2")

@@ -50,7 +50,8 @@ public:
   /// With its IR, a variant also runs on a `simulatedDevice`. Its code is the same either way.
   enum class Ir : uint8_t { Omit, Keep };
 
-  explicit BundleBuilder(Ir ir = Ir::Omit);
+  BundleBuilder() : BundleBuilder(Ir::Omit) {}
+  explicit BundleBuilder(Ir ir);
   ~BundleBuilder();
 
   /// Compiles in parallel, fallbacks included. A failure adds nothing.

@@ -44,7 +44,9 @@ class _Decorated(Transcript):
             if is_a(layer, "Autotuner"):
                 found.append(self._spell_tuner(sheet, layer))
             else:
-                rules = (f"{k!r}: {self._refer(sheet, rule)}" for k, rule in layer.values.items())
+                # What the others gave is among the options.
+                wanted = [key for key in layer.values if key in layer.arg_names]
+                rules = (f"{key!r}: {self._refer(sheet, layer.values[key])}" for key in wanted)
                 found.append(f"@_triton.heuristics({{{', '.join(rules)}}})")
         return [*found, *super()._decorators(sheet, layers)]
 
@@ -83,20 +85,26 @@ def describe_kernel(launch: Launch) -> Described:
     kernel["id"] = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     if is_generated:
         kernel["only_recorded_sizes"] = "torch.compile writes sizes into a kernel's source"
-    if obstacle and call.layers:
-        kernel["notes"] = [f"its launcher takes every constant, because {obstacle}"]
     keys = [key for layer in layers for key in getattr(layer, "keys", ())]
     kernel["tuning_key"] = [name for name in function.arg_names if name in keys]
 
     constants = [each.name for each in function.params if each.is_constexpr]
     derived = {name for layer in layers if is_a(layer, "Heuristics") for name in layer.values}
-    tuned = call.tuned - derived if layers or is_generated else frozenset()
+    configs = [config for layer in layers for config in getattr(layer, "configs", ())]
+    # A default is a tuned value too, if the configuration that lost would have replaced it.
+    tuned = (
+        call.tuned | (call.omitted & {key for each in configs for key in each.kwargs})
+    ) - derived
+    omitted = call.omitted - tuned
+    if obstacle and call.layers:
+        kernel["notes"] = [f"its launcher takes every constant, because {obstacle}"]
+        tuned = omitted = frozenset()
     variant = {
         "signature": ", ".join(entries),
         "options": recipe.options,
         "tuned": [name for name in constants if name in tuned],
         "heuristics": [name for name in constants if name in derived],
-        "defaults": [name for name in constants if name in call.omitted],
+        "defaults": [name for name in constants if name in omitted],
         "target": launch.variant.code.target,
         "simulated": recipe.platform is None,
     }

@@ -69,6 +69,9 @@ class Recorder:
                 kernels.remove(old)
                 break
         kernel = {"name": name, **described.kernel, "variants": [], "sources": [described.source]}
+        if name != function:
+            reason = f"another kernel, or other values or decorators, took the name '{function}'"
+            kernel["notes"] = [*kernel.get("notes", ()), reason]
         kernels.append(kernel)
         return kernel, 0
 
