@@ -1,9 +1,10 @@
 #include "compiler/jit/Json.h"
 
-#include "runtime/ReadFile.h"
-
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/YAMLParser.h>
+
+#include <array>
+#include <fstream>
 
 namespace nereid::jit {
 namespace {
@@ -11,6 +12,21 @@ namespace {
 namespace yaml = llvm::yaml;
 
 constexpr int kMaxNesting = 64;
+constexpr size_t kMaxMebibytes = 256;
+
+Result<std::string> readBounded(const std::string &name, std::string_view noun) {
+  std::ifstream file(name, std::ios::binary);
+  std::string text;
+  for (std::array<char, 1 << 14> chunk; file; text.append(chunk.data(), file.gcount())) {
+    file.read(chunk.data(), chunk.size());
+    if (text.size() + file.gcount() > kMaxMebibytes << 20)
+      return Error(name + ":1:1: error: a " + std::string(noun) + " has at most " +
+                   std::to_string(kMaxMebibytes) + " MiB");
+  }
+  if (!file.eof())
+    return Error("cannot read '" + name + "': " + std::generic_category().message(errno));
+  return text;
+}
 
 std::string placeOf(const JsonFile &file, size_t offset) {
   llvm::StringRef before = llvm::StringRef(file.text).take_front(offset);
@@ -50,7 +66,7 @@ bool nestsTooDeeply(std::string_view text) {
 }
 
 Result<JsonFile> JsonFile::read(const std::string &name, std::string_view noun) {
-  Result<std::string> text = readFile(name);
+  Result<std::string> text = readBounded(name, noun);
   if (!text)
     return text.error();
   JsonFile file{name, std::move(*text)};

@@ -7,7 +7,7 @@ import signal
 
 import nereid
 import pytest
-from support import DATA, cli, python
+from support import BUILD, DATA, ROOT, cli, python
 
 RECORD = (DATA / "record-v1.json").read_text()
 
@@ -51,6 +51,11 @@ def test_damage_is_located(tmp_path, old, new, message):
 ], ids=range(5))
 def test_other_damage_is_located_too(tmp_path, text, message):
     assert re.match(rf"r.json:\d+:\d+: error: .*{message}", build(tmp_path, text, status=1))
+
+
+@pytest.mark.parametrize("name, message", [("/dev/zero", "at most 256 MiB"), ("absent", "No such file"), (".", "Is a directory")])
+def test_what_cannot_be_read_is_refused(tmp_path, name, message):
+    assert message in cli("compile", "--from", name, "-t", "gfx942", "--emit", "bundle", "-o", "out", cwd=tmp_path, status=1).stderr
 
 
 def test_the_record_is_never_the_output(tmp_path):
@@ -120,3 +125,11 @@ def test_children_and_threads_share_a_record_that_outlives_a_killed_run(tmp_path
     kernels = json.loads((tmp_path / "r.json").read_text())["kernels"]
     assert {k["name"]: sorted(int(v["signature"].split()[1]) for v in k["variants"]) for k in kernels} == {
         "fill": [2**i for i in range(12)], "fill_2": [1]}, done.stderr
+
+
+@pytest.mark.skipif(not (ROOT / ".venv/triton-3.9").is_dir(), reason="./dev test installs Triton 3.9")
+def test_recording_under_the_newest_triton():
+    """The recorder reads the frames of Triton's own launch."""
+    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/python/test_recording.py", "-k",
+                  "never_hidden or not_hidden or tuning_choices", env={"PYTHONPATH": f"{ROOT}/.venv/triton-3.9:{BUILD}/python"})
+    assert "3 passed" in done.stdout

@@ -135,6 +135,53 @@ def test_a_heuristic_that_needs_more_than_integers_is_not_guessed(run, rule):
     run.serves(40, "BLOCK=64")
 
 
+@triton.jit
+def mark(out, n, factor, flag, pair, huge: tl.uint64, HOLDS: tl.constexpr):
+    tl.store(out, HOLDS)
+
+
+def careful(arguments):
+    try:
+        return arguments["out"].shape[0] == 1
+    except Exception:
+        return True
+
+
+RULES = {
+    "float": lambda a: a["factor"] == 1.0,
+    "bool": lambda a: a["flag"],
+    "identity": lambda a: a["flag"] is True,
+    "address": lambda a: a["out"].data_ptr() % 16 == 0,
+    "layout": lambda a: a["out"].is_contiguous(),
+    "stride": lambda a: a["out"].stride(0) == 1,
+    "element": lambda a: a["pair"][0] == 1,
+    "tuple": lambda a: a["pair"] == (1, 32),
+    "unsigned": lambda a: a["huge"] < 10,
+    "caught": careful,
+    "text": lambda a: len(str(a["n"])) == 2,
+    "member": lambda a: a["n"] in {20, 40},
+    "table": lambda a: {20: True}.get(a["n"], False),
+    "ratio": lambda a: a["n"] / 8 < 3,
+    "bits": lambda a: a["n"] & 4 != 0,
+    "length": lambda a: a["n"].bit_length() == 5,
+    "truth": lambda a: not a["n"] % 10,
+}
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_a_hidden_heuristic_is_always_pythons(run, rule):
+    with run:
+        triton.heuristics({"HOLDS": rule})(mark)[(1,)](torch.zeros(1), 20, 1.0, True, (1, 32), 5)
+    is_shown = "its launcher takes HOLDS" in run.build()
+    for n in [20] if is_shown else [20, 40, 131]:
+        said = cli("run", run.bundle, "-n", "mark", "--grid", 1, "out=ones:fp32:2", f"n={n}", "factor=2.0", "flag=False",
+                   "pair=(2, 3)", "huge=50", "--save", "out=out.npy", cwd=run.folder, status=int(is_shown)).stderr
+        if is_shown:
+            assert "needs a value for 'HOLDS'" in said
+        else:  # it may have read nothing but `n`
+            assert np.load(run.folder / "out.npy")[0] == rule({"n": n})
+
+
 def test_tuning_choices_are_recorded_without_their_trials(run):
     kernel = triton.autotune(configs(16, 64, 256), ["n"], prune_configs_by={"early_config_prune": wide_enough})(total)
     with run:

@@ -13,6 +13,7 @@ from .. import _native
 from .._records import Error
 
 _VERSION = 1
+_TOO_LONG = 2**28 + 1  # for the reader, which says so
 _TALL = ("variants", "launches", "sources", "modules", "lines")  # an item a line, in this order
 
 
@@ -30,7 +31,7 @@ class RecordFile:
         path = os.path.realpath(self._path)
         try:
             with _locked(path) as file:
-                before = file.read()
+                before = file.read(min(os.fstat(file.fileno()).st_size, _TOO_LONG))
                 known, self._bytes = self._bytes, None
                 if before != known:
                     self._kernels, self._texts = self._parse(before), {}
