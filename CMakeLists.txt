@@ -40,6 +40,8 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initi
 # GCC 12 sees overlaps and overflows in every sum of strings.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-restrict -Wno-stringop-overflow)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 20)
+  add_compile_options(--warning-suppression-mappings=${PROJECT_SOURCE_DIR}/cmake/ignored-warnings.txt)
 endif()
 include(cmake/NereidKernels.cmake)
 
