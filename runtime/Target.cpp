@@ -25,22 +25,22 @@ using enum Fp8Encoding;
 
 // clang-format off
 constexpr Target kTargets[] = {
-  // name     vendor  matrix  fp8   wave shared      per unit    banks regs per unit    waves blocks kept  rate  dies PTX
-  {"sm_80",   Nvidia, Ampere, None, 32,  163 * kKiB, 164 * kKiB, 32,   255, 64 * kKiB,  64,   32,    kKiB, 2048, 1,   80, kAmpere | FastDoubles},
-  {"sm_86",   Nvidia, Ampere, None, 32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   16,    kKiB, 1024, 1,   80, kAmpere},
-  {"sm_89",   Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   24,    kKiB, 1024, 1,   84, kAmpere | ShortFp8Sums},
-  {"sm_90a",  Nvidia, Hopper, Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   32,    kKiB, 4096, 1,   84, kHopper},
-  {"sm_100",  Nvidia, Ada,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   32,    kKiB, 4096, 1,   87, kSm90 | FastDoubles},
-  {"sm_120",  Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   24,    kKiB, 1024, 1,   87, kSm90},
-  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   32,    0,    1024, 1,   0,  kCdna | FlushingProducts},
-  {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   32,    0,    2048, 8,   0,  kCdna | DefaultTf32},
-  {"gfx950",  Amd,    Cdna4,  Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512, 128 * kKiB, 32,   32,    0,    4096, 8,   0,  kCdna4},
-  {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    1024, 1,   0,  kRdna | TallGrids},
-  {"gfx1101", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    1024, 1,   0,  kRdna | TallGrids},
-  {"gfx1150", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 128 * kKiB, 64,   64,    0,    1024, 1,   0,  kRdna | TallGrids},
-  {"gfx1151", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    1024, 1,   0,  kRdna | TallGrids},
-  {"gfx1200", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    2048, 1,   0,  kRdna},
-  {"gfx1201", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    2048, 1,   0,  kRdna},
+  // name     vendor  matrix  fp8   wave shared      per unit    banks regs per unit    waves blocks kept  rate  dies tick PTX
+  {"sm_80",   Nvidia, Ampere, None, 32,  163 * kKiB, 164 * kKiB, 32,   255, 64 * kKiB,  64,   32,    kKiB, 2048, 1,   1,   80, kAmpere | FastDoubles},
+  {"sm_86",   Nvidia, Ampere, None, 32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   16,    kKiB, 1024, 1,   1,   80, kAmpere},
+  {"sm_89",   Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   84, kAmpere | ShortFp8Sums},
+  {"sm_90a",  Nvidia, Hopper, Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   84, kHopper},
+  {"sm_100",  Nvidia, Ada,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255, 64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   87, kSm90 | FastDoubles},
+  {"sm_120",  Nvidia, Ada,    Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255, 64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   87, kSm90},
+  {"gfx90a",  Amd,    Cdna2,  None, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   32,    0,    1024, 1,   10,  0,  kCdna | FlushingProducts},
+  {"gfx942",  Amd,    Cdna3,  Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512, 128 * kKiB, 32,   32,    0,    2048, 8,   10,  0,  kCdna | DefaultTf32},
+  {"gfx950",  Amd,    Cdna4,  Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512, 128 * kKiB, 32,   32,    0,    4096, 8,   10,  0,  kCdna4},
+  {"gfx1100", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    1024, 1,   10,  0,  kRdna | TallGrids},
+  {"gfx1101", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    1024, 1,   10,  0,  kRdna | TallGrids},
+  {"gfx1150", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 128 * kKiB, 64,   64,    0,    1024, 1,   10,  0,  kRdna | TallGrids},
+  {"gfx1151", Amd,    Rdna3,  None, 32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    1024, 1,   10,  0,  kRdna | TallGrids},
+  {"gfx1200", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    2048, 1,   10,  0,  kRdna},
+  {"gfx1201", Amd,    Rdna4,  Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256, 192 * kKiB, 64,   64,    0,    2048, 1,   10,  0,  kRdna},
 };
 // clang-format on
 

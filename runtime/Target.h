@@ -59,10 +59,11 @@ struct Target {
   uint32_t registersPerUnit;   ///< 32-bit registers of one multiprocessor or compute unit.
   uint32_t wavesPerUnit;
   uint32_t blocksPerUnit;
-  uint32_t reservedShared; ///< What the driver keeps of a unit's shared memory for each block.
-  uint32_t matrixRate;     ///< Operations on 16-bit floats that a unit does in a cycle.
-  uint32_t chiplets;       ///< Dies with their own L2, over which programs are dealt in turn.
-  uint32_t ptxVersion;     ///< Times ten; 0 on AMD.
+  uint32_t reservedShared;  ///< What the driver keeps of a unit's shared memory for each block.
+  uint32_t matrixRate;      ///< Operations on 16-bit floats that a unit does in a cycle.
+  uint32_t chiplets;        ///< Dies with their own L2, over which programs are dealt in turn.
+  uint32_t tickNanoseconds; ///< Of the steady counter, at its fastest.
+  uint32_t ptxVersion;      ///< Times ten; 0 on AMD.
   uint32_t features;
 
   static constexpr uint32_t kMaxThreads = 1024;

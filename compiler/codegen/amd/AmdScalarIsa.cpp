@@ -142,11 +142,10 @@ Value *AmdScalarIsa::readModifyWrite(llvm::AtomicRMWInst::BinOp operation, Value
   return atomic;
 }
 
-/// No chip's counter ticks faster than this, so a wait is never cut short.
+/// A counter that ticks more slowly than the table says makes a wait longer, and never shorter.
 Value *AmdScalarIsa::readClock() {
-  constexpr uint64_t kNanosecondsPerTick = 10;
   return builder.CreateMul(builder.CreateIntrinsic(llvm::Intrinsic::readsteadycounter, {}),
-                           builder.getInt64(kNanosecondsPerTick));
+                           builder.getInt64(target.tickNanoseconds));
 }
 
 std::optional<unsigned> AmdScalarIsa::registerBits(llvm::StringRef constraint,

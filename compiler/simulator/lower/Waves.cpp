@@ -59,7 +59,7 @@ Row readPosition(Builder &b, Position position, unsigned axis) {
 
 Row readClock(Builder &b) {
   constexpr Word kShortestStep = 1000, kLongestStep = 1'000'000'000, kGrowth = 1024;
-  Word tick = b.target().isNvidia() ? 1 : 10;
+  Word tick = b.target().tickNanoseconds;
   return b.effect({}, 1, [=](Instance &x) {
     Word &now = x.block.nanoseconds;
     now += std::min(kShortestStep + now / kGrowth, kLongestStep);

@@ -8,7 +8,7 @@ namespace nereid::simulator {
 enum class Position : uint8_t { Thread, Lane, Wave, Block, BlockSize, GridSize };
 
 Row readPosition(Builder &b, Position position, unsigned axis = 0);
-/// The steady counter: nanoseconds on NVIDIA, and tens of them on AMD. Each program has its own,
+/// The steady counter, in the target's ticks. Each program has its own,
 /// which only reading moves, and ever faster, so that a long timeout takes few steps.
 Row readClock(Builder &b);
 /// The mask of the active lanes in which `condition` is set.
