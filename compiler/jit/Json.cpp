@@ -5,6 +5,7 @@
 
 #include <array>
 #include <fstream>
+#include <set>
 
 namespace nereid::jit {
 namespace {
@@ -49,7 +50,35 @@ yaml::Node *childOf(yaml::Node *node, llvm::StringRef step) {
   return nullptr;
 }
 
+/// Where an object of a well-formed text first repeats a key. A parser keeps only the last value.
+std::optional<std::pair<size_t, std::string>> findRepeatedKey(llvm::StringRef text) {
+  std::vector<std::set<std::string>> objects;
+  llvm::StringRef quoted;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      size_t start = i++;
+      while (text[i] != '"')
+        i += text[i] == '\\' ? 2 : 1;
+      quoted = text.slice(start, i + 1);
+    } else if (text[i] == '{') {
+      objects.emplace_back();
+    } else if (text[i] == '}') {
+      objects.pop_back();
+    } else if (text[i] == ':') {
+      std::string key = llvm::cantFail(llvm::json::parse<std::string>(quoted));
+      if (!objects.back().insert(key).second)
+        return std::pair(quoted.data() - text.data(), key);
+    }
+  }
+  return std::nullopt;
+}
+
 } // namespace
+
+llvm::StringRef withoutMark(llvm::StringRef text) {
+  text.consume_front("\xEF\xBB\xBF");
+  return text;
+}
 
 bool nestsTooDeeply(std::string_view text) {
   int depth = 0;
@@ -69,7 +98,7 @@ Result<JsonFile> JsonFile::read(const std::string &name, std::string_view noun) 
   Result<std::string> text = readBounded(name, noun);
   if (!text)
     return text.error();
-  JsonFile file{name, std::move(*text)};
+  JsonFile file{name, withoutMark(*text).str()};
   auto damaged = [&](size_t offset, llvm::StringRef why) {
     return Error(placeOf(file, offset) + ": error: the " + std::string(noun) +
                  " is damaged: " + why.take_front().lower() + why.substr(1).str());
@@ -87,6 +116,8 @@ Result<JsonFile> JsonFile::read(const std::string &name, std::string_view noun) 
     place.split('=').second.getAsInteger(10, offset);
     return damaged(offset, offset >= file.text.size() ? "it ends too soon" : why);
   }
+  if (auto repeated = findRepeatedKey(file.text))
+    return damaged(repeated->first, "it has the field '" + repeated->second + "' twice");
   file.root = std::move(*root);
   return file;
 }

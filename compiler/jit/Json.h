@@ -7,6 +7,9 @@
 
 namespace nereid::jit {
 
+/// The text without the byte order mark that some editors add.
+llvm::StringRef withoutMark(llvm::StringRef text);
+
 /// LLVM's parser recurses, so a text must pass this first.
 bool nestsTooDeeply(std::string_view text);
 

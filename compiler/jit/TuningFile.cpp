@@ -85,7 +85,7 @@ Result<std::vector<TuningChoice>> parseTuning(std::string_view text, const std::
   };
   if (nestsTooDeeply(text))
     return refuse("it nests too deeply");
-  llvm::Expected<json::Value> document = json::parse(text);
+  llvm::Expected<json::Value> document = json::parse(withoutMark(text));
   if (!document)
     return refuse(llvm::toString(document.takeError()));
   const json::Object *top = document->getAsObject();

@@ -23,6 +23,13 @@ def test_a_record_of_version_1_builds(tmp_path):
     assert '"*fp32, *fp32, *fp32, i32, 128" with 4 warps, for gfx1100' in cli("bundle", tmp_path / "out").stdout
 
 
+def test_a_record_saved_on_windows_gives_the_same_bundle(tmp_path):
+    build(tmp_path, RECORD, "-n", "rms_norm")
+    plain = (tmp_path / "out").read_bytes()
+    build(tmp_path, "\ufeff" + RECORD.replace("\n", "\r\n"), "-n", "rms_norm")
+    assert (tmp_path / "out").read_bytes() == plain
+
+
 @pytest.mark.parametrize("old, new, message", [
     ('"version": 1', '"version": 2', "has version 2, and this Nereid reads up to version 1"),
     ('"nereid-record"', '"nereid-tuning"', "this is not a record"),
@@ -30,6 +37,8 @@ def test_a_record_of_version_1_builds(tmp_path):
     ('"assertions": false', '"assertions": 0', "expected true or false for 'assertions'"),
     ('"tuned"', '"tunned"', "there is no field 'tunned'"),
     ('"tuned": ["BM"', '"tuned": ["BQ"', "'linear' has no parameter 'BQ'"),
+    ('"kernels": [', '"kernels": [], "kern\\u0065ls": [', "has the field 'kernels' twice"),
+    ('"source": 0', '"source": 0, "source": 0', "has the field 'source' twice"),
     ('"source": 0', '"source": 1', "expected an integer from 0 to 0"),
     ('"num_warps": 4', '"num_warps": -4', "expected an integer from 0"),
     ('i32:16, 128"', 'i32:16"', "one entry for each parameter"),
