@@ -125,6 +125,26 @@ def test_fast_function(evaluate, name, reference):
     np.testing.assert_allclose(evaluate(f"libdevice.{name}(x)", x), reference(x.astype(f64)), rtol=1e-6, atol=2e-6)
 
 
+@pytest.mark.parametrize("expression, reference", [
+    ("tl.floor(x / y)", lambda x, y: np.floor(x / y)),
+    ("libdevice.trunc(tl.abs(-x / y))", lambda x, y: np.trunc(x / y)),
+    ("(x / y * 127).to(tl.int32)", lambda x, y: np.trunc(x / y * 127)),
+    ("tl.ceil(x / tl.max(y))", lambda x, y: np.ceil(x / y.max())),
+    ("libdevice.rint(x / (2 * y))", lambda x, y: np.rint(x / (2 * y))),
+], ids=range(5))
+def test_an_exact_quotient_rounds_to_the_right_whole_number(evaluate, backend, expression, reference):
+    if not backend.startswith("gfx"):
+        pytest.skip("NVIDIA's division is approximate in Triton too")
+    y = np.arange(1, BLOCK + 1, dtype=f32) * f32(0.5) + 18.5
+    x = (y.max() if "max" in expression else y) * (np.arange(BLOCK, dtype=f32) % 7 + 1)
+    assert_array_equal(evaluate(expression, x, y), reference(x, y))
+
+
+@pytest.mark.parametrize("dtype", [f32, f64])
+def test_lgamma_at_its_poles(evaluate, dtype):
+    assert_array_equal(evaluate("libdevice.lgamma(x)", np.array([-np.inf, np.inf, 0, -3], dtype)), np.inf)
+
+
 def test_rounding_to_whole_numbers(evaluate):
     x = np.array([0.5, 1.5, 2.5, -0.5, -2.5, 0.49999997, -0.2, 8388609, 1e30], f32)
     assert_same_values(evaluate("libdevice.round(x)", x), np.array([1, 2, 3, -1, -3, 0, -0.0, 8388609, 1e30], f32))

@@ -72,7 +72,7 @@ public:
   Value *composite(StringRef name, ArrayRef<Value *> operands);
 
   Value *library(StringRef name, ArrayRef<Value *> operands);
-  Value *divide(Value *dividend, Value *divisor);
+  Value *divide(Value *dividend, Value *divisor, bool isRounded);
 
 private:
   static Value *like(Value *x, double value) { return llvm::ConstantFP::get(x->getType(), value); }
@@ -199,7 +199,7 @@ Value *MathEmitter::round(Value *x) {
                               builder.CreateFAdd(whole, builder.CreateCopySign(like(x, 1), x)));
 }
 
-Value *MathEmitter::divide(Value *dividend, Value *divisor) {
+Value *MathEmitter::divide(Value *dividend, Value *divisor, bool isRounded) {
   if (auto *constant = llvm::dyn_cast<llvm::ConstantFP>(divisor)) {
     if (llvm::isa<llvm::Constant>(dividend) && dividend->getType()->isFloatTy())
       return builder.CreateFDiv(dividend, divisor);
@@ -212,6 +212,11 @@ Value *MathEmitter::divide(Value *dividend, Value *divisor) {
     return reciprocal(divisor);
   if (Value *native = isa.divide(dividend, divisor))
     return native;
+  // By a reciprocal, 41 / 41 is less than 1.
+  if (isRounded)
+    return builder.CreateFDiv(dividend, dividend->getType()->isVectorTy()
+                                            ? builder.CreateVectorSplat(2, divisor)
+                                            : divisor);
   // Scale both so that neither the divisor nor its reciprocal is subnormal.
   Value *size = abs(divisor);
   Value *scale = like(size, 1);
@@ -353,6 +358,8 @@ Value *MathEmitter::composite(StringRef name, ArrayRef<Value *> operands) {
     return library("exp", x);
   if (name == "normcdf")
     return times(library("erfc", times(x, -1 / std::numbers::sqrt2)), 0.5);
+  if (name == "lgamma" && x->getType()->isFloatTy()) // The library gives minus infinity for itself.
+    return builder.CreateSelect(classification("isinf", x), abs(x), library(name, x));
   if (name != "pow")
     return nullptr;
   if (operands[1] == llvm::ConstantInt::get(builder.getInt32Ty(), 2) || operands[1] == like(x, 2))
@@ -395,8 +402,8 @@ Value *emitMath(ScalarIsa &isa, StringRef name, ArrayRef<Value *> operands) {
   return result ? result : math.library(name, operands);
 }
 
-Value *emitDivision(ScalarIsa &isa, Value *dividend, Value *divisor) {
-  return MathEmitter(isa).divide(dividend, divisor);
+Value *emitDivision(ScalarIsa &isa, Value *dividend, Value *divisor, bool isRounded) {
+  return MathEmitter(isa).divide(dividend, divisor, isRounded);
 }
 
 // Both vendors' instructions saturate, which LLVM's saturating form would spell out again.

@@ -10,8 +10,10 @@ namespace nereid::codegen {
 llvm::Value *emitMath(ScalarIsa &isa, llvm::StringRef name, llvm::ArrayRef<llvm::Value *> operands);
 
 /// The `/` of two `float` values: within two units in the last place over the whole range. With
-/// `PackedFloat` the dividend may be a pair.
-llvm::Value *emitDivision(ScalarIsa &isa, llvm::Value *dividend, llvm::Value *divisor);
+/// `PackedFloat` the dividend may be a pair. With `isRounded` the quotient becomes a whole number,
+/// so its last bit counts.
+llvm::Value *emitDivision(ScalarIsa &isa, llvm::Value *dividend, llvm::Value *divisor,
+                          bool isRounded = false);
 
 /// Converts toward zero. A value out of range gives an unspecified integer, never poison.
 llvm::Value *emitFloatToInteger(Builder &builder, llvm::Value *value, llvm::Type *type,
