@@ -106,9 +106,11 @@ Object findDotted(Evaluator &evaluator, Module &module, StringRef name) {
   return value;
 }
 
-/// A jit function, or a member of an enum.
+/// A jit function, a member of an enum, or an instance of an aggregate.
 Object findConstant(Evaluator &evaluator, Module &module, StringRef name) {
   Object value = findDotted(evaluator, module, name);
+  if (value.instanceOf() && value.instanceOf()->isAggregate)
+    return value;
   value.isConstexpr = evaluator.tensors() != nullptr;
   return !value || value.memberOf() ? value : findJitFunction(evaluator, module, name);
 }

@@ -227,8 +227,48 @@ def test_descriptors_from_the_host_and_the_device():
     x, out = torch.randn(24, 40), torch.zeros(40, 24)
     transpose[(2, 2)](TensorDescriptor.from_tensor(x, [16, 32]), out, 24, 40)
     assert torch.equal(out, x.T)
-    with pytest.raises(nereid.Error, match="'source' pads with NaN"):
-        transpose[(2, 2)](TensorDescriptor.from_tensor(x, [16, 32], padding="nan"), out, 24, 40)
+
+
+@on_both_vendors
+def test_each_descriptor_has_its_own_options():
+    @triton.jit
+    def copy(TEXT: tl.constexpr, first, more, out):
+        tl.store(out + tl.arange(0, 8), first.load([0]))
+        tl.store(out + tl.arange(8, 16), more[1].load([0]))
+
+    def describe(padding, rounds):
+        made = TensorDescriptor.from_tensor(torch.full((4,), 1 + 2**-14), [8], padding)
+        made.round_f32_to_tf32 = rounds  # a field from Triton 3.7 on
+        return made, [1 if rounds else 1 + 2**-14] * 4 + [math.nan if padding == "nan" else 0] * 4
+
+    plain, padded, rounded = describe("zero", False), describe("nan", False), describe("zero", True)
+    for (a, wanted_a), (b, wanted_b) in [(plain, padded), (padded, rounded), (plain, plain), (plain, padded)]:
+        copy[(1,)]("it's \"tensordesc<fp32[8]>", a, (3, b), out := torch.ones(16))
+        torch.testing.assert_close(out, torch.tensor(wanted_a + wanted_b), rtol=0, atol=0, equal_nan=True)
+    assert not nereid.summary().refused
+
+
+@getattr(triton, "aggregate", tl.core._aggregate)
+class Gain:
+    FACTOR: tl.constexpr
+
+    @triton.constexpr_function
+    def __init__(self, factor):
+        self.FACTOR = tl.constexpr(factor)
+
+    @triton.jit
+    def apply(self, x):
+        return x * self.FACTOR
+
+
+def test_aggregates_as_constant_arguments():
+    @triton.jit
+    def amplify(x, A: tl.constexpr, B: tl.constexpr):
+        tl.store(x, A.apply(tl.load(x)) + B.FACTOR)
+
+    for a, b in [(3, 4), (4, 3), (5, 5)]:
+        amplify[(1,)](x := torch.full((1,), 10.0), Gain(a), Gain(b))
+        assert x.item() == 10 * a + b
 
 
 Pair = collections.namedtuple("Pair", "values step")

@@ -1,6 +1,7 @@
 """What `triton.compile` returns: a kernel of Nereid's, or one that had to be left to Triton."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,7 +14,8 @@ from triton.tools.disasm import get_sass
 from .._records import Error
 from . import comparing, launches
 from .session import Session
-from .variant import LEADING, Unsuited, Variant
+from .translation import PLAIN, DescriptorOptions
+from .variant import LEADING, Variant, read_descriptors
 
 Launcher = Callable[..., None]
 
@@ -101,12 +103,9 @@ class Taken(CompiledKernel):
         if self.module is not None:
             return
         session, variant = self.session, self.variant
-        run = variant.load(driver.active.get_current_device())
-        if any(each.rank for each in variant.recipe.passed):
-            run = self._with_way_back(run, session)
-        if session.settings.compare or session.recorder:
-            run = self._observed(run, session)
-        session.variants.add(variant)
+        run = self._load(variant, session)
+        if count := sum(each.rank > 0 for each in variant.recipe.passed):
+            run = self._by_descriptors({(PLAIN,) * count: run}, session)
         session.summary.compiled.add(self.src.fn._fn_name)
         self._run, self.module = run, variant
 
@@ -114,21 +113,33 @@ class Taken(CompiledKernel):
         twin = self.twin
         twin.run(*given[:4], twin.function, twin.packed_metadata, *given[6:])
 
-    def _with_way_back(self, run: Launcher, session: Session) -> Launcher:
-        def run_either(*given: Any) -> None:
-            try:
-                run(*given)
-            except Unsuited as reason:
-                _leave_to_triton(session, self.src.fn._fn_name, str(reason))
-                self.run_twin(*given)
+    def _load(self, variant: Variant, session: Session) -> Launcher:
+        run = variant.load(driver.active.get_current_device())
+        session.variants.add(variant)
+        is_observed = session.settings.compare or session.recorder
+        return self._observed(variant, run, session) if is_observed else run
 
-        return run_either
+    def _by_descriptors(
+        self, runs: dict[DescriptorOptions, Launcher], session: Session
+    ) -> Launcher:
+        """Triton gives descriptors with any options to one kernel, but they are part of our code."""
+        recipe = self.variant.recipe
+        kept: list[Variant] = []  # the session holds them only weakly
 
-    def _observed(self, run: Launcher, session: Session) -> Launcher:
+        def run_suited(*given: Any) -> None:
+            options = read_descriptors(recipe.passed, given[LEADING:])
+            if options not in runs:
+                kept.append(variant := Variant(replace(recipe, descriptors=options)))
+                runs[options] = self._load(variant, session)
+            runs[options](*given)
+
+        return run_suited
+
+    def _observed(self, variant: Variant, run: Launcher, session: Session) -> Launcher:
         comparer = comparing.Comparer(self, run, session.summary.comparisons)
 
         def run_observed(*given: Any) -> None:
-            launch = launches.describe(self, given[:3], given[LEADING:])
+            launch = launches.describe(self.src, variant, given[:3], given[LEADING:])
             if launch and session.is_open and session.settings.compare:
                 comparer.note(given[:3], given[3], given[LEADING:])
             run(*given)

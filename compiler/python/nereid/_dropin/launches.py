@@ -25,9 +25,10 @@ class Launch(NamedTuple):
     grid: tuple[int, ...]
 
 
-def describe(compiled: Any, grid: Sequence[int], arguments: Sequence[Any]) -> Launch | None:
+def describe(
+    source: Any, variant: Variant, grid: Sequence[int], arguments: Sequence[Any]
+) -> Launch | None:
     """Called within the launch. Gives None for a tuner's trial."""
-    source, variant = compiled.src, compiled.variant
     if (call := _find_call(source.fn)) is None:
         return None
     names = source.fn.arg_names

@@ -15,9 +15,10 @@ from .. import _native
 from .._records import Error
 from .._source import Sheet
 from .._transcript import Transcript
-from .._triton import installed_version, is_a, is_constexpr, is_jit_function
+from .._triton import installed_version, is_a, is_aggregate, is_constexpr, is_jit_function
 from .launches import Launch, is_inductors
-from .translation import Translation
+from .origins import find_captured, find_computed_defaults
+from .translation import Translation, add_descriptor_options
 from .variant import Texts
 
 Fields = dict[str, Any]
@@ -100,7 +101,7 @@ def describe_kernel(launch: Launch) -> Described:
         kernel["notes"] = [f"its launcher takes every constant, because {obstacle}"]
         tuned = omitted = frozenset()
     variant = {
-        "signature": ", ".join(entries),
+        "signature": ", ".join(add_descriptor_options(entries, recipe.descriptors)),
         "options": recipe.options,
         "tuned": [name for name in constants if name in tuned],
         "heuristics": [name for name in constants if name in derived],
@@ -153,7 +154,7 @@ def _has_function(value: Any) -> bool:
     return (
         any(map(_has_function, value))
         if isinstance(value, tuple | list)
-        else is_jit_function(value)
+        else is_jit_function(value) or is_aggregate(value)
     )
 
 

@@ -3,15 +3,17 @@
 import enum
 import numbers
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._records import Error
 from .._spelling import is_named_tuple, parts_of, spell, spell_class
 from .._transcript import Transcript
-from .._triton import is_constexpr, is_dtype, is_jit_function
+from .._triton import is_aggregate, is_constexpr, is_dtype, is_jit_function
 
 Path = tuple[int, ...]
+DescriptorOptions = tuple[tuple[str, bool], ...]  # for each: its padding, and whether it rounds
 
 _KEPT = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_cooperative_grid",
          "launch_pdl")  # fmt: skip
@@ -19,6 +21,8 @@ _KEPT = ("num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "launch_coope
 _HINTS = ("debug", "sanitize_overflow", "num_ctas", "waves_per_eu", "matrix_instr_nonkdim", "kpack",
           "schedule_hint", "allow_flush_denorm", "enable_reflect_ftz", "sched4reg", "clc",
           "min_shared_mem", "wgp_cu_mode")  # fmt: skip
+PLAIN = ("zero", False)
+_STRING_OR_DESCRIPTOR = re.compile(r"""(['"])(\\.|[^\\])*?\1|(?P<type>tensordesc<[^>]*>)""")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,20 @@ def translate_options(asked: Any, defaults: Any) -> dict[str, object]:
         ):
             raise Error(f"the option '{name}' steers Triton's own back end")
     return {name: given[name] for name in _KEPT if given.get(name) is not None}
+
+
+def add_descriptor_options(entries: Sequence[str], options: DescriptorOptions) -> tuple[str, ...]:
+    """Triton's type for a descriptor leaves them out."""
+    remaining = iter(options)
+
+    def extend(match: re.Match[str]) -> str:
+        padding, rounds = next(remaining, PLAIN) if match["type"] else PLAIN
+        if (padding, rounds) == PLAIN:
+            return match[0]
+        parts = "'tl._with_descriptor_options'", match[0], ascii(padding)
+        return _spell_tuple(None, ["nereid.instance", *parts, "'tf32'" if rounds else "None"])
+
+    return tuple(_STRING_OR_DESCRIPTOR.sub(extend, entry) for entry in entries)
 
 
 class Translation(Transcript):
@@ -80,6 +98,8 @@ class Translation(Transcript):
             value = value.value
         if is_jit_function(value):
             return self._express(self._main, value, "function")
+        if is_aggregate(value) and not isinstance(value, type):
+            return self._express(self._main, value, "aggregate")
         if is_dtype(value) and not hasattr(value, "element_ty"):
             return f"tl.{value.codegen_name()}"
         if isinstance(value, enum.Enum) or parts_of(value) is not None:

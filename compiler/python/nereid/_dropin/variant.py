@@ -1,18 +1,19 @@
 """Nereid's code for one request of Triton's, and the way from Triton's arguments to its launch."""
 
 import gc
+import operator
 import sys
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 from .. import _native, _values
 from .._live import load_live
 from .._module import CompiledKernel, Kernel
 from .._records import Error
-from .translation import Passed
+from .translation import DescriptorOptions, Passed, add_descriptor_options
 
 Texts = tuple[tuple[str, str, str], ...]
 Memory = list[tuple[int, int, str]]
@@ -35,6 +36,7 @@ class Recipe:
     architecture: str
     arguments: tuple[str, ...]  # the names of all that a launch is given
     passed: tuple[Passed, ...]
+    descriptors: DescriptorOptions = ()  # empty until a launch tells
 
 
 @lru_cache(maxsize=64)
@@ -47,7 +49,7 @@ class Variant:
     def __init__(self, recipe: Recipe, loads_now: bool = True) -> None:
         self.recipe = recipe
         self.kernel = _find_kernel(recipe.modules, recipe.name, recipe.has_assertions)
-        signature = ", ".join(recipe.entries)
+        signature = ", ".join(add_descriptor_options(recipe.entries, recipe.descriptors))
         self._handle, code, target, self.threads, self.shared_bytes, self.computes_addresses = (
             _native.compile_fixed(
                 self.kernel._handle,
@@ -105,8 +107,13 @@ class Variant:
         return launch if is_flat else launch_flattened, usage[0], usage[1]
 
 
-class Unsuited(Error):
-    """A launch's value needs what its type did not tell. Nothing has run."""
+def read_descriptors(passed: Sequence[Passed], arguments: Sequence[Any]) -> DescriptorOptions:
+    found = (_follow(each, arguments) for each in passed if each.rank)
+    return tuple((each.padding, bool(getattr(each, "round_f32_to_tf32", False))) for each in found)
+
+
+def _follow(passed: Passed, arguments: Sequence[Any]) -> Any:
+    return reduce(operator.getitem, passed.path, arguments)
 
 
 def _flat_names(recipe: Recipe) -> list[str]:
@@ -117,15 +124,8 @@ def _flat_names(recipe: Recipe) -> list[str]:
 def _flatten(passed: Sequence[Passed], arguments: Sequence[Any]) -> list[Any]:
     flat = []
     for each in passed:
-        value: Any = arguments
-        for index in each.path:
-            value = value[index]
-        if not each.rank:
-            flat.append(value)
-        elif value.padding != "zero" or getattr(value, "round_f32_to_tf32", False):
-            raise Unsuited(f"the descriptor '{each.name}' pads with NaN, or rounds to TF32")
-        else:
-            flat += [value.base, *value.shape, *value.strides[:-1]]
+        value = _follow(each, arguments)
+        flat += [value.base, *value.shape, *value.strides[:-1]] if each.rank else [value]
     return flat
 
 
