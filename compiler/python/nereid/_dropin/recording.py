@@ -45,31 +45,44 @@ class Recorder:
         if kind in classes or _is_full(described.kernel, len(classes)):
             return
         with self._file.edit() as kernels:
-            kernel, source = self._find_kernel(kernels, described)
+            kernel, source = self._find_kernel(kernels, described, sizes)
             self._file.touch(kernel)
             variant = self._find_variant(kernel, described.variant | {"source": source})
             _add_launch(kernel, variant, launch, sizes)
         classes.add(kind)
 
-    def _find_kernel(self, kernels: list[Fields], described: Described) -> tuple[Fields, int]:
+    def _find_kernel(
+        self, kernels: list[Fields], described: Described, sizes: dict[str, int]
+    ) -> tuple[Fields, int]:
         """With the number of the source. Both are added if they are new."""
         for kernel in kernels:
             if kernel["id"] == described.kernel["id"]:
                 if (source := self._find_source(kernel, described.source)) is not None:
                     return kernel, source
         function, module = described.kernel["function"], described.kernel["module"]
-        named = {each["name"]: each for each in kernels}
-        for name in itertools.chain([function], (f"{function}_{n}" for n in itertools.count(2))):
-            if (old := named.get(name)) is None:
-                break
-            is_same = (old["module"], old["function"]) == (module, function)
-            # Otherwise the launcher of that name would go on running the old code.
-            if is_same and _latest_run(old) < self._run:
-                _log.warning("nereid: '%s' has changed, so its earlier record is replaced", name)
-                kernels.remove(old)
-                break
-        kernel = {"name": name, **described.kernel, "variants": [], "sources": [described.source]}
-        if name != function:
+        earlier = [
+            each
+            for each in kernels
+            if (each["module"], each["function"]) == (module, function)
+            and _latest_run(each) < self._run
+            and _competes(each, sizes)
+        ]
+        kernel = {
+            "name": function,
+            **described.kernel,
+            "variants": [],
+            "sources": [described.source],
+        }
+        # Otherwise that launcher, which the user may have renamed, would go on running the old code.
+        if old := min(earlier, key=lambda each: (len(each["name"]), each["name"]), default=None):
+            _log.warning("nereid: '%s' has changed, so its earlier record is replaced", old["name"])
+            kernels.remove(old)
+            kernel["name"] = old["name"]
+        else:
+            taken = {each["name"] for each in kernels}
+            names = itertools.chain([function], (f"{function}_{n}" for n in itertools.count(2)))
+            kernel["name"] = next(name for name in names if name not in taken)
+        if kernel["name"] != function and any(each["name"] == function for each in kernels):
             reason = f"another kernel, or other values or decorators, took the name '{function}'"
             kernel["notes"] = [*kernel.get("notes", ()), reason]
         kernels.append(kernel)
@@ -101,6 +114,15 @@ class Recorder:
 
 def _latest_run(kernel: Fields) -> int:
     return max(int(variant["run"]) for variant in kernel["variants"])
+
+
+def _competes(kernel: Fields, sizes: dict[str, int]) -> bool:
+    """One that has its sizes in its source is not outdated by its counterpart for other sizes."""
+    return "only_recorded_sizes" not in kernel or any(
+        launch.get("sizes", {}) == sizes
+        for each in kernel["variants"]
+        for launch in each["launches"]
+    )
 
 
 def _code_of(source: Fields) -> list[list[str]]:
