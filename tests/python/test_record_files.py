@@ -141,4 +141,4 @@ def test_recording_under_the_newest_triton():
     """The recorder reads the frames of Triton's own launch."""
     done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/python/test_recording.py", "-k",
                   "never_hidden or not_hidden or tuning_choices", env={"PYTHONPATH": f"{ROOT}/.venv/triton-3.9:{BUILD}/python"})
-    assert "3 passed" in done.stdout
+    assert "9 passed" in done.stdout

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from unittest import mock
 
 import nereid
 import numpy as np
@@ -10,8 +11,9 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from support import cli, stand_in
+from support import cli, python, stand_in
 from triton.runtime.autotuner import Autotuner
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 SIZE = 300
 
@@ -36,8 +38,14 @@ def wide_enough(candidates, arguments, **_):
     return [each for each in candidates if each.kwargs["BLOCK"] >= arguments["n"]]
 
 
-def launch(kernel, n, **constants):
+def launch_as_built(kernel, n, **constants):
     kernel[(1,)](torch.arange(float(n)), torch.zeros(1), n, 1, **constants)
+
+
+def launch(kernel, n, **constants):
+    """As if its tuner were a decorator in this module."""
+    with mock.patch.dict(globals(), {kernel.base_fn.__name__: kernel} if isinstance(kernel, Autotuner) else {}):
+        launch_as_built(kernel, n, **constants)
 
 
 class Run:
@@ -242,6 +250,87 @@ def test_tuning_that_needs_python_is_left_to_the_caller(run, tune, note):
     run.serves(40, "BLOCK=64", "EVEN=False", "F=twice")
 
 
+def tuner_for(block):
+    return triton.autotune(configs(block, 2 * block), ["n"])(total)
+
+
+def pruner_that_sets(_):
+    def prune(candidates, arguments, **_):
+        candidates[0].kwargs["BLOCK"] = triton.next_power_of_2(arguments["n"])
+        return candidates[:1]
+    return triton.autotune(configs(8, 16), ["n"], {"early_config_prune": prune})(total)
+
+
+def retuned(block):
+    kernel = tuner_for(8)
+    kernel.configs = configs(block)
+    return kernel
+
+
+def with_default(block):
+    @triton.jit
+    def total(x, out, n, stride, BLOCK: tl.constexpr = block, EVEN: tl.constexpr = False, F: tl.constexpr = twice):
+        tl.store(out, tl.sum(F(tl.load(x + tl.arange(0, BLOCK), tl.arange(0, BLOCK) < n, 0))))
+    return total
+
+
+@pytest.mark.parametrize("make, start", [
+    (tuner_for, launch_as_built), (retuned, launch), (pruner_that_sets, launch), (with_default, launch),
+    (lambda block: triton.heuristics({"BLOCK": lambda _: block})(total), launch),
+    (lambda block: triton.heuristics({"BLOCK": lambda _, held=block: held})(total), launch),
+], ids=["tuner", "changed", "pruner", "default", "closure", "bound"])
+def test_what_the_host_computed_for_one_size_is_not_hidden(run, make, start):
+    with run:
+        for n in (10, 50):
+            start(make(triton.next_power_of_2(n)), n)
+    run.build()
+    name = list(run.kernels())[-1]
+    assert "needs a value for 'BLOCK'" in run.launch(100, name=name, status=1)
+    run.serves(40, "BLOCK=64", "EVEN=False", "F=twice", name=name)
+
+
+SCRIPT = """
+import torch, triton, triton.language as tl
+@triton.jit
+def first(out, BLOCK: tl.constexpr):
+    tl.store(out, BLOCK)
+@triton.jit
+def second(out, BLOCK: tl.constexpr):
+    tl.store(out, BLOCK)
+once = triton.autotune([triton.Config({"BLOCK": 8})], [])(first)
+for n in (16, 32):
+    once[(1,)](torch.zeros(1))
+    each = triton.autotune([triton.Config({"BLOCK": n})], [])(second)
+    each[(1,)](torch.zeros(1))
+"""
+
+
+def test_a_tuner_at_the_top_level_is_general_unless_it_is_in_a_loop(run):
+    (run.folder / "app.py").write_text(SCRIPT)
+    python("-m", "nereid.run", "--target", "gfx942", "--record", run.record, "app.py", cwd=run.folder)
+    assert {name: [v.get("tuned") for v in kernel["variants"]] for name, kernel in run.kernels().items()} == {
+        "first": [["BLOCK"]], "second": [None, None]}
+
+
+def built_around(block):
+    block = tl.constexpr(block)
+
+    @triton.jit
+    def total(x, out, n, stride):
+        tl.store(out, tl.sum(2 * tl.load(x + tl.arange(0, block), tl.arange(0, block) < n, 0)))
+    return total
+
+
+def test_a_kernel_built_around_a_size_keeps_to_it_and_later_runs_add_others(run):
+    for n in (10, 50):
+        with run:
+            launch(built_around(triton.next_power_of_2(n)), n)
+    assert "may have computed 'block' from a size" in run.build()
+    run.serves(10)
+    run.serves(50, name="total_2")
+    run.refuses(50, why="its constants are for other sizes")
+
+
 def test_a_launch_within_a_heuristic_is_the_hosts_own(run):
     @triton.jit
     def outer(out, BLOCK: tl.constexpr):
@@ -320,6 +409,29 @@ def test_a_later_run_adds_to_the_record_and_replaces_what_has_changed(run, monke
     run.serves(10, name="scaled", factor=10)
     run.serves(10, name="scaled_2", factor=14)
     run.refuses(10, why="no kernel")
+
+
+def test_a_renamed_kernel_is_replaced_too(run, monkeypatch):
+    with run:
+        launch(scaled, 10)
+    run.record.write_text(run.record.read_text().replace('"name": "scaled"', '"name": "mine"'), "utf-8-sig", newline="\r\n")
+    monkeypatch.setitem(globals(), "FACTOR", tl.constexpr(5))
+    with run:
+        launch(scaled, 10)
+    assert list(run.kernels()) == ["mine"] and run.build() == ""
+    run.serves(10, name="mine", factor=10)
+
+
+def test_a_descriptors_padding_is_recorded(run):
+    @triton.jit
+    def copy(source, out):
+        tl.store(out + tl.arange(0, 8), source.load([0]))
+
+    with run:
+        for padding in ("zero", "nan"):
+            copy[(1,)](TensorDescriptor.from_tensor(torch.ones(4), [8], padding), torch.zeros(8))
+    assert run.build() == ""
+    assert ["'nan'" in each["signature"] for each in run.kernels()["copy"]["variants"]] == [False, True]
 
 
 def test_the_environment_is_that_of_the_run(run, monkeypatch):

@@ -86,9 +86,11 @@ def install_from_environment() -> None:
 
 def _patch(session: Session, patches: Patches) -> None:
     def patch_triton() -> None:
-        from . import simulated, triton_seam
+        from . import origins, simulated, triton_seam
 
         triton_seam.patch(session)
+        if session.recorder:
+            origins.patch(patches)
         if session.device:
             simulated.patch(session.device, patches)
 

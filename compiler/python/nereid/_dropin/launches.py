@@ -6,6 +6,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .._triton import is_a, layers_of
+from .origins import doubt_layers
 from .variant import Variant
 
 
@@ -15,6 +16,7 @@ class Call(NamedTuple):
     layers: tuple[Any, ...]  # the tuners and heuristics that it came through, outermost first
     tuned: frozenset[str]  # what the chosen configurations set
     omitted: frozenset[str]  # the parameters that were left to their defaults
+    doubt: str  # why the layers may suit only this size; they are then left out
 
 
 class Launch(NamedTuple):
@@ -68,7 +70,8 @@ def _find_call(function: Any) -> Call | None:
                 layers.insert(0, owner)
             if is_a(owner, "Autotuner") and _is_tritons(frame) and "config" in known:
                 tuned.update(known["config"].kwargs)
-    return Call(tuple(layers), frozenset(tuned), frozenset(omitted))
+    doubt = "" if any(map(is_inductors, layers)) else doubt_layers(function, layers)
+    return Call(() if doubt else tuple(layers), frozenset(tuned), frozenset(omitted), doubt)
 
 
 def _is_tritons(frame: FrameType) -> bool:

@@ -63,7 +63,7 @@ def describe_kernel(launch: Launch) -> Described:
     module = str(function.__module__)
     is_generated = module.startswith("torch._inductor") or any(map(is_inductors, call.layers))
     modules, alone, entries = recipe.modules, recipe.modules, list(recipe.entries)
-    obstacle = None if is_generated else _find_obstacle(launch)
+    obstacle = None if is_generated else call.doubt or _find_obstacle(launch)
     layers = () if is_generated or obstacle else call.layers
     if not is_generated:
         try:
@@ -86,6 +86,9 @@ def describe_kernel(launch: Launch) -> Described:
     kernel["id"] = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     if is_generated:
         kernel["only_recorded_sizes"] = "torch.compile writes sizes into a kernel's source"
+    elif captured := find_captured(function):
+        why = f"the function that made it may have computed '{captured[0]}' from a size"
+        kernel["only_recorded_sizes"] = why
     keys = [key for layer in layers for key in getattr(layer, "keys", ())]
     kernel["tuning_key"] = [name for name in function.arg_names if name in keys]
 
@@ -96,8 +99,8 @@ def describe_kernel(launch: Launch) -> Described:
     tuned = (
         call.tuned | (call.omitted & {key for each in configs for key in each.kwargs})
     ) - derived
-    omitted = call.omitted - tuned
-    if obstacle and call.layers:
+    omitted = call.omitted - tuned - (set() if is_generated else find_computed_defaults(function))
+    if obstacle and (call.layers or call.doubt):
         kernel["notes"] = [f"its launcher takes every constant, because {obstacle}"]
         tuned = omitted = frozenset()
     variant = {
