@@ -354,6 +354,28 @@ def test_a_value_that_changes_later_is_followed():
         assert out.item() == gain
 
 
+def test_passed_functions_that_read_other_objects_get_their_own_code():
+    def reading(settings):
+        @triton.jit
+        def read():
+            return settings.gain
+        return read
+
+    @triton.jit
+    def write(out, F: tl.constexpr):
+        tl.store(out, F())
+
+    def result(function):
+        write[(1,)](out := torch.zeros(1), function)
+        return out.item()
+
+    a, b, c = (types.SimpleNamespace(gain=tl.constexpr(gain)) for gain in (2, 7, 7))
+    functions = [reading(each) for each in (a, b, c)]
+    assert [*map(result, functions)] == [2, 7, 7]
+    c.gain = tl.constexpr(9)
+    assert [*map(result, functions)] == [2, 7, 9]
+
+
 @pytest.mark.parametrize("installed", ["sm_80"], indirect=True)
 def test_the_default_precision_is_followed(monkeypatch):
     a, b, c = torch.full((16, 16), 1 + 2**-14), torch.eye(16), torch.zeros(16, 16)

@@ -1,22 +1,25 @@
 """Replaces `triton.compile`, and keeps apart all that Triton caches."""
 
+import contextlib
 import contextvars
 import hashlib
 import os
 import shutil
 import sys
 from collections import defaultdict, namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, wraps
 from typing import Any, NamedTuple
 
 import triton
 from triton.compiler import compiler
 from triton.runtime.driver import driver
-from triton.runtime.jit import JITFunction
+from triton.runtime.jit import JITFunction, compute_cache_key
 
 from .. import __version__
 from .._records import Error
+from .._transcript import Transcript
+from .._triton import is_constexpr, is_jit_function
 from .._watch import Watch
 from .kernels import Left, Taken
 from .session import Session
@@ -42,6 +45,7 @@ def patch(session: Session) -> None:
     for module in (triton, triton.compiler, compiler):
         patches.attribute(module, "compile", _compile)
     patches.attribute(JITFunction, "device_caches", property(_get_caches, _keep_tritons_caches))
+    patches.attribute(sys.modules["triton.runtime.jit"], "compute_cache_key", _compute_key)
     for name in ("triton.runtime.cache", "triton.runtime.autotuner"):
         salt_key(session, sys.modules[name])
     # With it the disk cache holds cubins, so compile workers spare their parent the assembling.
@@ -169,6 +173,35 @@ def _get_caches(function: Any) -> Any:
                 kernels.clear()
             break
     return state.caches
+
+
+def _compute_key(
+    keys: dict[object, tuple[str, list[Watch]]], specialization: Any, options: object
+) -> str:
+    """To Triton, passed functions are the same if they differ only in the attributes they read."""
+    launch = tuple(specialization), str(options)
+    known = keys.get(launch)
+    if known and not (known[1] and any(watch.find_change() for watch in known[1])):
+        return known[0]
+    key: str = compute_cache_key({}, specialization, options)
+    watches = []
+    for function in _functions_in(specialization):
+        with contextlib.suppress(Error):  # then the kernel is left to Triton
+            transcript = Transcript(function)
+            key += _digest(repr(transcript.modules()))
+            watches.append(transcript.watch)
+    keys[launch] = key, watches
+    return key
+
+
+def _functions_in(value: Any) -> Iterator[Any]:
+    if is_constexpr(value):
+        yield from _functions_in(value.value)
+    elif isinstance(value, tuple | list):
+        for part in value:
+            yield from _functions_in(part)
+    elif is_jit_function(value):
+        yield value
 
 
 def _keep_tritons_caches(function: Any, caches: Any) -> None:
