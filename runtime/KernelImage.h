@@ -3,7 +3,9 @@
 
 #include <nereid/scalar_type.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -36,6 +38,8 @@ struct PlanStep {
     /// A counter that no launch which may overlap this one has, or -1. The code has `kQueues`
     /// counters for streams, and then `lhs` for launches that graphs have captured.
     Queue,
+    /// 1 if the image's merged kernel runs in this launch too, and else 0.
+    Merged,
   };
   static constexpr int kQueues = 64;
   static constexpr int kCapturedQueues = 16384; ///< What the compiler gives as `lhs`.
@@ -45,7 +49,7 @@ struct PlanStep {
   int64_t rhs = 0;
 
   /// Whether it has no earlier steps as operands.
-  bool isLeaf() const { return op < Op::Add || op == Op::Queue; }
+  bool isLeaf() const { return op < Op::Add || op >= Op::Queue; }
   bool operator==(const PlanStep &) const = default;
 };
 
@@ -84,6 +88,10 @@ struct LaunchPlan {
 
   /// Whether a launch may fail a guard, or have a tensor map that the driver refuses.
   bool needsFallback() const { return !guards.empty() || !tensorMaps.empty(); }
+  /// Whether some programs are left to this code when the merged kernel runs.
+  bool takesLeftovers() const {
+    return std::ranges::count(steps, PlanStep::Op::Merged, &PlanStep::op) != 0;
+  }
   bool operator==(const LaunchPlan &) const = default;
 };
 
@@ -131,6 +139,10 @@ struct KernelImage {
   std::vector<DeviceMessage> messages;
   bool cooperative = false; ///< All programs of a launch must run at once.
   bool dependent = false;   ///< A launch may start before the one in front of it has ended.
+  /// The same kernel with several programs in a block, or null. It has the same arguments and no
+  /// messages. A launch for which its guards hold runs it in place of this code, or after this code
+  /// if that takes leftovers.
+  std::shared_ptr<const KernelImage> merged;
 };
 
 } // namespace nereid

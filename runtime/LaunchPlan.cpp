@@ -18,6 +18,7 @@ bool isValid(const PlanStep &step, size_t position) {
   switch (step.op) {
   case Op::Constant:
   case Op::Multiprocessors:
+  case Op::Merged:
   case Op::Argument:
     return true;
   case Op::Queue:
@@ -84,6 +85,10 @@ const char *findFault(const KernelImage &image) {
   for (const DeviceMessage &message : image.messages)
     if (!isValid(message.type) || std::ranges::count(message.shape, 0U) != 0)
       return "a message";
+  if (const KernelImage *merged = image.merged.get();
+      merged &&
+      (merged->merged || !merged->messages.empty() || !areInterchangeable(*merged, image)))
+    return "a merged kernel";
   return nullptr;
 }
 
@@ -120,7 +125,14 @@ Status verify(const KernelImage &image) {
   if (const char *fault = findFault(image))
     return Error("kernel '" + image.name + "' has " + fault + " that is not valid",
                  Error::Kind::Internal);
-  return {};
+  return image.merged ? verify(*image.merged) : Status();
+}
+
+bool areInterchangeable(const KernelImage &lhs, const KernelImage &rhs) {
+  return lhs.target == rhs.target &&
+         std::ranges::equal(lhs.arguments, rhs.arguments, [](const auto &a, const auto &b) {
+           return a.type == b.type && a.isPointer == b.isPointer && a.divisor == b.divisor;
+         });
 }
 
 bool isWellFormed(const LaunchPlan &plan) { return !findFault(plan); }
@@ -156,6 +168,9 @@ EvaluatedPlan::EvaluatedPlan(const KernelImage &image, std::span<const uint64_t>
       break;
     case Op::Queue:
       *value = site.queue;
+      break;
+    case Op::Merged:
+      *value = site.withMerged ? 1 : 0;
       break;
     default:
       *value = combine(step.op, values[step.lhs], values[step.rhs]);

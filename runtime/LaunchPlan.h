@@ -19,7 +19,10 @@ constexpr size_t kMaxTensorRank = 5;
 /// Checks the bounds above and every index in the image. All that follows assumes that this passed.
 Status verify(const KernelImage &image);
 
-/// The same for a plan alone, but for what it says about the kernel's arguments.
+/// Whether they have one target and take the same arguments.
+bool areInterchangeable(const KernelImage &lhs, const KernelImage &rhs);
+
+/// Checks a plan alone, but for what it says about the kernel's arguments.
 bool isWellFormed(const LaunchPlan &plan);
 
 /// Refuses a negative side, or one that does not fit a program id.
@@ -32,6 +35,7 @@ int64_t combine(PlanStep::Op op, int64_t lhs, int64_t rhs);
 struct LaunchSite {
   unsigned multiprocessors = 1;
   int queue = -1;
+  bool withMerged = false;
 };
 
 /// One tensor map of one launch. Dimensions go innermost first.

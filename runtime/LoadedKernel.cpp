@@ -54,6 +54,14 @@ struct Parameters {
   void *log = nullptr;
 };
 
+struct Launch {
+  void *queue;
+  bool isCaptured;
+  Grid grid;
+  std::span<const uint64_t> arguments;
+  const PrintHandler &onPrint;
+};
+
 } // namespace
 
 const PlanGuard &refusedTensorMap() {
@@ -73,11 +81,14 @@ struct LoadedKernel::State {
   /// Loads the code if the device's present context does not have it.
   Result<ResidentCode *> resident();
   int queueFor(ResidentCode &code, void *stream, bool isCaptured) const;
+  /// Once it is known to run, it has `first` launch the programs that it leaves, if that is set.
+  Result<LaunchOutcome> launch(const Launch &launch, bool withMerged, State *first);
 
   GpuDriver &driver;
   const Target &target;
   std::shared_ptr<const KernelImage> image;
   FailedAssertion onFailure;
+  std::unique_ptr<LoadedKernel> merged;
   std::optional<int64_t> graphQueues; ///< Nothing if the kernel draws from no queue.
 
   std::atomic<ResidentCode *> latest = nullptr;
@@ -129,6 +140,12 @@ Result<std::unique_ptr<LoadedKernel>> LoadedKernel::load(Device device,
                                        std::move(image), onFailure);
   if (Result<ResidentCode *> code = state->resident(); !code)
     return code.error();
+  if (state->image->merged) {
+    Result<std::unique_ptr<LoadedKernel>> merged = load(device, state->image->merged);
+    if (!merged)
+      return merged.error();
+    state->merged = std::move(*merged);
+  }
   return std::unique_ptr<LoadedKernel>(new LoadedKernel(std::move(state)));
 }
 
@@ -154,31 +171,48 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
   Result<void *> queue = scope.status() ? stream.queue() : scope.status().error();
   if (!queue)
     return failedTo("launch", image, queue.error());
-  Result<ResidentCode *> code = state->resident();
-  if (!code)
-    return code.error();
   int capture = vendor::kNotCapturing;
   if (Status status =
           *queue ? driver.api.call(driver.api.captureStatus, *queue, &capture) : Status();
       !status)
     return failedTo("launch", image, status.error());
-  bool isCaptured = capture != vendor::kNotCapturing;
 
-  EvaluatedPlan plan(image, arguments, grid,
-                     {driver.properties.computeUnits, state->queueFor(**code, *queue, isCaptured)});
+  Launch launch{*queue, capture != vendor::kNotCapturing, grid, arguments, onPrint};
+  if (state->merged) {
+    Result<LaunchOutcome> outcome = state->merged->state->launch(
+        launch, /*withMerged=*/true, image.plan.takesLeftovers() ? state.get() : nullptr);
+    if (!outcome || !outcome->failedGuard)
+      return outcome;
+  }
+  return state->launch(launch, /*withMerged=*/false, nullptr);
+}
+
+Result<LaunchOutcome> LoadedKernel::State::launch(const Launch &launch, bool withMerged,
+                                                  State *first) {
+  Result<ResidentCode *> code = resident();
+  if (!code)
+    return code.error();
+  EvaluatedPlan plan(*image, launch.arguments, launch.grid,
+                     {driver.properties.computeUnits,
+                      queueFor(**code, launch.queue, launch.isCaptured), withMerged});
   if (const PlanGuard *guard = plan.failedGuard())
     return LaunchOutcome{guard};
   if (plan.grid().empty())
     return LaunchOutcome();
-  if (Status status = checkGrid(state->target, image.threads, plan.grid()); !status)
-    return failedTo("launch", image, status.error());
+  if (Status status = checkGrid(target, image->threads, plan.grid()); !status)
+    return failedTo("launch", *image, status.error());
 
   Parameters parameters;
-  if (!parameters.fill(driver, image, plan, arguments))
+  if (!parameters.fill(driver, *image, plan, launch.arguments))
     return LaunchOutcome{&refusedTensorMap()};
+  if (first)
+    if (Result<LaunchOutcome> outcome = first->launch(launch, withMerged, nullptr);
+        !outcome || outcome->failedGuard)
+      return outcome;
   void **addresses = parameters.count == 0 ? nullptr : parameters.addresses;
   if (Status status =
-          (*code)->run({*queue, isCaptured, plan.grid(), addresses, parameters.log}, onPrint);
+          (*code)->run({launch.queue, launch.isCaptured, plan.grid(), addresses, parameters.log},
+                       launch.onPrint);
       !status)
     return status.error();
   return LaunchOutcome();

@@ -136,11 +136,6 @@ unsigned PlanBuilder::addTensorMap(const TensorMapPlan &map) {
   return number;
 }
 
-void PlanBuilder::setGrid(Step blocks) {
-  Step one = constant(1);
-  plan.grid = {blocks, one, one};
-}
-
 LaunchPlan PlanBuilder::finish() const {
   LaunchPlan result = plan;
   SmallVector<uint32_t *> uses;

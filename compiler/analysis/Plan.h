@@ -31,7 +31,11 @@ public:
 
   unsigned addExtraArgument(Step step);
   unsigned addTensorMap(const TensorMapPlan &map);
-  void setGrid(Step blocks);
+  void setGrid(std::array<Step, 3> sizes) { plan.grid.assign(sizes.begin(), sizes.end()); }
+  /// How far `tile.program_id` counts. `tile.num_programs` always gives the caller's grid.
+  Step programs(unsigned axis) {
+    return plan.grid.empty() ? leaf(Op::Grid, axis) : plan.grid[axis];
+  }
   const LaunchPlan &current() const { return plan; }
 
   /// The plan without the steps that nothing uses.

@@ -42,6 +42,14 @@ bool RangeAnalysis::requireExact(ArrayRef<Value> values, Location where) {
   return plan.require(conditions, where, "the index of a mask does not wrap round");
 }
 
+bool RangeAnalysis::requireOne(Value value, Location where) {
+  Range range = fitted(value);
+  if (!range.low)
+    return false;
+  range.conditions.push_back(atMost(plan.constant(1), *range.low));
+  return plan.require(range.conditions, where, "a divisor is 1");
+}
+
 std::optional<RangeAnalysis::Step> RangeAnalysis::apply(Op op, std::optional<Step> lhs,
                                                         std::optional<Step> rhs) {
   if (!lhs || !rhs)
@@ -103,7 +111,7 @@ RangeAnalysis::Range RangeAnalysis::compute(Value value) {
 
   Operation *op = value.getDefiningOp();
   if (auto id = dyn_cast<tile::ProgramIdOp>(op))
-    return {zero, plan.apply(Op::Sub, plan.leaf(Op::Grid, id.getAxis()), one)};
+    return {zero, plan.apply(Op::Sub, plan.programs(id.getAxis()), one)};
   if (auto size = dyn_cast<tile::NumProgramsOp>(op))
     return {plan.leaf(Op::Grid, size.getAxis()), plan.leaf(Op::Grid, size.getAxis())};
   if (auto iota = dyn_cast<tile::IotaOp>(op))

@@ -14,6 +14,8 @@ public:
   bool requireNonNegative(llvm::ArrayRef<mlir::Value> values, mlir::Location where);
   /// The same for the sums and products that give the values not having wrapped.
   bool requireExact(llvm::ArrayRef<mlir::Value> values, mlir::Location where);
+  /// The same for a scalar that is at most 1 being just that.
+  bool requireOne(mlir::Value value, mlir::Location where);
 
 private:
   using Step = PlanBuilder::Step;

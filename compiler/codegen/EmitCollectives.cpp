@@ -4,6 +4,7 @@
 #include "compiler/codegen/scalar/Elementwise.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/layout/Exchange.h"
+#include "compiler/layout/Reduction.h"
 
 namespace nereid::codegen {
 namespace {
@@ -45,13 +46,8 @@ struct Remainder {
   }
 };
 
-/// A few independent chains hide the latency of each step without holding many registers.
 Remainder reduceRegisters(Remainder rest, Combine combine) {
-  constexpr unsigned kChains = 4;
-  while (uint32_t mask = rest.axis & rest.layout.registerMask()) {
-    while (!llvm::has_single_bit(mask) &&
-           (rest.layout.registers() >> llvm::popcount(mask)) < kChains)
-      mask &= mask - 1;
+  while (uint32_t mask = nextInRegisters(rest.layout, rest.axis)) {
     Bundle total = rest.part(mask, 0);
     for (unsigned number = 1; number < 1U << llvm::popcount(mask); ++number)
       total = combine(total, rest.part(mask, depositBits(number, mask)));
@@ -124,18 +120,8 @@ public:
     return mapTiles(tiles, [&](const Scalars &tile) { return fromPartner(emitter, tile, lane); });
   }
 
-  /// Gives each wave what the others along the axis hold: in registers, apart from the bits of
-  /// `shared`, which go to lanes that held copies as far as there are any.
-  Remainder gatherWaves(const Remainder &rest, uint32_t shared = 0) {
-    Layout gathered = rest.layout;
-    for (uint32_t &entry : gathered.waves)
-      entry &= ~rest.axis;
-    for (uint32_t &entry : gathered.lanes) {
-      if (entry == 0) {
-        entry = shared & -shared;
-        shared &= ~entry;
-      }
-    }
+  /// Gives each wave what the others along the axis hold.
+  Remainder gatherWaves(const Remainder &rest, const Layout &gathered) {
     return {
         convertThroughShared(emitter, op, rest.tiles, op->getOperandTypes(), rest.layout, gathered),
         gathered, rest.axis};
@@ -214,7 +200,7 @@ private:
       return acrossRegisters(rest, mask);
     if ((mask & rest.layout.laneMask()) != 0)
       return acrossLanes(rest, mask);
-    Remainder gathered = gatherWaves(rest);
+    Remainder gathered = gatherWaves(rest, gatheredInRegisters(rest.layout, rest.axis));
     Prefix prefix = before(gathered);
     auto keepOwn = [&](const Scalars &tile) {
       return convertInWave(emitter, tile, gathered.layout, rest.layout);
@@ -271,11 +257,8 @@ void emitOp(Emitter &emitter, tile::ReduceOp op) {
     return rest;
   };
   Remainder rest = reduceInWave(collective.inputs(op.getAxis()));
-  // Up to eight waves' results are quickest for each lane to combine alone. Of more, it takes four.
-  constexpr int kMostWaveBits = 3;
-  uint32_t shared = llvm::popcount(rest.axis) > kMostWaveBits ? depositBits(~3U, rest.axis) : 0;
   if (rest.axis != 0)
-    rest = reduceInWave(collective.gatherWaves(rest, shared));
+    rest = reduceInWave(collective.gatherWaves(rest, gatheredToReduce(rest.layout, rest.axis)));
   setResults(emitter, op, rest.tiles);
 }
 

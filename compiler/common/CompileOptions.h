@@ -19,6 +19,7 @@ struct CompileOptions {
   bool cooperative = false; ///< All programs are resident at once, so the grid must stay as it is.
   bool dependent = false;   ///< A launch may start before the one in front of it has ended.
   bool pinned = false;      ///< `numWarps` and `numStages` are orders, and not hints.
+  bool merge = false;       ///< Also compiles a kernel in which a block runs several programs.
   bool keepText = false;    ///< Fills `Compilation::tile`, `wave`, `llvm` and `assembly`.
   bool keepBitcode = false; ///< Fills `Compilation::bitcode`, which the simulator runs.
 

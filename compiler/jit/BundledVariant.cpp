@@ -15,13 +15,9 @@ Status compileImage(Unit &unit, const Request &request, Extras extras,
   if (!code)
     return code.error();
   auto image = std::make_shared<KernelImage>(*(*code)->image);
-  image->cubin.clear();
-  if (extras.cubins && backend::needsAssembler(*request.options.target) && findPtxas()) {
-    Result<Assembled> assembled = runPtxas(*image);
-    if (!assembled)
-      return assembled.error();
-    image->cubin = std::move(assembled->cubin);
-  }
+  bool assembles = extras.cubins && backend::needsAssembler(*request.options.target) && findPtxas();
+  if (Status status = setCubins(*image, assembles); !status)
+    return status;
   result = std::move(image);
   ir = (*code)->bitcode;
   return {};

@@ -67,13 +67,14 @@ std::vector<const SignatureEntry *> functionsOf(const Request &request) {
 
 std::string describe(const Request &request) {
   const auto &[target, numWarps, numStages, maxRegisters, speculate, reassociate, fuse, optimize,
-               cooperative, dependent, pinned, keepText, keepBitcode] = request.options;
+               cooperative, dependent, pinned, merge, keepText, keepBitcode] = request.options;
   std::string text;
   llvm::raw_string_ostream(text) << request.kernel << '(' << request.signature.str() << ")\n"
                                  << target->name << ' ' << numWarps << ' ' << numStages << ' '
                                  << maxRegisters << ' ' << speculate << reassociate << fuse
-                                 << optimize << cooperative << dependent << pinned << keepText
-                                 << keepBitcode << static_cast<int>(request.paths) << '\n';
+                                 << optimize << cooperative << dependent << pinned << merge
+                                 << keepText << keepBitcode << static_cast<int>(request.paths)
+                                 << '\n';
   return text;
 }
 
@@ -95,13 +96,14 @@ CompileOptions toCompileOptions(const Options &options, const Target &target) {
           .optimize = options.optimize,
           .cooperative = options.cooperative,
           .dependent = options.dependent,
-          .pinned = options.pinned};
+          .pinned = options.pinned,
+          .merge = options.merge};
 }
 
 Options toOptions(const CompileOptions &options) {
-  return {options.numWarps,    options.numStages, options.maxRegisters,
-          options.reassociate, options.fuse,      options.optimize,
-          options.cooperative, options.dependent, options.pinned};
+  return {options.numWarps, options.numStages, options.maxRegisters, options.reassociate,
+          options.fuse,     options.optimize,  options.cooperative,  options.dependent,
+          options.pinned,   options.merge};
 }
 
 std::string localKey(const Request &request) {

@@ -19,7 +19,8 @@ inline constexpr std::pair<const char *, bool Options::*> kFlags[] = {
     {"enable_fp_fusion", &Options::fuse},
     {"launch_cooperative_grid", &Options::cooperative},
     {"launch_pdl", &Options::dependent},
-    {"pin_schedule", &Options::pinned}};
+    {"pin_schedule", &Options::pinned},
+    {"merge_programs", &Options::merge}};
 
 /// False if `name` is none of `kFlags`.
 bool setFlag(Options &options, std::string_view name, const SignatureEntry &value);

@@ -13,6 +13,15 @@ Result<Compilation> jit::compileWithText(const Unit &unit, const Request &reques
   return unit.compileAfresh(withText);
 }
 
+static Result<KernelResources> measure(const KernelImage &image, const Target &target,
+                                       std::string_view assembly) {
+  Result<jit::Assembled> assembled =
+      backend::needsAssembler(target) && jit::findPtxas() ? jit::runPtxas(image) : jit::Assembled();
+  if (!assembled)
+    return assembled.error();
+  return jit::measureResources(image, target, assembly, assembled->log);
+}
+
 const std::string &CompiledKernel::name() const { return state->code->request.kernel; }
 const std::string &CompiledKernel::target() const { return state->code->image->target; }
 std::string CompiledKernel::signature() const { return state->code->request.signature.str(); }
@@ -59,14 +68,23 @@ Result<KernelResources> CompiledKernel::resources() const {
   if (!assembly)
     return assembly.error();
   const Target &target = *code.request.options.target;
-  std::string log;
-  if (backend::needsAssembler(target) && jit::findPtxas()) {
-    Result<jit::Assembled> assembled = jit::runPtxas(*code.image);
-    if (!assembled)
-      return assembled.error();
-    log = std::move(assembled->log);
-  }
-  return jit::measureResources(*code.image, target, *assembly, log);
+  Result<KernelResources> resources = measure(*code.image, target, *assembly);
+  if (!resources || !code.image->merged)
+    return resources;
+  // Reading the text has compiled it again, unless the code is text itself.
+  const KernelImage &image = *code.image->merged;
+  Result<KernelResources> merged = measure(
+      image, target, backend::needsAssembler(target) ? image.code : state->texts->mergedAssembly);
+  if (!merged)
+    return merged;
+  std::string note = "the merged kernel has " + std::to_string(merged->threads) + " threads and " +
+                     std::to_string(merged->sharedBytes) + " bytes of shared memory";
+  if (merged->registers)
+    note += ", takes " + std::to_string(*merged->registers) + " registers and spills " +
+            std::to_string(merged->spillBytes.value_or(0)) + " bytes";
+  resources->assemblerNotes.push_back(note);
+  llvm::append_range(resources->assemblerNotes, merged->assemblerNotes);
+  return resources;
 }
 
 } // namespace nereid

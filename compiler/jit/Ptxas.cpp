@@ -49,6 +49,18 @@ static Result<Assembled> assemble(const KernelImage &image) {
   return Assembled{std::move(*cubin), std::move(*log)};
 }
 
+Status setCubins(KernelImage &image, bool wanted) {
+  Result<Assembled> assembled = wanted ? runPtxas(image) : Assembled();
+  if (!assembled)
+    return assembled.error();
+  image.cubin = std::move(assembled->cubin);
+  if (!image.merged)
+    return {};
+  auto merged = std::make_shared<KernelImage>(*image.merged);
+  image.merged = merged;
+  return setCubins(*merged, wanted);
+}
+
 Result<Assembled> runPtxas(const KernelImage &image) {
   return interruptibly([image] { return assemble(image); });
 }

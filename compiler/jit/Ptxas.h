@@ -16,4 +16,7 @@ struct Assembled {
 
 Result<Assembled> runPtxas(const KernelImage &image);
 
+/// Gives the image and its merged kernel their cubins, or with `wanted` false takes those away.
+Status setCubins(KernelImage &image, bool wanted = true);
+
 } // namespace nereid::jit

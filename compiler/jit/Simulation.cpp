@@ -1,5 +1,6 @@
 #include "compiler/jit/Simulation.h"
 
+#include "compiler/pipeline/Compile.h"
 #include "runtime/Compatibility.h"
 #include "runtime/DeviceLog.h"
 #include "runtime/HostDevice.h"
@@ -69,6 +70,53 @@ Status checkFits(const KernelImage &image, const Target &target, Grid grid) {
   return checkGrid(target, image.threads, grid);
 }
 
+struct Launch {
+  const Stream &stream;
+  Grid grid;
+  std::span<const uint64_t> arguments;
+  AllocationSource allocations;
+  const PrintHandler &onPrint;
+};
+
+/// Once `code` is known to run, it has `first` launch the programs that it leaves, if that is set.
+Result<LaunchOutcome> start(const SimulatedImage &code, const Launch &launch, bool withMerged,
+                            const SimulatedImage *first) {
+  const KernelImage &image = *code.image;
+  // The simulator runs one launch of a kernel with counters at a time.
+  EvaluatedPlan plan(image, launch.arguments, launch.grid,
+                     {simulator::kMultiprocessors, /*queue=*/0, withMerged});
+  if (const PlanGuard *guard = plan.failedGuard())
+    return LaunchOutcome{guard};
+  if (Status status = checkFits(image, *code.target, plan.grid()); !status)
+    return Error("cannot launch kernel '" + image.name + "': " + status.error().message(),
+                 status.error().kind());
+
+  Simulation simulation{code.program, code.image, code.source, launch.onPrint, code.onFailure};
+  for (size_t axis = 0; axis < simulation.grid.size(); ++axis)
+    simulation.grid[axis] = static_cast<uint32_t>(plan.grid()[axis]);
+  simulation.words.assign(launch.arguments.begin(), launch.arguments.end());
+  for (size_t i = 0; i < image.plan.extraArguments.size(); ++i)
+    simulation.words.push_back(static_cast<uint32_t>(plan.extraArgument(i)));
+  for (size_t i = 0; i < image.plan.tensorMaps.size(); ++i) {
+    TensorMapDescription map = plan.tensorMap(i);
+    Result<simulator::TensorMap> encoded = simulator::encodeTensorMap(
+        std::bit_cast<const void *>(map.base), map.elementBytes, {map.extents.data(), map.rank},
+        {map.strides.data(), map.rank - 1}, {map.box.data(), map.rank}, map.swizzleBytes,
+        map.format);
+    if (!encoded)
+      return LaunchOutcome{&refusedTensorMap()};
+    simulation.maps.push_back(*encoded);
+  }
+  if (first)
+    if (Result<LaunchOutcome> outcome = start(*first, launch, withMerged, nullptr);
+        !outcome || outcome->failedGuard)
+      return outcome;
+  simulation.allocations = launch.allocations();
+  if (Status status = runOnHost(launch.stream, std::move(simulation)); !status)
+    return status.error();
+  return LaunchOutcome{};
+}
+
 class BundledKernel final : public SimulatedKernel {
 public:
   explicit BundledKernel(SimulatedImage code) : code(std::move(code)) {}
@@ -101,11 +149,18 @@ Result<SimulatedImage> SimulatedImage::load(std::shared_ptr<const KernelImage> i
   Result<const Target *> target = findTarget(image->target);
   if (!target)
     return target.error();
-  Result<simulator::Program> program = simulator::Program::create(ir, *image, **target);
+  auto [own, other] = splitBitcode(*image, ir);
+  Result<simulator::Program> program = simulator::Program::create(own, *image, **target);
   if (!program)
     return program.error();
-  return SimulatedImage{std::move(image), *target, std::move(*program), std::move(source),
-                        onFailure};
+  SimulatedImage loaded{image, *target, std::move(*program), source, onFailure};
+  if (image->merged) {
+    Result<SimulatedImage> merged = load(image->merged, other, std::move(source), onFailure);
+    if (!merged)
+      return merged;
+    loaded.merged = std::make_shared<SimulatedImage>(std::move(*merged));
+  }
+  return loaded;
 }
 
 Result<LaunchOutcome> SimulatedImage::launch(const Stream &stream, Grid grid,
@@ -116,34 +171,14 @@ Result<LaunchOutcome> SimulatedImage::launch(const Stream &stream, Grid grid,
     return status.error();
   if (grid.empty())
     return LaunchOutcome{};
-  // The simulator runs one launch of a kernel with counters at a time.
-  EvaluatedPlan plan(*image, arguments, grid, {simulator::kMultiprocessors, /*queue=*/0});
-  if (const PlanGuard *guard = plan.failedGuard())
-    return LaunchOutcome{guard};
-  if (Status status = checkFits(*image, *target, plan.grid()); !status)
-    return Error("cannot launch kernel '" + image->name + "': " + status.error().message(),
-                 status.error().kind());
-
-  Simulation simulation{program, image, source, onPrint, onFailure};
-  for (size_t axis = 0; axis < simulation.grid.size(); ++axis)
-    simulation.grid[axis] = static_cast<uint32_t>(plan.grid()[axis]);
-  simulation.words.assign(arguments.begin(), arguments.end());
-  for (size_t i = 0; i < image->plan.extraArguments.size(); ++i)
-    simulation.words.push_back(static_cast<uint32_t>(plan.extraArgument(i)));
-  for (size_t i = 0; i < image->plan.tensorMaps.size(); ++i) {
-    TensorMapDescription map = plan.tensorMap(i);
-    Result<simulator::TensorMap> encoded = simulator::encodeTensorMap(
-        std::bit_cast<const void *>(map.base), map.elementBytes, {map.extents.data(), map.rank},
-        {map.strides.data(), map.rank - 1}, {map.box.data(), map.rank}, map.swizzleBytes,
-        map.format);
-    if (!encoded)
-      return LaunchOutcome{&refusedTensorMap()};
-    simulation.maps.push_back(*encoded);
+  Launch launch{stream, grid, arguments, allocations, onPrint};
+  if (merged) {
+    Result<LaunchOutcome> outcome =
+        start(*merged, launch, /*withMerged=*/true, image->plan.takesLeftovers() ? this : nullptr);
+    if (!outcome || !outcome->failedGuard)
+      return outcome;
   }
-  simulation.allocations = allocations();
-  if (Status status = runOnHost(stream, std::move(simulation)); !status)
-    return status.error();
-  return LaunchOutcome{};
+  return start(*this, launch, /*withMerged=*/false, nullptr);
 }
 
 Result<std::unique_ptr<SimulatedKernel>> simulateBundled(std::shared_ptr<const KernelImage> image,

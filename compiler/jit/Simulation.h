@@ -27,6 +27,7 @@ struct SimulatedImage {
   simulator::Program program;
   std::shared_ptr<const frontend::SourceModule> source;
   FailedAssertion onFailure;
+  std::shared_ptr<const SimulatedImage> merged;
 };
 
 /// The `Simulator` of every simulated device.

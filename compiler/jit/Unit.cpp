@@ -92,8 +92,7 @@ Result<Code> Unit::produce(const Request &request, const Motive &motive, bool &f
     return made.error();
   // If ptxas fails, the driver still gets the PTX, and words any error itself.
   if (isWorthAssembling(request, motive))
-    if (Result<Assembled> assembled = runPtxas(made->image))
-      made->image.cubin = std::move(assembled->cubin);
+    (void)setCubins(made->image);
   Code code{request, std::make_shared<KernelImage>(std::move(made->image)),
             std::move(made->remarks), std::move(made->bitcode), made->effects};
   if (key)

@@ -34,6 +34,7 @@ std::string describe(const Options &options) {
   text += options.cooperative ? ", launch_cooperative_grid=True" : "";
   text += options.dependent ? ", launch_pdl=True" : "";
   text += options.pinned ? ", pin_schedule=True" : "";
+  text += options.merge ? ", merge_programs=True" : "";
   return text;
 }
 
@@ -86,8 +87,9 @@ void forgetFacts(std::span<SignatureEntry> entries) {
 
 void appendOptions(Key &key, const Options &options) {
   appendBytes(key, std::array{options.numWarps, options.numStages, options.maxRegisters});
-  appendBytes(key, std::array{options.reassociate, options.fuse, options.optimize,
-                              options.cooperative, options.dependent, options.pinned});
+  appendBytes(key,
+              std::array{options.reassociate, options.fuse, options.optimize, options.cooperative,
+                         options.dependent, options.pinned, options.merge});
 }
 
 Variant::Variant(Unit &unit, Device device, Options options, std::unique_ptr<Executable> executable)

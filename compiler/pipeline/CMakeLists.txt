@@ -1,1 +1,1 @@
-nereid_component(pipeline LINKS nereid_frontend nereid_schedule nereid_codegen nereid_backend)
+nereid_component(pipeline LINKS nereid_frontend nereid_schedule nereid_merge nereid_codegen nereid_backend)

@@ -4,11 +4,12 @@
 #include "compiler/backend/Backend.h"
 #include "compiler/codegen/Emit.h"
 #include "compiler/frontend/Lower.h"
-#include "compiler/pipeline/Pipeline.h"
+#include "compiler/pipeline/Merger.h"
 
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 #include <mlir/IR/Verifier.h>
@@ -45,13 +46,6 @@ private:
   mlir::ScopedDiagnosticHandler handler;
 };
 
-std::string print(mlir::Operation *op) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  op->print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope().assumeVerified());
-  return text + "\n";
-}
-
 mlir::LogicalResult checkWaveCount(tile::KernelOp kernel, const CompileOptions &options) {
   const Target &target = *options.target;
   unsigned most = Target::kMaxThreads / target.waveSize;
@@ -75,14 +69,6 @@ mlir::LogicalResult checkLimits(tile::KernelOp kernel, const CompileOptions &opt
     return mlir::emitError(kernel.getLoc()) << "maxnreg is " << count << ", but must be from "
                                             << kFewestRegisters << " to " << kMostRegisters;
   return mlir::success();
-}
-
-mlir::LogicalResult runPasses(tile::KernelOp kernel, Job &job,
-                              void (*add)(mlir::OpPassManager &, Job &)) {
-  auto passes = mlir::PassManager::on<tile::KernelOp>(kernel.getContext());
-  passes.enableVerifier(false); // Once, at the end, is enough outside `nereid-opt`.
-  add(passes, job);
-  return passes.run(kernel);
 }
 
 void dropFolders(llvm::Module &module, std::span<DeviceMessage> messages) {
@@ -132,6 +118,50 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
   return {};
 }
 
+/// Fills in all of the result that follows from the scheduled kernel.
+Status emit(tile::KernelOp kernel, Job &job, Paths paths, ErrorCollector &errors,
+            Compilation &result) {
+  const CompileOptions &options = job.options;
+  const Target &target = *options.target;
+  if (mlir::failed(mlir::verify(kernel)))
+    return errors.take(Error::Kind::Internal);
+  if (options.keepText)
+    result.wave = printKernel(kernel);
+
+  llvm::LLVMContext threads;
+  threads.setDiscardValueNames(true);
+  Result<std::unique_ptr<llvm::Module>> module = backend::createModule(threads, target);
+  if (!module)
+    return module.error();
+  KernelImage &image = result.image;
+  if (mlir::failed(codegen::emitKernel(kernel, target, **module, image.messages, job.remarks)))
+    return errors.take(Error::Kind::Input);
+  if (paths == Paths::WithoutFolders)
+    dropFolders(**module, image.messages);
+
+  image.name = codegen::symbolFor(kernel.getSymbol());
+  image.target = target.name;
+  image.threads = wave::wavesOf(kernel) * target.waveSize;
+  image.sharedBytes = wave::resourcesOf(kernel).getShared();
+  image.cooperative = options.cooperative;
+  image.dependent = options.overlapsLaunches();
+  image.plan = wave::planOf(kernel);
+  return generateCode(**module, options, result);
+}
+
+/// The two modules of bitcode follow the size of the first.
+void attach(Compilation &plain, Compilation merged) {
+  plain.image.merged = std::make_shared<KernelImage>(std::move(merged.image));
+  plain.tile += merged.tile;
+  plain.wave += merged.wave;
+  plain.mergedAssembly = std::move(merged.assembly);
+  if (plain.bitcode.empty())
+    return;
+  std::string size(sizeof(uint32_t), 0);
+  llvm::support::endian::write32le(size.data(), plain.bitcode.size());
+  plain.bitcode = size + plain.bitcode + merged.bitcode;
+}
+
 } // namespace
 
 Result<Compilation> compile(const frontend::SourceModule &source, std::string_view name,
@@ -154,42 +184,44 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
 
   Compilation result;
   Job job{options, {std::move(lowered->remarks)}};
-  if (mlir::failed(runPasses(kernel, job, addTilePasses)))
+  result.image.arguments = std::move(lowered->arguments);
+  std::optional<Merger> merger;
+  if (options.merge && options.speculate) {
+    if (mlir::failed(runPhases(kernel, job, Phase::Rewriting, Phase::Rewriting)))
+      return errors.take(Error::Kind::Internal);
+    merger.emplace(kernel, job);
+  }
+  if (mlir::failed(
+          runPhases(kernel, job, merger ? Phase::Viewing : Phase::Rewriting, Phase::Viewing)))
     return errors.take(Error::Kind::Internal);
   MemorySummary memory = MemorySummary::of(kernel);
   result.effects = {memory.reads, memory.writes};
   if (options.keepText)
-    result.tile = print(kernel);
-  if (mlir::failed(runPasses(kernel, job, addWavePasses)))
+    result.tile = printKernel(kernel);
+  if (mlir::failed(runPhases(kernel, job, Phase::Placing, Phase::Placing)))
     return errors.take(Error::Kind::Resources);
-  if (mlir::failed(mlir::verify(kernel)))
-    return errors.take(Error::Kind::Internal);
-  if (options.keepText)
-    result.wave = print(kernel);
-
-  llvm::LLVMContext threads;
-  threads.setDiscardValueNames(true);
-  Result<std::unique_ptr<llvm::Module>> module = backend::createModule(threads, target);
-  if (!module)
-    return module.error();
-  KernelImage &image = result.image;
-  if (mlir::failed(codegen::emitKernel(kernel, target, **module, image.messages, job.remarks)))
-    return errors.take(Error::Kind::Input);
-  if (paths == Paths::WithoutFolders)
-    dropFolders(**module, image.messages);
-  if (Status status = generateCode(**module, options, result); !status)
+  std::optional<Merger::Merged> merged = merger ? merger->finish() : std::nullopt;
+  if (mlir::failed(runPhases(kernel, job, Phase::Scheduling, Phase::Scheduling)))
+    return errors.take(Error::Kind::Resources);
+  if (Status status = emit(kernel, job, paths, errors, result); !status)
     return status.error();
-
-  image.name = codegen::symbolFor(kernel.getSymbol());
-  image.target = target.name;
-  image.threads = wave::wavesOf(kernel) * target.waveSize;
-  image.sharedBytes = wave::resourcesOf(kernel).getShared();
-  image.cooperative = options.cooperative;
-  image.dependent = options.overlapsLaunches();
-  image.arguments = std::move(lowered->arguments);
-  image.plan = wave::planOf(kernel);
   result.remarks = std::move(job.remarks.all);
+  if (merged) {
+    Compilation other{.image = {.arguments = result.image.arguments}, .tile = merged->tile};
+    if (Status status = emit(*merged->kernel, job, paths, errors, other); !status)
+      return status.error();
+    attach(result, std::move(other));
+  }
   return result;
+}
+
+std::pair<std::string_view, std::string_view> splitBitcode(const KernelImage &image,
+                                                           std::string_view bitcode) {
+  if (!image.merged || bitcode.size() < sizeof(uint32_t))
+    return {bitcode, {}};
+  size_t size = llvm::support::endian::read32le(bitcode.data());
+  bitcode.remove_prefix(sizeof(uint32_t));
+  return {bitcode.substr(0, size), bitcode.substr(std::min(size, bitcode.size()))};
 }
 
 } // namespace nereid

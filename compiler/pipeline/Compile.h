@@ -28,8 +28,14 @@ struct Compilation {
   std::string wave;
   std::string llvm;
   std::string assembly;
-  std::string bitcode; ///< The optimised module, exactly as the back end received it.
+  std::string mergedAssembly;
+  /// The optimised module, exactly as the back end received it, and that of the merged kernel.
+  std::string bitcode;
 };
+
+/// Gives those two. The second is empty if the image has no merged kernel.
+std::pair<std::string_view, std::string_view> splitBitcode(const KernelImage &image,
+                                                           std::string_view bitcode);
 
 /// How line tables and device messages name a source file.
 enum class Paths : uint8_t { AsGiven, WithoutFolders };

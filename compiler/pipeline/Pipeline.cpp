@@ -35,8 +35,8 @@ struct Entry {
 constexpr bool kOptional = true, kAlways = false, kPlaced = true;
 constexpr Entry kSimplify{"simplify", run<simplify>, kAlways};
 
-/// `simplify` follows each of these that changes something.
-constexpr Entry kTilePasses[] = {
+/// `simplify` follows each pass of the first two phases that changes something.
+constexpr Entry kRewriting[] = {
     {"normalize-loops", run<normalizeLoops>, kOptional},
     {"carry-offsets", run<carryOffsets>, kOptional},
     {"unroll-short-loops", run<unrollShortLoops>, kOptional},
@@ -44,19 +44,25 @@ constexpr Entry kTilePasses[] = {
     // It also guards exponents against fusion.
     {"fold-softmax-scale", run<foldSoftmaxScale>, kAlways},
     {"fold-product-scales", run<foldProductScales>, kOptional},
+};
+
+constexpr Entry kViewing[] = {
     {"skip-whole-masks", run<skipWholeMasks>, kOptional},
     {"recover-views", run<recoverViews>, kOptional},
     {"narrow-comparisons", run<narrowComparisons>, kOptional},
     {"carry-quotients", run<carryQuotients>, kOptional},
 };
 
-constexpr Entry kWavePasses[] = {
+constexpr Entry kPlacing[] = {
     {"trim-padding", run<trimPadding>, kOptional},
     {"stop-at-assertions", run<stopAtAssertions>, kAlways},
     {"assign-layouts", run<assignLayouts>, kAlways},
     {"sink-sums", run<sinkSums>, kOptional, kPlaced},
     {"cluster-loads", run<clusterLoads>, kOptional, kPlaced},
     {"branch-selects", run<branchSelects>, kOptional, kPlaced},
+};
+
+constexpr Entry kScheduling[] = {
     {"check-overlaps", run<checkOverlaps>, kOptional, kPlaced},
     {"schedule", run<schedule>, kAlways, kPlaced},
     {"allocate-shared", run<allocateShared>, kAlways, kPlaced},
@@ -65,6 +71,8 @@ constexpr Entry kWavePasses[] = {
     {"order-programs", run<orderPrograms>, kOptional, kPlaced},
     {"pass-grid-sizes", run<passGridSizes>, kAlways},
 };
+
+constexpr ArrayRef<Entry> kPhases[] = {kRewriting, kViewing, kPlacing, kScheduling};
 
 /// An analysis with no content. While it is cached, nothing has changed since `simplify` ran.
 struct Simplified {
@@ -116,31 +124,45 @@ bool add(OpPassManager &kernels, const Entry &entry, Job &job) {
   return true;
 }
 
-} // namespace
-
-void addTilePasses(OpPassManager &kernels, Job &job) {
-  add(kernels, kSimplify, job);
-  for (const Entry &entry : kTilePasses)
-    if (add(kernels, entry, job))
-      add(kernels, kSimplify, job);
+void addPhases(OpPassManager &kernels, Job &job, Phase first, Phase last) {
+  if (first < Phase::Placing)
+    add(kernels, kSimplify, job);
+  for (Phase phase :
+       llvm::enum_seq_inclusive(first, last, llvm::force_iteration_on_noniterable_enum))
+    for (const Entry &entry : kPhases[static_cast<size_t>(phase)])
+      if (add(kernels, entry, job) && phase < Phase::Placing)
+        add(kernels, kSimplify, job);
 }
 
-void addWavePasses(OpPassManager &kernels, Job &job) {
-  for (const Entry &entry : kWavePasses)
-    add(kernels, entry, job);
+} // namespace
+
+LogicalResult runPhases(tile::KernelOp kernel, Job &job, Phase first, Phase last) {
+  auto passes = PassManager::on<tile::KernelOp>(kernel.getContext());
+  passes.enableVerifier(false); // Once, at the end, is enough outside `nereid-opt`.
+  addPhases(passes, job, first, last);
+  return passes.run(kernel);
+}
+
+std::string printKernel(tile::KernelOp kernel) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  kernel->print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope().assumeVerified());
+  return text + "\n";
 }
 
 void registerPasses(Job &job) {
-  for (ArrayRef<Entry> entries :
-       {ArrayRef(kSimplify), ArrayRef(kTilePasses), ArrayRef(kWavePasses)})
+  registerPass([&job] { return std::make_unique<KernelPass>(kSimplify, job); });
+  for (ArrayRef<Entry> entries : kPhases)
     for (const Entry &entry : entries)
       registerPass([&entry, &job] { return std::make_unique<KernelPass>(entry, job); });
-  PassPipelineRegistration<>(
-      "optimize-tiles", "All passes within the tile dialect",
-      [&job](OpPassManager &all) { addTilePasses(all.nest<tile::KernelOp>(), job); });
-  PassPipelineRegistration<>(
-      "place-on-waves", "All passes from there to the emitter",
-      [&job](OpPassManager &all) { addWavePasses(all.nest<tile::KernelOp>(), job); });
+  auto phases = [&job](Phase first, Phase last) {
+    return
+        [=, &job](OpPassManager &all) { addPhases(all.nest<tile::KernelOp>(), job, first, last); };
+  };
+  PassPipelineRegistration<>("optimize-tiles", "All passes within the tile dialect",
+                             phases(Phase::Rewriting, Phase::Viewing));
+  PassPipelineRegistration<>("place-on-waves", "All passes from there to the emitter",
+                             phases(Phase::Placing, Phase::Scheduling));
 }
 
 } // namespace nereid

@@ -3,6 +3,7 @@
 
 #include "compiler/analysis/Remarks.h"
 #include "compiler/common/CompileOptions.h"
+#include "dialects/tile/Tile.h"
 
 #include <mlir/Pass/PassManager.h>
 
@@ -14,10 +15,15 @@ struct Job {
   Remarks remarks;
 };
 
-/// Each adds passes on `tile.kernel`. The first rewrites within the tile dialect. The second lowers
-/// to the wave dialect, ready to emit, and fails only if the tiles cannot fit shared memory.
-void addTilePasses(mlir::OpPassManager &kernels, Job &job);
-void addWavePasses(mlir::OpPassManager &kernels, Job &job);
+/// Rewriting and viewing stay within the tile dialect, and only the first changes how floats round.
+/// Scheduling leaves the kernel ready to emit, and fails only if the tiles cannot fit shared
+/// memory.
+enum class Phase : uint8_t { Rewriting, Viewing, Placing, Scheduling };
+
+mlir::LogicalResult runPhases(tile::KernelOp kernel, Job &job, Phase first, Phase last);
+
+/// As text that `nereid-opt` reads, with its locations.
+std::string printKernel(tile::KernelOp kernel);
 
 /// Makes each pass, and the two pipelines, known to MLIR's command line.
 void registerPasses(Job &job);

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Flow.h"
+#include "compiler/analysis/Lengths.h"
 #include "compiler/analysis/Registers.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -10,55 +11,6 @@ using namespace mlir;
 
 namespace nereid::scheduling {
 namespace {
-
-/// Which way a scalar moves as a program's position along one axis grows. Only a heuristic: it
-/// takes factors and divisors to be positive.
-enum Trend : uint8_t { Flat = 0, Rises = 1, Falls = 2, Varies = Rises | Falls };
-
-Trend reversed(Trend trend) { return trend == Rises ? Falls : trend == Falls ? Rises : trend; }
-
-Trend trendOf(Value value, unsigned axis, unsigned depth = 0) {
-  Operation *op = value.getDefiningOp();
-  if (!op)
-    return Flat;
-  if (auto id = dyn_cast<tile::ProgramIdOp>(op))
-    return id.getAxis() == axis ? Rises : Flat;
-  if (depth > 12)
-    return Varies;
-  unsigned trend = Flat;
-  for (auto [index, operand] : llvm::enumerate(op->getOperands())) {
-    Trend own = trendOf(operand, axis, depth + 1);
-    trend |= index == 1 && isa<arith::SubIOp, arith::DivSIOp>(op) ? reversed(own) : own;
-  }
-  bool isMonotonic =
-      isa<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::DivSIOp, arith::MinSIOp,
-          arith::MaxSIOp, arith::ExtSIOp, arith::TruncIOp, tile::HintOp>(op);
-  return trend == Flat || isMonotonic ? static_cast<Trend>(trend) : Varies;
-}
-
-struct Lengths {
-  std::array<bool, 3> differ{}, rise{};
-};
-
-Lengths lengthsOf(tile::KernelOp kernel) {
-  Lengths lengths;
-  for (unsigned axis = 0; axis < 3; ++axis) {
-    unsigned clear = Flat;
-    kernel.walk([&](scf::ForOp loop) {
-      unsigned trend =
-          trendOf(loop.getUpperBound(), axis) | reversed(trendOf(loop.getLowerBound(), axis));
-      lengths.differ[axis] |= trend != Flat;
-      clear |= trend == Varies ? 0 : trend;
-    });
-    kernel.walk([&](scf::WhileOp loop) { lengths.differ[axis] |= containsOp<wave::MmaOp>(loop); });
-    kernel.walk([&](scf::IfOp branch) {
-      lengths.differ[axis] |=
-          containsOp<scf::ForOp>(branch) && trendOf(branch.getCondition(), axis) != Flat;
-    });
-    lengths.rise[axis] = clear == Rises;
-  }
-  return lengths;
-}
 
 /// The axes of the grid that the addresses of the operands in loops depend on, as a mask.
 unsigned streamedAxes(tile::KernelOp kernel) {
@@ -166,8 +118,8 @@ std::optional<unsigned> makePersistent(tile::KernelOp kernel, KernelContext &con
   Lengths lengths = lengthsOf(kernel);
   bool needsQueue = llvm::is_contained(lengths.differ, true);
   auto [inner, middle, outer] = orderOfAxes(kernel);
-  Step width = plan.leaf(Op::Grid, inner);
-  Step allRows = plan.apply(Op::Mul, plan.leaf(Op::Grid, middle), plan.leaf(Op::Grid, outer));
+  Step width = plan.programs(inner);
+  Step allRows = plan.apply(Op::Mul, plan.programs(middle), plan.programs(outer));
   Step total = plan.apply(Op::Mul, width, allRows);
   // A dependent launch may overlap the one before it, and so cannot share its queue.
   if (context.options.cooperative || (needsQueue && context.options.overlapsLaunches()) ||
@@ -185,7 +137,6 @@ std::optional<unsigned> makePersistent(tile::KernelOp kernel, KernelContext &con
         plan.apply(Op::Max, blocks,
                    plan.apply(Op::Mul, total, plan.apply(Op::LessEqual, own, plan.constant(-1))));
   }
-  plan.setGrid(blocks);
   context.applied(kernel, queue ? "programs are persistent, and drawn from a queue"
                                 : "programs are persistent");
 
@@ -198,7 +149,9 @@ std::optional<unsigned> makePersistent(tile::KernelOp kernel, KernelContext &con
   };
   std::array<Value, 3> sizes, ids;
   for (unsigned axis = 0; axis < 3; ++axis)
-    sizes[axis] = argument(plan.leaf(Op::Grid, axis));
+    sizes[axis] = argument(plan.programs(axis));
+  bool isCallersGrid = plan.current().grid.empty();
+  plan.setGrid({blocks, plan.constant(1), plan.constant(1)});
   std::optional<std::pair<Value, Value>> tail;
   if (lengths.differ[inner]) {
     // Enough rows for each block to run two of their programs: a long one, then a short one.
@@ -232,7 +185,8 @@ std::optional<unsigned> makePersistent(tile::KernelOp kernel, KernelContext &con
   for (auto id : collectOps<tile::ProgramIdOp>(kernel))
     id.replaceAllUsesWith(ids[id.getAxis()]);
   for (auto size : collectOps<tile::NumProgramsOp>(kernel))
-    size.replaceAllUsesWith(sizes[size.getAxis()]);
+    if (isCallersGrid)
+      size.replaceAllUsesWith(sizes[size.getAxis()]);
   return queue;
 }
 

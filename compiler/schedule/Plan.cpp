@@ -283,6 +283,8 @@ private:
 
 unsigned Choice::stagesOf(Operation *loop, const KernelContext &context) const {
   constexpr int64_t kMostStages = 16;
+  if (loop->hasAttr(tile::kRareAttr))
+    return 1;
   int64_t stages = context.options.numStages;
   if (stages == 0)
     stages = context.target().has(AsyncCopy) ? 3 : 2;

@@ -29,12 +29,11 @@ public:
   SmallVector<Value, 2> positions(unsigned axes) {
     Value x = tile::ProgramIdOp::create(builder, builder.getI32Type(), 0);
     if (axes == 1)
-      return {permute(x, plan.leaf(Op::Grid, 0))};
+      return {permute(x, plan.programs(0))};
     Value y = tile::ProgramIdOp::create(builder, builder.getI32Type(), 1);
-    Value width = argument(plan.leaf(Op::Grid, 0));
+    Value width = argument(plan.programs(0));
     Value place = apply<arith::AddIOp>(apply<arith::MulIOp>(y, width), x);
-    Value moved =
-        permute(place, plan.apply(Op::Mul, plan.leaf(Op::Grid, 0), plan.leaf(Op::Grid, 1)));
+    Value moved = permute(place, plan.apply(Op::Mul, plan.programs(0), plan.programs(1)));
     Value stays = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, moved, place);
     Value row = apply<arith::DivUIOp>(moved, width);
     Value column = apply<arith::SubIOp>(moved, apply<arith::MulIOp>(row, width));

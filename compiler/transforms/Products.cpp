@@ -68,6 +68,11 @@ bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, cons
   };
   unsigned groups = waves / WarpGroup::kWaves;
   unsigned rowGroups = (1U << product.m) / WarpGroup::kRows;
+  // It rounds as one wave's instruction does only on 16-bit floats, and takes K in order.
+  if (auto bits = dot->getAttrOfType<DenseI32ArrayAttr>(tile::kDepthBitsAttr);
+      bits && (tile::elementBytes(dot.getLhs().getType()) != 2 ||
+               bits.asArrayRef() != ArrayRef{0, 1, 2, 3}))
+    return false;
   // A narrow product is bound by unpacking, which is quickest when the order of K is free.
   if ((1U << product.n) < WarpGroup::kRows && packedDepthBits(dot, Role::Lhs) > 0)
     return false;
@@ -181,9 +186,11 @@ void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
     };
     Value lhs = transpose(dot.getRhs()), rhs = transpose(dot.getLhs());
     Value accumulator = transpose(dot.getAccumulator());
-    dot.replaceAllUsesWith(transpose(
+    auto swapped =
         tile::DotOp::create(builder, dot.getLoc(), accumulator.getType(), lhs, rhs, accumulator,
-                            dot.getPrecision(), dot.getDepthAttr(), nullptr)));
+                            dot.getPrecision(), dot.getDepthAttr(), nullptr);
+    swapped->setDiscardableAttrs(dot->getDiscardableAttrDictionary());
+    dot.replaceAllUsesWith(transpose(swapped));
     dot.erase();
   }
 }
@@ -234,8 +241,9 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
       return excess(m, product.m) + excess(n, product.n) +
              excess(llvm::Log2_32(row->k), product.k) + excess(threads.waveBits, tiles);
     };
+    auto named = dot->getAttrOfType<StringAttr>(tile::kInstructionAttr);
     for (const MatrixInstruction *row : instructionsFor(dot, context.target()))
-      if (laneDepthBits(*row).size() <= product.k &&
+      if (laneDepthBits(*row).size() <= product.k && (!named || named == row->name) &&
           (!product.instruction || waste(row) < waste(product.instruction)))
         product.instruction = row;
     if (choice.isWarpGroup)
@@ -252,6 +260,10 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
   if (!product.instruction)
     return;
   const MatrixInstruction &instruction = *product.instruction;
+  if (auto bits = choice.dot->getAttrOfType<DenseI32ArrayAttr>(tile::kDepthBitsAttr)) {
+    product.depthBits = BitList(bits.asArrayRef());
+    return;
+  }
   BitList lanes = laneDepthBits(instruction);
   product.depthBits.assign(llvm::Log2_32(instruction.k), -1);
 
@@ -445,6 +457,10 @@ void ProductLowering::lower() {
             builder, dot.getLoc(), dot.getType(), lhs, rhs, dot.getAccumulator(),
             instruction && !choice.isWarpGroup ? builder.getStringAttr(instruction->name) : nullptr,
             choice.isWarpGroup, choice.product.depthBits, steps, dot.getColumnsAttr()));
+    dot->removeAttr(tile::kInstructionAttr);
+    dot->removeAttr(tile::kDepthBitsAttr);
+    replacements.back().second.getDefiningOp()->setDiscardableAttrs(
+        dot->getDiscardableAttrDictionary());
     if (instruction)
       context.applied(dot, "matrix instruction " + Twine(instruction->name));
     else

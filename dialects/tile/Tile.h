@@ -27,9 +27,15 @@ inline constexpr llvm::StringLiteral kOrderedAttr = "tile.ordered";
 inline constexpr llvm::StringLiteral kApartAttr = "tile.apart";
 
 /// On an `arith.select`: the condition is seldom true, and where it is false both values are equal.
+/// On an `scf.for`: it seldom runs, so it is not worth pipelining.
 inline constexpr llvm::StringLiteral kRareAttr = "tile.rare";
-/// On an `arith.mulf`: the result is rounded, so it is never fused with an addition.
+/// On an `arith.mulf`: the result is rounded, so it is never fused with an addition. On a
+/// `tile.reduce`: likewise, so it is never spread over a loop.
 inline constexpr llvm::StringLiteral kRoundedAttr = "tile.rounded";
+
+/// On a `tile.dot`: the instruction and the `depthBits` that fix how its sum is to round.
+inline constexpr llvm::StringLiteral kInstructionAttr = "tile.instruction";
+inline constexpr llvm::StringLiteral kDepthBitsAttr = "tile.depth_bits";
 
 inline bool isTile(mlir::Value value) { return mlir::isa<mlir::RankedTensorType>(value.getType()); }
 

@@ -57,10 +57,10 @@ void printList(AsmPrinter &printer, StringRef prefix, const List &list) {
   printer << ']';
 }
 
-constexpr StringLiteral kStepNames[] = {"constant", "argument", "grid", "units", "add",
-                                        "sub",      "mul",      "div",  "rem",   "min",
-                                        "max",      "at_most",  "queue"};
-static_assert(std::size(kStepNames) == static_cast<size_t>(PlanStep::Op::Queue) + 1);
+constexpr StringLiteral kStepNames[] = {"constant", "argument", "grid",  "units", "add",
+                                        "sub",      "mul",      "div",   "rem",   "min",
+                                        "max",      "at_most",  "queue", "merged"};
+static_assert(std::size(kStepNames) == static_cast<size_t>(PlanStep::Op::Merged) + 1);
 constexpr StringLiteral kFormatNames[] = {"bits", "float", "bfloat"};
 
 template <class Enum>

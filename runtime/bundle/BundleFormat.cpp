@@ -38,7 +38,7 @@ static void fields(Io &io, DeviceMessage &x) {
 template <class Io>
 static void fields(Io &io, KernelImage &x) {
   io(x.name, x.target, x.code, x.cubin, x.threads, x.sharedBytes, x.arguments, x.plan, x.messages,
-     x.cooperative, x.dependent);
+     x.cooperative, x.dependent, x.merged);
 }
 template <class Io>
 static void fields(Io &io, BundleConstant &x) {
@@ -99,10 +99,7 @@ bool areValid(const std::vector<BundleRequirement> &requirements, std::vector<bo
 }
 
 bool isFallback(const KernelImage &plain, const KernelImage &image) {
-  return plain.plan.guards.empty() && plain.target == image.target &&
-         std::ranges::equal(plain.arguments, image.arguments, [](const auto &a, const auto &b) {
-           return a.type == b.type && a.isPointer == b.isPointer && a.divisor == b.divisor;
-         });
+  return plain.plan.guards.empty() && areInterchangeable(plain, image);
 }
 
 bool isValidCondition(std::span<const PlanStep> steps, size_t parameters) {

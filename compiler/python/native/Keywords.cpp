@@ -15,6 +15,7 @@ constexpr std::pair<std::string_view, Role> kKeywords[] = {
     {"launch_cooperative_grid", Role::Cooperative},
     {"launch_pdl", Role::Dependent},
     {"pin_schedule", Role::Pinned},
+    {"merge_programs", Role::Merge},
     {"target", Role::Target},
     {"stream", Role::Stream},
     {"reachable", Role::Reachable},
@@ -95,6 +96,8 @@ bool OptionReader::read(Role role, PyObject *keyword, PyObject *value) {
     return readFlag(keyword, value, options.dependent);
   case Role::Pinned:
     return readFlag(keyword, value, options.pinned);
+  case Role::Merge:
+    return readFlag(keyword, value, options.merge);
   case Role::Debug:
     return readFlag(keyword, value, isDebug);
   case Role::SanitizeOverflow:

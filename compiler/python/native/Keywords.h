@@ -18,6 +18,7 @@ enum class Role : uint8_t {
   Cooperative,
   Dependent,
   Pinned,
+  Merge,
   Debug,
   SanitizeOverflow,
   NumCtas,

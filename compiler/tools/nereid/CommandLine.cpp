@@ -186,6 +186,8 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text v) { return p.count(&Options::maxRegisters, v); }, OnePerSelection},
   {"", "--pin-schedule", "", Compiling, "take the waves and the stages as given, and not as hints",
    [](Parser &p, Text) { return p.option(&Options::pinned, true); }},
+  {"", "--merge-programs", "", Compiling, "let one block run several programs that share an operand",
+   [](Parser &p, Text) { return p.option(&Options::merge, true); }},
   {"", "--launch-pdl", "", Compiling, "let a launch start before the last has ended; see gdc_wait",
    [](Parser &p, Text) { return p.option(&Options::dependent, true); }},
   {"", "--no-reassociate", "", Compiling, "make no rewrite that changes how floats round",

@@ -2,7 +2,7 @@
 
     pip download --no-deps --only-binary=:all: --platform manylinux_2_28_x86_64 vllm==0.35.0
     unzip -q vllm-*.whl '*.py' '*H100*.json' -d engine
-    python measure.py engine [--only moe/,attn/paged] [--json FILE] [--cases vllm_cases.py]
+    python measure.py engine [--only moe/,attn/paged] [--merge] [--json FILE] [--cases vllm_cases.py]
 
 The engine is only unpacked, never installed, and belongs outside the repository. This needs PyTorch, Triton, `regex`
 and `psutil`. Triton's autotuner chooses where a kernel has one, and Nereid gets the same launch. A launch is timed only
@@ -67,7 +67,7 @@ def first_call_ms(call: Callable) -> float:
 def replay(function: JITFunction, args: tuple, keywords: dict, grid: object, timed: bool) -> dict:
     """Leaves Triton's results in memory."""
     calls = {"triton": partial(with_triton, function, *args, grid=grid, warmup=False, **keywords),
-             "nereid": partial(ours(function)[grid], *args, **keywords)}
+             "nereid": partial(ours(function)[grid], *args, **keywords, **OPTIONS)}
     memory = storages([*args, *keywords.values()])
     before = [whole.clone() for whole in memory]
     row: dict = {"triton_first_ms": first_call_ms(calls["triton"])}
@@ -89,7 +89,7 @@ def replay(function: JITFunction, args: tuple, keywords: dict, grid: object, tim
 
 def compile_only(function: JITFunction, args: tuple, keywords: dict, grid: object, timed: bool) -> dict:
     try:
-        ours(function).prepare_for(*args, target="sm_90a", **keywords)
+        ours(function).prepare_for(*args, target="sm_90a", **keywords, **OPTIONS)
     except nereid.Error as refusal:
         return {"refused": str(refusal)[:600]}
     return {}
@@ -164,11 +164,14 @@ if __name__ == "__main__":
     parser.add_argument("packages", type=Path, help="the folder into which the engine's wheel was unpacked")
     parser.add_argument("--cases", default=Path(__file__).with_name("vllm_cases.py"))
     parser.add_argument("--only", default="")
+    parser.add_argument("--merge", action="store_true", help="with merge_programs=True")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     engine = runpy.run_path(str(options.cases))
     engine["install"](options.packages.resolve())
-    CASES = {name: case for name, case in engine["CASES"].items() if name.startswith(tuple(options.only.split(",")))}
+    OPTIONS = {"merge_programs": True} if options.merge else {}
+    known = engine["CASES"] | (engine.get("EXTRA", {}) if options.only else {})
+    CASES = {name: case for name, case in known.items() if name.startswith(tuple(options.only.split(",")))}
     if ON_GPU:  # compiles side by side, into the disk caches, before this process touches the GPU
         with multiprocessing.get_context("fork").Pool(8, maxtasksperchild=1) as pool:
             cold = dict(zip(CASES, pool.map(warm, CASES, chunksize=1)))

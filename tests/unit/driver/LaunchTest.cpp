@@ -48,6 +48,41 @@ TEST_F(Launches, TakeTheirGridFromThePlan) {
   EXPECT_EQ(received<int32_t>(6), 5000);
 }
 
+TEST_F(Launches, TakeTheMergedKernelWhereItsGuardsHold) {
+  KernelImage merged = imageOf("probe");
+  merged.plan = {.steps = {{Op::Grid, 0}, {Op::Constant, 8}, {Op::Div, 0, 1}, {Op::Constant, 1}},
+                 .guards = {{2, "there is a group"}},
+                 .extraArguments = {1},
+                 .grid = {2, 3, 3}};
+  for (bool takesLeftovers : {false, true}) {
+    KernelImage image = imageOf("probe");
+    image.plan = {.steps = {{takesLeftovers ? Op::Merged : Op::Constant}}, .extraArguments = {0}};
+    image.merged = std::make_shared<KernelImage>(merged);
+    auto kernel = load(image);
+    uint64_t before = control->launches;
+    ASSERT_TRUE(succeeds((*kernel)->launch(devices[0], 7, kNoArguments)));
+    EXPECT_EQ(control->launches, before + 1);
+    EXPECT_EQ(control->last.grid[0], 7U);
+    EXPECT_EQ(received<int32_t>(6), 0);
+    ASSERT_TRUE(succeeds((*kernel)->launch(devices[0], 80, kNoArguments)));
+    EXPECT_EQ(control->launches, before + (takesLeftovers ? 3 : 2));
+    EXPECT_EQ(control->last.grid[0], 10U);
+    EXPECT_EQ(received<int32_t>(6), 8);
+  }
+}
+
+TEST_F(Launches, RunNeitherKernelIfTheLeftoversFailAGuard) {
+  KernelImage image = imageOf("probe");
+  image.merged = std::make_shared<KernelImage>(image);
+  image.plan = {.steps = {{Op::Merged}, {Op::Constant, 0}},
+                .guards = {{1, "never"}},
+                .extraArguments = {0}};
+  auto kernel = load(image);
+  uint64_t before = control->launches;
+  EXPECT_EQ((*kernel)->launch(devices[0], 80, kNoArguments)->failedGuard->requirement, "never");
+  EXPECT_EQ(control->launches, before);
+}
+
 TEST_F(Launches, ShareAWorkQueueOnlyWithinOneStream) {
   KernelImage image = imageOf("probe");
   image.plan = {.steps = {{Op::Queue}}, .extraArguments = {0}};

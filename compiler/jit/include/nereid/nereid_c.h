@@ -77,6 +77,7 @@ typedef struct nereid_options {
   unsigned cooperative;
   unsigned dependent;
   unsigned pinned;
+  unsigned merge;
 } nereid_options;
 
 typedef struct nereid_module_options {

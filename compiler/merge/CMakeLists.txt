@@ -1,0 +1,1 @@
+nereid_component(merge LINKS nereid_transforms)

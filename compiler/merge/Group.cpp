@@ -1,0 +1,211 @@
+// The axis is cut into aligned groups. If guards can show that the keys hold, a block runs one.
+//
+// Otherwise the device cuts each group into runs within which they hold. Two blocks take its first
+// run and its last, and the plain kernel takes those between. It takes the whole group if no run is
+// longer than one program, as in a batch that decodes. With sequences as keys, and 8 in a group:
+//
+//     a a a a a a a a | a a a b c c c c | d e f g h i j k
+//     first block       first p second    plain
+#include "compiler/merge/Group.h"
+
+#include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Lengths.h"
+
+using namespace mlir;
+
+namespace nereid::merging {
+namespace {
+
+using Op = PlanBuilder::Op;
+using enum arith::CmpIPredicate;
+
+/// With fewer blocks than this for each multiprocessor, merging would leave some idle.
+constexpr int64_t kFewestBlocks = 2;
+
+struct Scalars : ImplicitLocOpBuilder {
+  explicit Scalars(tile::KernelOp kernel)
+      : ImplicitLocOpBuilder(kernel.getLoc(), &kernel.getBody()->front()) {}
+
+  Value number(int64_t value, Type type = {}) {
+    return constantInt(*this, getLoc(), type ? type : getI32Type(), value);
+  }
+  template <class Binary, class... Operands>
+  Value apply(Operands... operands) {
+    return createOrFold<Binary>(operands...);
+  }
+  Value countFrom(Value start, unsigned size, unsigned axis) {
+    Value end = tile::NumProgramsOp::create(*this, getI32Type(), axis);
+    return apply<arith::MinSIOp>(apply<arith::SubIOp>(end, start), number(size));
+  }
+
+  /// Runs the rest of the block only where a condition holds.
+  void continueIf(Value condition) {
+    Block *block = getBlock();
+    auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+    Block *inside = branch.thenBlock();
+    inside->getOperations().splice(inside->begin(), block->getOperations(), getInsertionPoint(),
+                                   block->end());
+    setInsertionPointToStart(inside);
+  }
+};
+
+struct Runs {
+  Value firstEnd, lastStart; ///< Within the group. The second is 0 if there is one run.
+  Value hasPair;             ///< Whether any two neighbours agree.
+};
+
+Runs findRuns(Scalars &at, const Partners &partners, tile::KernelOp kernel, Value start,
+              Value count) {
+  Value zero = at.number(0), never = at.number(0, at.getI1Type());
+  SmallVector<Value> inits{count, zero, never};
+  for (const Key &key : partners.keys)
+    inits.push_back(at.number(0, key.value.getType()));
+  auto loop = scf::ForOp::create(at, zero, count, at.number(1), inits);
+  OpBuilder::InsertionGuard guard(at);
+  at.setInsertionPointToStart(loop.getBody());
+  Value place = loop.getInductionVar();
+  ValueRange state = loop.getRegionIterArgs();
+  Value follows = at.apply<arith::CmpIOp>(ne, place, zero), agrees = follows;
+  SmallVector<Value> expected;
+  for (auto [key, value, hoped] :
+       llvm::zip(partners.keys, partners.keysAt(at, kernel, at.apply<arith::AddIOp>(start, place)),
+                 state.drop_front(3))) {
+    agrees = at.apply<arith::AndIOp>(agrees, at.apply<arith::CmpIOp>(eq, value, hoped));
+    expected.push_back(at.apply<arith::AddIOp>(value, at.number(key.step, value.getType())));
+  }
+  Value breaks = at.apply<arith::XOrIOp>(follows, agrees);
+  SmallVector<Value> next{
+      at.apply<arith::SelectOp>(breaks, at.apply<arith::MinSIOp>(state[0], place), state[0]),
+      at.apply<arith::SelectOp>(breaks, place, state[1]), at.apply<arith::OrIOp>(state[2], agrees)};
+  llvm::append_range(next, expected);
+  scf::YieldOp::create(at, next);
+  return {loop.getResult(0), loop.getResult(1), loop.getResult(2)};
+}
+
+bool setGrid(PlanBuilder &plan, Location where, unsigned axis, unsigned size, int64_t blocksEach) {
+  std::array grid{plan.programs(0), plan.programs(1), plan.programs(2)};
+  grid[axis] = plan.apply(Op::Div, plan.apply(Op::Add, grid[axis], plan.constant(size - 1)),
+                          plan.constant(size));
+  PlanBuilder::Step groups = plan.apply(Op::Mul, plan.apply(Op::Mul, grid[0], grid[1]), grid[2]);
+  PlanBuilder::Step enough =
+      plan.apply(Op::Mul, plan.leaf(Op::Multiprocessors, 0), plan.constant(kFewestBlocks));
+  grid[axis] = plan.apply(Op::Mul, grid[axis], plan.constant(blocksEach));
+  // A short axis would only add members that do nothing.
+  std::array conditions{plan.apply(Op::LessEqual, enough, groups),
+                        plan.apply(Op::LessEqual, plan.apply(Op::Max, grid[axis], plan.constant(size)), plan.programs(axis))};
+  plan.setGrid(grid);
+  return plan.require(conditions, where, "the merged grid still fills the device");
+}
+
+} // namespace
+
+std::optional<Group> Group::form(const Partners &partners, unsigned size, tile::KernelOp copy,
+                                 const IRMapping &mapping, PlanBuilder &plan) {
+  unsigned axis = partners.axis;
+  Group group{.size = size, .hasLeftovers = !partners.requireAgreement(size, plan)};
+  // Where positions are divided, the grid is a product of the divisors.
+  PlanBuilder::Step rest = plan.apply(Op::Rem, plan.programs(axis), plan.constant(size));
+  bool isFull = !group.hasLeftovers && !partners.keys.empty() &&
+                plan.require(plan.apply(Op::LessEqual, rest, plan.constant(0)), copy.getLoc(),
+                             "the grid is a multiple of the group");
+  if (!setGrid(plan, copy.getLoc(), axis, size, group.hasLeftovers ? 2 : 1))
+    return std::nullopt;
+
+  SmallVector<tile::ProgramIdOp> ids = collectOps<tile::ProgramIdOp>(copy);
+  Scalars at(copy);
+  Value block = tile::ProgramIdOp::create(at, at.getI32Type(), axis);
+  Value place = group.hasLeftovers ? at.apply<arith::DivSIOp>(block, at.number(2)) : block;
+  // The longest groups start first. No later pass can tell which those are.
+  if (lengthsOf(partners.kernel).rise[axis]) {
+    Value end = tile::NumProgramsOp::create(at, at.getI32Type(), axis);
+    Value last = at.apply<arith::DivSIOp>(at.apply<arith::SubIOp>(end, at.number(1)), at.number(size));
+    place = at.apply<arith::SubIOp>(last, place);
+  }
+  Value leader = at.apply<arith::MulIOp>(place, at.number(size));
+  if (!isFull)
+    group.count = at.countFrom(leader, size, axis);
+  if (group.hasLeftovers) {
+    Runs runs = findRuns(at, partners, copy, leader, group.count);
+    Value zero = at.number(0);
+    Value isFirst = at.apply<arith::CmpIOp>(eq, at.apply<arith::AndIOp>(block, at.number(1)), zero);
+    at.continueIf(at.apply<arith::AndIOp>(
+        runs.hasPair,
+        at.apply<arith::OrIOp>(isFirst, at.apply<arith::CmpIOp>(ne, runs.lastStart, zero))));
+    group.count = at.apply<arith::SelectOp>(isFirst, runs.firstEnd,
+                                            at.apply<arith::SubIOp>(group.count, runs.lastStart));
+    // The clamp changes nothing, but shows the offset's range.
+    Value offset = at.apply<arith::MinSIOp>(at.apply<arith::MaxSIOp>(runs.lastStart, zero),
+                                            at.number(size - 1));
+    leader = at.apply<arith::AddIOp>(leader, at.apply<arith::SelectOp>(isFirst, zero, offset));
+  }
+
+  // Its operand keeps the count alive until the masks use it.
+  group.member =
+      UnrealizedConversionCastOp::create(at, at.getI32Type(), isFull ? leader : group.count)
+          .getResult(0);
+  auto counted = [&](Value first) {
+    Type type = first.getType();
+    return at.apply<arith::AddIOp>(first,
+                                   type.isInteger(64) ? toI64(at, group.member) : group.member);
+  };
+  for (auto [key, value] : llvm::zip(partners.keys, partners.keysAt(at, copy, leader))) {
+    if (key.step != 0 && !group.hasLeftovers)
+      value = tile::HintOp::create(at, value.getType(), value, tile::HintKind::MultipleOf,
+                                   ArrayRef(static_cast<int32_t>(size)));
+    mapping.lookup(key.value).replaceAllUsesWith(key.step == 0 ? value : counted(value));
+  }
+  Value position = counted(leader);
+  for (tile::ProgramIdOp id : ids)
+    if (id.getAxis() == axis)
+      id.replaceAllUsesWith(position);
+  return group;
+}
+
+Value Group::valueAt(OpBuilder &builder, Value value, Value number) const {
+  IRMapping mapping;
+  mapping.map(member, number);
+  auto visit = [&](auto &self, Value next) -> void {
+    if (mapping.contains(next))
+      return;
+    mapping.map(next, next);
+    Operation *op = next.getDefiningOp();
+    if (!op || op->getNumRegions() > 0 || !isMemoryEffectFree(op))
+      return;
+    bool differs = false;
+    for (Value operand : op->getOperands()) {
+      self(self, operand);
+      differs |= mapping.lookup(operand) != operand;
+    }
+    if (differs)
+      builder.clone(*op, mapping);
+  };
+  visit(visit, value);
+  return mapping.lookup(value);
+}
+
+void keepLeftovers(const Partners &partners, unsigned size, tile::KernelOp plain,
+                   PlanBuilder &plan) {
+  Scalars at(plain);
+  Value always = at.number(1, at.getI1Type());
+  Value withMerged = wave::PlanArgumentOp::create(at, at.getI32Type(),
+                                                  plan.addExtraArgument(plan.leaf(Op::Merged, 0)));
+  auto isLeft = scf::IfOp::create(at, at.getI1Type(),
+                                  at.apply<arith::CmpIOp>(eq, withMerged, at.number(0)), true);
+  {
+    OpBuilder::InsertionGuard guard(at);
+    at.setInsertionPointToStart(isLeft.thenBlock());
+    scf::YieldOp::create(at, always);
+    at.setInsertionPointToStart(isLeft.elseBlock());
+    Value position = tile::ProgramIdOp::create(at, at.getI32Type(), partners.axis);
+    Value place = at.apply<arith::AndIOp>(position, at.number(size - 1));
+    Value start = at.apply<arith::SubIOp>(position, place);
+    Runs runs = findRuns(at, partners, plain, start, at.countFrom(start, size, partners.axis));
+    Value isBetween = at.apply<arith::AndIOp>(at.apply<arith::CmpIOp>(sge, place, runs.firstEnd),
+                                              at.apply<arith::CmpIOp>(slt, place, runs.lastStart));
+    scf::YieldOp::create(
+        at, at.apply<arith::OrIOp>(isBetween, at.apply<arith::XOrIOp>(runs.hasPair, always)));
+  }
+  at.continueIf(isLeft.getResult(0));
+}
+
+} // namespace nereid::merging

@@ -1,0 +1,296 @@
+// Programs can be merged along an axis if
+// 1. they do not communicate: no barrier, volatile load or atomic that orders or whose result is
+//    used; and none prints or asserts, since the log names programs by their blocks;
+// 2. in no product both operands vary, and in some loop's product one does while the other is
+//    loaded there; and
+// 3. that product is small: the side that would stack is at most 32, or 64 beside 128 or more.
+//
+// Three kinds of scalar are taken to be keys, so that what follows from them is shared: the
+// quotient and the remainder of a position, the result of a search, and the condition of a branch.
+// Each must be computable before the kernel's first store, from memory that it does not write.
+#include "compiler/merge/Partners.h"
+
+#include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Memory.h"
+#include "compiler/analysis/Ranges.h"
+#include "compiler/merge/Varying.h"
+#include "compiler/transforms/Waves.h"
+
+#include <llvm/ADT/SetVector.h>
+
+using namespace mlir;
+
+namespace nereid::merging {
+namespace {
+
+constexpr unsigned kMostMembers = 8;
+constexpr int64_t kSmallSide = 32, kMediumSide = 64, kLargeSide = 128;
+constexpr unsigned kMaxDepth = 12;
+
+/// The ops that some values are computed by. One with regions counts as a whole.
+llvm::SetVector<Operation *> sliceOf(ArrayRef<Value> values) {
+  llvm::SetVector<Operation *> ops;
+  auto add = [&](Value value, Operation *within) {
+    Operation *op =
+        value.getDefiningOp() ? value.getDefiningOp() : value.getParentBlock()->getParentOp();
+    if (!isa<tile::KernelOp>(op) && !(within && within->isAncestor(op)))
+      ops.insert(op);
+  };
+  for (Value value : values)
+    add(value, nullptr);
+  for (size_t next = 0; next < ops.size(); ++next) {
+    Operation *outer = ops[next];
+    outer->walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        add(operand, outer);
+    });
+  }
+  return ops;
+}
+
+bool isQuotient(Operation *op) { return isa<arith::DivSIOp, arith::DivUIOp>(op); }
+bool isDivision(Operation *op) { return isQuotient(op) || isa<arith::RemSIOp, arith::RemUIOp>(op); }
+
+/// What a divisor usually is, if the source shows that: `min(rest, GROUP)` is mostly `GROUP`.
+std::optional<int64_t> usualValue(Value value) {
+  auto least = value.getDefiningOp<arith::MinSIOp>();
+  return constantValue(least ? least.getRhs() : value);
+}
+
+class Search {
+public:
+  Search(tile::KernelOp kernel, unsigned axis, const MemorySummary &memory)
+      : found{kernel, axis, kMostMembers}, memory(memory) {}
+
+  /// Otherwise `obstacle` says why not, if the programs along this axis do share something.
+  std::optional<Partners> run() {
+    SmallVector<Value> ids;
+    for (tile::ProgramIdOp id : collectOps<tile::ProgramIdOp>(found.kernel))
+      if (id.getAxis() == found.axis)
+        steps[ids.emplace_back(id)] = 1;
+    Varying varying(found.kernel, ids,
+                    [&](Operation *op, const Varying &soFar) { return stopsAt(op, soFar); });
+    bool pays = false, shares = false;
+    for (tile::DotOp dot : collectOps<tile::DotOp>(found.kernel)) {
+      bool byColumns = varying.contains(dot.getRhs());
+      if ((byColumns && varying.contains(dot.getLhs())) || dot.getType().getRank() != 2)
+        return std::nullopt;
+      if (!byColumns && !varying.contains(dot.getLhs()))
+        continue;
+      int64_t side = dot.getType().getDimSize(byColumns ? 1 : 0);
+      found.side = std::max(found.side, side);
+      if (!isStreamedIn(dot, byColumns ? dot.getLhs() : dot.getRhs()))
+        continue;
+      shares = true;
+      pays |= side <= kSmallSide ||
+              (side == kMediumSide && dot.getType().getDimSize(byColumns ? 0 : 1) >= kLargeSide);
+    }
+    if (!shares)
+      return std::nullopt;
+    found.mostMembers = std::min<int64_t>(found.mostMembers, kLargeSide / found.side);
+    if (!pays || found.mostMembers < 2)
+      return decline("the tiles are large enough");
+    for (scf::IfOp branch : collectOps<scf::IfOp>(found.kernel)) {
+      if (!varying.contains(branch.getCondition()))
+        continue;
+      if (!isKnownAtStart(branch.getCondition()))
+        return decline("programs may part ways at a branch that is only decided as they run");
+      addKey(branch.getCondition(), 0);
+    }
+    return found;
+  }
+
+  StringRef obstacle;
+
+private:
+  std::nullopt_t decline(StringRef reason) {
+    obstacle = reason;
+    return std::nullopt;
+  }
+
+  static bool isStreamedIn(tile::DotOp dot, Value operand) {
+    auto loop = dot->getParentOfType<scf::ForOp>();
+    return loop &&
+           llvm::any_of(
+               sliceOf(operand),
+               [&](Operation *op) { return isa<tile::LoadOp>(op) && loop->isAncestor(op); }) &&
+           !loop.isDefinedOutsideOfLoop(operand);
+  }
+
+  bool isKnownAtStart(Value value) const {
+    Block *body = tile::KernelOp(found.kernel).getBody();
+    return llvm::all_of(sliceOf(value), [&](Operation *op) {
+      auto holdsTile = [](Operation *inner) {
+        return llvm::any_of(inner->getResults(), tile::isTile) ? WalkResult::interrupt()
+                                                               : WalkResult::advance();
+      };
+      if (op->walk(holdsTile).wasInterrupted())
+        return false;
+      if (op->getBlock() != body)
+        return op->getNumRegions() == 0 && isPure(op);
+      MemorySummary own = MemorySummary::of(op);
+      return own.writes == 0 && (own.reads & memory.writes) == 0 &&
+             llvm::all_of(memory.writers, [&](Operation *writer) {
+               return own.reads == 0 || op->isBeforeInBlock(body->findAncestorOpInBlock(*writer));
+             });
+    });
+  }
+
+  /// By how much a scalar grows from one member to the next, if that is a constant.
+  std::optional<int64_t> stepOf(Value value, const Varying &varying, unsigned depth = 0) const {
+    if (!varying.contains(value))
+      return 0;
+    if (auto known = steps.find(value); known != steps.end())
+      return known->second;
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::ExtSIOp>(op) || depth == kMaxDepth)
+      return std::nullopt;
+    std::optional<int64_t> lhs = stepOf(op->getOperand(0), varying, depth + 1);
+    std::optional<int64_t> rhs =
+        isa<arith::ExtSIOp>(op) ? 0 : stepOf(op->getOperand(1), varying, depth + 1);
+    if (!lhs || !rhs)
+      return std::nullopt;
+    return isa<arith::SubIOp>(op) ? *lhs - *rhs : *lhs + *rhs;
+  }
+
+  void addKey(Value value, int64_t step) {
+    if (steps.try_emplace(value, step).second)
+      found.keys.push_back({value, step});
+  }
+
+  bool stopsAt(Operation *op, const Varying &varying) {
+    if (isa<LoopLikeOpInterface>(op) && op->getNumResults() > 0 &&
+        llvm::all_of(op->getResultTypes(), llvm::IsaPred<IntegerType>) &&
+        isKnownAtStart(op->getResult(0))) {
+      for (Value result : op->getResults())
+        if (!result.use_empty())
+          addKey(result, 0);
+      return true;
+    }
+    if (!isDivision(op) || varying.contains(op->getOperand(1)) ||
+        stepOf(op->getOperand(0), varying) != 1 || !isKnownAtStart(op->getResult(0)))
+      return varying.isDisputed(op);
+    int64_t divisor = usualValue(op->getOperand(1)).value_or(kMostMembers);
+    if (divisor != 1 && divisor % 2 != 0)
+      return false;
+    if (divisor != 1)
+      found.mostMembers = std::min<int64_t>(found.mostMembers, divisor & -divisor);
+    bool counts = isQuotient(op) == (divisor == 1);
+    addKey(op->getResult(0), counts ? 1 : 0);
+    return !counts;
+  }
+
+  Partners found;
+  const MemorySummary &memory;
+  DenseMap<Value, int64_t> steps;
+};
+
+/// Collects the host's conditions for the leader of each aligned group to hold a multiple.
+struct Multiples {
+  bool require(Value value, unsigned depth = 0) {
+    using Op = PlanBuilder::Op;
+    auto id = value.getDefiningOp<tile::ProgramIdOp>();
+    if (strides.of(value).divisor >= size || (id && id.getAxis() == partners.axis) ||
+        llvm::any_of(partners.keys, [&](Key key) { return key.value == value && key.step == 1; }))
+      return true;
+    if (std::optional<PlanBuilder::Step> step = plan.hostValue(value)) {
+      PlanBuilder::Step rest = plan.apply(Op::Rem, *step, plan.constant(size));
+      conditions.push_back(
+          plan.apply(Op::LessEqual, plan.apply(Op::Mul, rest, rest), plan.constant(0)));
+      return true;
+    }
+    Operation *op = value.getDefiningOp();
+    auto holds = [&](Value operand) { return require(operand, depth + 1); };
+    if (!op || depth == kMaxDepth)
+      return false;
+    if (isa<arith::MulIOp>(op))
+      return llvm::any_of(op->getOperands(), holds);
+    return isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp, arith::ExtSIOp>(op) &&
+           llvm::all_of(op->getOperands(), holds);
+  }
+
+  const Partners &partners;
+  unsigned size;
+  PlanBuilder &plan;
+  StrideAnalysis strides;
+  SmallVector<PlanBuilder::Step> conditions;
+};
+
+} // namespace
+
+std::optional<Partners> Partners::find(tile::KernelOp kernel, KernelContext &context) {
+  if (llvm::none_of(collectOps<tile::DotOp>(kernel),
+                    [](tile::DotOp dot) { return dot->getParentOfType<scf::ForOp>(); })) {
+    context.missed(kernel, "not merged: no loop has a product");
+    return std::nullopt;
+  }
+  MemorySummary memory = MemorySummary::of(kernel);
+  StringRef obstacle = "neighbouring programs share no operand of a product";
+  std::optional<Partners> best;
+  if (memory.waits || memory.signals || context.options.overlapsLaunches() ||
+      containsOp<tile::AdmitLaunchOp>(kernel)) {
+    obstacle = "programs may communicate";
+  } else if (containsOp<tile::PrintOp, tile::AssertOp>(kernel)) {
+    obstacle = "the kernel prints or asserts";
+  } else if (!areWavesOpen(kernel, context)) {
+    obstacle = "its options or its assembly fix the waves";
+  } else {
+    for (unsigned axis = 0; axis < 3; ++axis) {
+      Search search(kernel, axis, memory);
+      if (std::optional<Partners> found = search.run();
+          found && (!best || found->side < best->side))
+        best = found;
+      obstacle = search.obstacle.empty() ? obstacle : search.obstacle;
+    }
+  }
+  if (!best)
+    context.missed(kernel, "not merged: " + obstacle);
+  return best;
+}
+
+SmallVector<Value> Partners::keysAt(ImplicitLocOpBuilder &builder, tile::KernelOp copy,
+                                    Value position) const {
+  tile::KernelOp source = kernel;
+  auto values = llvm::map_to_vector(keys, [](const Key &key) { return key.value; });
+  llvm::SetVector<Operation *> slice = sliceOf(values);
+  IRMapping mapping;
+  mapping.map(source.getBody()->getArguments(), copy.getBody()->getArguments());
+  source->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!slice.contains(op))
+      return WalkResult::advance();
+    builder.clone(*op, mapping)->walk([&](tile::ProgramIdOp id) {
+      if (id.getAxis() != axis)
+        return;
+      id.replaceAllUsesWith(position);
+      if (isa<tile::ProgramIdOp>(op))
+        mapping.map(op->getResult(0), position);
+    });
+    return WalkResult::skip();
+  });
+  return llvm::map_to_vector(values, [&](Value value) { return mapping.lookup(value); });
+}
+
+/// A position that is a multiple of the group's size, divided by another, has one quotient
+/// throughout the group. Keys come in the kernel's order, so earlier ones can be relied on.
+bool Partners::requireAgreement(unsigned size, PlanBuilder &plan) const {
+  PlanBuilder trial = plan;
+  Multiples multiples{*this, size, trial, StrideAnalysis()};
+  RangeAnalysis ranges(trial, multiples.strides);
+  for (const Key &key : keys) {
+    Operation *op = key.value.getDefiningOp();
+    if (!isDivision(op) || !multiples.require(op->getOperand(0)))
+      return false;
+    Value divisor = op->getOperand(1);
+    if (usualValue(divisor) == 1 ? !ranges.requireOne(divisor, op->getLoc())
+                                 : !multiples.require(divisor) ||
+                                       !ranges.requireNonNegative(op->getOperand(0), op->getLoc()))
+      return false;
+  }
+  if (!trial.require(multiples.conditions, tile::KernelOp(kernel).getLoc(),
+                     "the divisors of positions are multiples of the group"))
+    return false;
+  plan = trial;
+  return true;
+}
+
+} // namespace nereid::merging

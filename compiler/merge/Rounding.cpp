@@ -1,0 +1,217 @@
+// The plain kernel is placed first, and the merged one copies its decisions.
+//
+// 1. A float sum is written out step by step, in the order of the plain kernel's layout. A sum of
+// two
+//    is the same in any layout. A running sum keeps the same parts until its loop has ended.
+// 2. A product takes the same instruction and the same bits of K. A warp group's instruction may
+//    stand in for a wave's on 16-bit floats, since both sum 16 terms in the same units.
+// 3. A multiplication must fuse with its sums in both kernels or in neither. That is only checked.
+#include "compiler/merge/Rounding.h"
+
+#include "compiler/analysis/Affine.h"
+#include "compiler/layout/Reduction.h"
+#include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/RunningSum.h"
+
+using namespace mlir;
+
+namespace nereid::merging {
+namespace {
+
+constexpr StringLiteral kNumberAttr = "merge.number";
+
+bool hasFloats(Operation *op) {
+  return llvm::any_of(op->getResultTypes(),
+                      [](Type type) { return isa<FloatType>(getElementTypeOrSelf(type)); });
+}
+
+bool isSum(Operation *op) {
+  return isa<tile::ReduceOp>(op) && isa_and_nonnull<arith::AddFOp>(simpleCombiner(op));
+}
+
+std::optional<int64_t> numberOf(Operation *op) {
+  auto number = op->getAttrOfType<IntegerAttr>(kNumberAttr);
+  return number ? std::optional(number.getInt()) : std::nullopt;
+}
+
+/// A sum of products would fuse them as its layout happens to allow.
+bool hasFreeOrder(Operation *op) {
+  if (!isa<tile::ReduceOp, tile::ScanOp>(op) || !hasFloats(op))
+    return false;
+  if (!isSum(op))
+    return !isa_and_nonnull<arith::MaxNumFOp, arith::MinNumFOp, arith::MaximumFOp,
+                            arith::MinimumFOp>(simpleCombiner(op));
+  Operation *source = op->getOperand(0).getDefiningOp();
+  while (isa_and_nonnull<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  return isa_and_nonnull<arith::MulFOp>(source);
+}
+
+/// As `backend/Fusion.cpp` will find it. A free tile is computed anew where it is used.
+bool isOnlySummed(Operation *product, Operation *op) {
+  bool isFree = !wave::layoutAttrOf(product->getResult(0).getType());
+  return llvm::all_of(op->getUsers(), [&](Operation *user) {
+    if (isa<arith::AddFOp, arith::SubFOp>(user))
+      return (isFree && tile::isTile(product->getResult(0))) ||
+             user->getBlock() == product->getBlock();
+    return (isa<tile::SplatOp, tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp>(user) ||
+            (isFree && isa<wave::ConvertOp>(user))) &&
+           isOnlySummed(product, user);
+  });
+}
+
+std::string formOf(wave::MmaOp op, const Target &target) {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  Type element = wave::tileOf(op.getLhs().getType()).getElementType();
+  out << element << op.getDepthBitsAttr() << op.getStepsAttr();
+  if (!target.has(WarpGroups) || element.getIntOrFloatBitWidth() != 16)
+    out << op.getWarpGroup() << op.getInstructionAttr();
+  return text;
+}
+
+/// Gives one bit of an axis a dimension of its own, just after that axis.
+Value isolate(OpBuilder &builder, Value tile, unsigned axis, int32_t bit) {
+  SmallVector<int64_t> shape(tile::shapeOf(tile.getType()));
+  shape[axis] >>= bit + 1;
+  shape.insert(shape.begin() + axis + 1, {2, int64_t{1} << bit});
+  return reshapeTo(builder, tile, shape);
+}
+
+/// The parts of a tile for each value of some bits of an axis, in order.
+void splitInto(SmallVectorImpl<Value> &parts, ImplicitLocOpBuilder &at, Value tile, unsigned axis,
+               uint32_t mask) {
+  if (mask == 0)
+    return parts.push_back(tile);
+  SmallVector<int64_t> half(tile::shapeOf(tile.getType()));
+  half[axis] /= 2;
+  Value apart = isolate(at, tile, axis, bitsOf(mask).back());
+  auto type = cast<RankedTensorType>(apart.getType());
+  auto order = llvm::to_vector(llvm::seq(static_cast<int32_t>(type.getRank())));
+  std::rotate(order.begin() + axis + 1, order.begin() + axis + 2, order.end());
+  auto shape = llvm::map_to_vector(order, [&](int32_t from) { return type.getDimSize(from); });
+  Type piece = type.clone(ArrayRef(shape).drop_back());
+  auto split = tile::SplitOp::create(at, piece, piece,
+                                     tile::PermuteOp::create(at, type.clone(shape), apart, order));
+  for (Value side : split.getResults())
+    splitInto(parts, at, reshapeTo(at, side, half), axis, mask & ~llvm::bit_floor(mask));
+}
+
+/// The input of a sum after some of its steps.
+Value takeSteps(OpBuilder &builder, tile::ReduceOp sum, ArrayRef<uint32_t> steps) {
+  ImplicitLocOpBuilder at(sum.getLoc(), builder);
+  unsigned axis = sum.getAxis();
+  Value rest = sum.getInputs()[0];
+  for (uint32_t mask : steps) {
+    if (!llvm::has_single_bit(mask)) {
+      SmallVector<Value> parts;
+      splitInto(parts, at, rest, axis, mask);
+      rest = parts.front();
+      for (Value part : llvm::drop_begin(parts))
+        rest = arith::AddFOp::create(at, rest, part);
+      continue;
+    }
+    SmallVector<int64_t> half(tile::shapeOf(rest.getType()));
+    half[axis] /= 2;
+    Value pairs = isolate(at, rest, axis, llvm::countr_zero(mask));
+    auto type = cast<RankedTensorType>(pairs.getType());
+    SmallVector<int64_t> shape(type.getShape());
+    shape.erase(shape.begin() + axis + 1);
+    auto step = cast<tile::ReduceOp>(at.clone(*sum));
+    step->removeAttr(kNumberAttr);
+    step->setOperand(0, pairs);
+    step.setAxis(axis + 1);
+    step.getResult(0).setType(type.clone(shape));
+    rest = reshapeTo(at, step.getResult(0), half);
+  }
+  return rest;
+}
+
+} // namespace
+
+Operation *Rounding::mark(tile::KernelOp kernel) {
+  SmallVector<Operation *> ops = collectOps<Operation *>(kernel);
+  if (Operation **found = llvm::find_if(ops, hasFreeOrder); found != ops.end())
+    return *found;
+  for (auto [number, op] : llvm::enumerate(ops))
+    if (isSum(op) || (isa<tile::DotOp, arith::MulFOp>(op) && hasFloats(op)))
+      op->setAttr(kNumberAttr, Builder(op).getI64IntegerAttr(static_cast<int64_t>(number)));
+  return nullptr;
+}
+
+Rounding Rounding::takeFrom(tile::KernelOp placed, const Target &target) {
+  Rounding found;
+  placed.walk([&](Operation *op) {
+    std::optional<int64_t> number = numberOf(op);
+    if (!number)
+      return;
+    op->removeAttr(kNumberAttr);
+    auto stepsAlong = [&](unsigned axis, bool onlyInThread) {
+      Type type = op->getOperand(0).getType();
+      return reductionSteps(Layout::of(type), dimensionMask(tile::shapeOf(type), axis),
+                            onlyInThread);
+    };
+    if (auto sum = dyn_cast<tile::ReduceOp>(op)) {
+      found.sums[*number] = {stepsAlong(sum.getAxis(), false),
+                             getElementTypeOrSelf(sum.getResult(0))};
+    } else if (auto part = dyn_cast<wave::PartialSumOp>(op)) {
+      found.partialSums[*number] = stepsAlong(part.getAxis(), true);
+    } else if (auto product = dyn_cast<wave::MmaOp>(op)) {
+      found.products[*number] = {product.getDepthBitsAttr(), product.getInstructionAttr()};
+      found.forms[*number].insert(formOf(product, target));
+    } else if (!op->hasAttr(tile::kRoundedAttr) && isOnlySummed(op, op)) {
+      found.forms[*number].insert("fused");
+    } else {
+      found.forms[*number].insert("rounded");
+    }
+  });
+  return found;
+}
+
+void Rounding::imposeOnLoops(tile::KernelOp copy) const {
+  auto stepsOf = [&](tile::ReduceOp sum) {
+    auto found = partialSums.find(numberOf(sum).value_or(-1));
+    return found == partialSums.end() ? nullptr : &found->second;
+  };
+  auto partsOf = [&](tile::ReduceOp sum) -> RankedTensorType {
+    if (!stepsOf(sum))
+      return {};
+    auto type = cast<RankedTensorType>(sum.getInputs()[0].getType());
+    SmallVector<int64_t> shape(type.getShape());
+    for (uint32_t mask : *stepsOf(sum))
+      shape[sum.getAxis()] >>= llvm::popcount(mask);
+    return type.clone(shape);
+  };
+  for (scf::ForOp loop : loopsOf(copy)) {
+    for (unsigned index = 0, count = loop.getNumResults(); index < count; ++index) {
+      std::optional<RunningSum> found = RunningSum::match(loop, index, partsOf);
+      if (!found)
+        continue;
+      found->parts = found->parts.clone(sums.at(numberOf(found->last).value_or(-1)).element);
+      loop = found->sink(loop, index, [&](OpBuilder &builder, tile::ReduceOp sum) {
+        return takeSteps(builder, sum, *stepsOf(sum));
+      });
+    }
+  }
+  removeDeadOps(copy);
+}
+
+void Rounding::impose(tile::KernelOp copy) const {
+  imposeOnLoops(copy);
+  for (Operation *op : collectOps<Operation *>(copy)) {
+    int64_t number = numberOf(op).value_or(-1);
+    if (auto product = products.find(number); product != products.end() && product->second.second) {
+      op->setAttr(tile::kDepthBitsAttr, product->second.first);
+      op->setAttr(tile::kInstructionAttr, product->second.second);
+    } else if (auto sum = sums.find(number); sum != sums.end()) {
+      op->setAttr(tile::kRoundedAttr, UnitAttr::get(op->getContext()));
+      ArrayRef<uint32_t> steps = sum->second.steps;
+      // The op itself takes the last step, if that is a sum of two.
+      OpBuilder builder(op);
+      op->setOperand(0, takeSteps(builder, cast<tile::ReduceOp>(op),
+                                  steps.drop_back(!steps.empty() && steps.back() == 1 ? 1 : 0)));
+    }
+  }
+}
+
+} // namespace nereid::merging

@@ -1,0 +1,11 @@
+// Loops in which the members differ: in how often they run, or in the mask of a shared load.
+#pragma once
+
+#include "compiler/merge/Group.h"
+
+namespace nereid::merging {
+
+/// Gives a loop that it cannot make the same for all members, or null.
+mlir::Operation *evenOutLoops(tile::KernelOp kernel, const Group &group);
+
+} // namespace nereid::merging

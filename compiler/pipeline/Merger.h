@@ -1,0 +1,34 @@
+// Makes, beside a kernel, one in which a block runs several programs. docs/merging.md explains it.
+#pragma once
+
+#include "compiler/merge/Partners.h"
+#include "compiler/merge/Rounding.h"
+#include "compiler/pipeline/Pipeline.h"
+
+namespace nereid {
+
+class Merger {
+public:
+  struct Merged {
+    mlir::OwningOpRef<tile::KernelOp> kernel; ///< Ready to emit.
+    std::string tile;                         ///< With `keepText`.
+  };
+
+  /// Comes after the plain kernel's `Phase::Rewriting`, so that both kernels have its arithmetic.
+  Merger(tile::KernelOp plain, Job &job);
+  /// Comes after its `Phase::Placing`. It takes the largest group that fits and rounds alike.
+  std::optional<Merged> finish();
+
+private:
+  /// Otherwise it sets `obstacle`.
+  std::optional<Merged> attempt(const merging::Partners &found, const merging::Rounding &rounding,
+                                unsigned size);
+
+  tile::KernelOp plain;
+  Job &job;
+  mlir::OwningOpRef<tile::KernelOp> source;
+  std::optional<merging::Partners> partners;
+  std::string obstacle;
+};
+
+} // namespace nereid

@@ -1,0 +1,80 @@
+"""Kernels with small tiles, whose neighbouring programs share an operand."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def gemm(a, b, c, bias, M, N, K, ORDER: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    pid, down, across = tl.program_id(0), tl.cdiv(M, BM), tl.cdiv(N, BN)
+    if ORDER == "grid":
+        i, j = pid, tl.program_id(1)
+    elif ORDER == "rows":
+        i, j = pid // across, pid % across
+    else:
+        first = pid // (4 * across) * 4
+        height = min(down - first, 4)
+        i, j = first + pid % (4 * across) % height, pid % (4 * across) // height
+    m, n, k = i * BM + tl.arange(0, BM), j * BN + tl.arange(0, BN), tl.arange(0, BK)
+    left, right = a + m[:, None] * K + k[None, :], b + k[:, None] * N + n[None, :]
+    total = tl.zeros((BM, BN), tl.float32)
+    for base in range(0, K, BK):
+        total += tl.dot(tl.load(left, mask=(m[:, None] < M) & (k[None, :] < K - base), other=0.0),
+                        tl.load(right, mask=(k[:, None] < K - base) & (n[None, :] < N), other=0.0))
+        left += BK
+        right += BK * N
+    total = total * 0.3 + tl.load(bias + n, mask=n < N)[None, :]
+    tl.store(c + m[:, None] * N + n[None, :], total, mask=(m[:, None] < M) & (n[None, :] < N))
+
+
+@triton.jit
+def causal(q, k, v, out, lse, S, scale, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BACKWARDS: tl.constexpr):
+    block = tl.num_programs(0) - 1 - tl.program_id(0) if BACKWARDS else tl.program_id(0)
+    head = tl.program_id(1) * S
+    m, d = block * BM + tl.arange(0, BM), tl.arange(0, D)
+    query = tl.load(q + (head + m[:, None]) * D + d[None, :], mask=m[:, None] < S, other=0.0)
+    peak, mass, total = tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32), tl.zeros((BM, D), tl.float32)
+    for base in range(0, (block + 1) * BM, BN):
+        n = base + tl.arange(0, BN)
+        at = (head + n[:, None]) * D + d[None, :]
+        scores = tl.dot(query, tl.trans(tl.load(k + at, mask=n[:, None] < S, other=0.0))) * scale
+        scores = tl.where(n[None, :] <= m[:, None], scores, float("-inf"))
+        highest = tl.maximum(peak, tl.max(scores, 1))
+        weights, fade = tl.exp(scores - highest[:, None]), tl.exp(peak - highest)
+        mass = mass * fade + tl.sum(weights, 1)
+        total = tl.dot(weights.to(query.dtype), tl.load(v + at, mask=n[:, None] < S, other=0.0), total * fade[:, None])
+        peak = highest
+    tl.store(out + (head + m[:, None]) * D + d[None, :], total / mass[:, None], mask=m[:, None] < S)
+    tl.store(lse + head + m, peak + tl.log(mass), mask=m < S)
+
+
+@triton.jit
+def prefixes(q, k, v, out, sums, first, step, period, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """Each program sees a prefix of the keys. Only the loads' masks hide the rest, whose zeros count in `sums`."""
+    m, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, D)
+    length = (first + tl.program_id(0) * step) % period
+    query = tl.load(q + m[:, None] * D + d[None, :])
+    total, count = tl.zeros((BM, D), tl.float32), tl.zeros((BM,), tl.float32)
+    for base in range(0, length, BN):
+        n = base + tl.arange(0, BN)
+        scores = tl.dot(query, tl.load(k + n[None, :] * D + d[:, None], mask=n[None, :] < length, other=0.0)) + 1
+        count += tl.sum(scores, 1)
+        total += tl.dot(scores.to(query.dtype), tl.load(v + n[:, None] * D + d[None, :], mask=n[:, None] < length, other=0.0))
+    tl.store(out + m[:, None] * D + d[None, :], total)
+    tl.store(sums + m, count)
+
+
+@triton.jit
+def tallies(a, b, c, factors, marks, visits, K, limit, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+    """Has a scalar of its own to load and one to store, an early return, and atomics."""
+    block = tl.program_id(0)
+    if block >= limit:
+        return
+    m, n, k = block * BM + tl.arange(0, BM), tl.arange(0, BN), tl.arange(0, BK)
+    factor = tl.load(factors + block)
+    total = tl.zeros((BM, BN), tl.float32)
+    for base in range(0, K, BK):
+        total += tl.dot(tl.load(a + m[:, None] * K + base + k[None, :]), tl.load(b + (base + k[:, None]) * BN + n[None, :]))
+    tl.atomic_add(c + (m[:, None] % 24) * BN + n[None, :], total * factor, sem="relaxed")
+    tl.store(marks + block, block * 3)
+    tl.atomic_add(visits, 1, sem="relaxed")
