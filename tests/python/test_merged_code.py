@@ -5,7 +5,7 @@ import re
 import nereid
 import numpy as np
 import pytest
-from support import ROOT, cli, needs_ptxas, python, stand_in
+from support import ROOT, cli, needs_ptxas, stand_in
 
 OWN, SERVING = (ROOT / f"tests/conformance/{name}_kernels.py" for name in ("merge", "serving"))
 H, F, I, N = "*fp16:16", "*fp32:16", "*i32:16", "i32:16"
@@ -117,3 +117,16 @@ def test_the_host_chooses_the_kernels_of_a_launch(chip, tmp_path):
     assert gemm(100, 63) == gemm(2, 64) == ["gemm"]
     tensors = [f"{name}=zeros:{kind}:16" for name, kind in zip(("a", "b", "c", "factors", "marks", "visits"), "fp16 fp16 fp32 fp32 i32 i32".split())]
     assert launches("tallies", 9000, *tensors, "K=64", "limit=5", "BM=16", "BN=32", "BK=32") == ["tallies", "tallies_merged"]
+
+
+def test_a_bundle_holds_both_kernels(tmp_path):
+    cli("compile", OWN, "-n", "gemm", "-s", f"{GEMM}, 'rows', 32, 32, 32", "-t", "sm_90a,gfx942", "--merge-programs", "--with-ir",
+        "--emit", "bundle", "-o", "k.bundle", cwd=tmp_path)
+    a, b = (np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float16) for seed, shape in enumerate([(96, 32), (32, 256)]))
+    np.save(tmp_path / "a.npy", a), np.save(tmp_path / "b.npy", b)
+    cli("check", "k.bundle", "-n", "gemm", "--grid", 24, "a=@a.npy", "b=@b.npy", "c=zeros:fp32:96x256", "bias=zeros:fp32:256",
+        "M=96", "N=256", "K=32", "--save", "c=c.npy", cwd=tmp_path)
+    assert (np.load(tmp_path / "c.npy") == (a.astype(np.float32) @ b) * np.float32(0.3)).all()
+    cli("run", "k.bundle", "-n", "gemm", "--grid", 6400, "a=@a.npy", "b=@b.npy", "c=zeros:fp32:16", "bias=zeros:fp32:16", "M=3200",
+        "N=2048", "K=32", cwd=tmp_path, env=stand_in("sm_90", tmp_path / "trace"))
+    assert (tmp_path / "trace").read_text().startswith("gemm_merged ")
