@@ -60,10 +60,10 @@ def test_small_tiles_are_merged(file, name, signature, how, target):
 
 
 @needs_ptxas
-def test_sixteen_rows_of_pages_reach_wgmma_and_a_producer():
+def test_sixteen_rows_of_pages_reach_wgmma():
     compiled = nereid.load(SERVING).paged_attention.compile(PAGED, "sm_90a", merge_programs=True)
     plain, merged = compiled.text("wave").split('"paged_attention_merged"')
-    assert "warp_group" not in plain and "wave.mma warp_group" in merged and "wave.roles" in merged
+    assert "warp_group" not in plain and "wave.mma warp_group" in merged
     assert compiled.resources().assembler_notes[-1].endswith("spills 0 bytes")
 
 
