@@ -1,4 +1,5 @@
-// How the length of a program depends on its place in the grid. Only the order of programs may rest on it.
+// How the length of a program depends on its place in the grid. Only the order of programs may rest
+// on it.
 #pragma once
 
 #include "dialects/wave/Wave.h"

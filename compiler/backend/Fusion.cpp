@@ -1,7 +1,10 @@
 #include "compiler/backend/Fusion.h"
 
+#include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/Module.h>
 
 using namespace llvm;
 
@@ -55,6 +58,20 @@ void fuseMultiplyAdds(Function &function, bool fuses) {
     else if (isa<FPMathOperator>(instruction))
       instruction.setHasAllowContract(false);
   }
+}
+
+Multiplications multiplicationsOf(const Module &module) {
+  Multiplications found;
+  for (const Function &function : module) {
+    for (const Instruction &instruction : instructions(function)) {
+      const auto *call = dyn_cast<IntrinsicInst>(&instruction);
+      bool isFused = call && call->getIntrinsicID() == Intrinsic::fma;
+      const DILocation *place = instruction.getDebugLoc();
+      if (place && (isFused || instruction.getOpcode() == Instruction::FMul))
+        found.emplace(place->getFilename(), place->getLine(), place->getColumn(), isFused);
+    }
+  }
+  return found;
 }
 
 } // namespace nereid::backend

@@ -2,12 +2,10 @@
 #include "compiler/analysis/Flow.h"
 #include "compiler/codegen/Fragments.h"
 #include "compiler/codegen/scalar/Packing.h"
+#include "compiler/layout/Chains.h"
 
 namespace nereid::codegen {
 namespace {
-
-/// A shorter chain of steps does not repay the additions that join it to the others.
-constexpr size_t kShortestChain = 4;
 
 /// A back end may save registers by reading each operand just before its use, which exposes the
 /// latency of shared memory. This reads them in batches, each while the one before is being
@@ -115,11 +113,7 @@ void emitOp(Emitter &emitter, wave::MmaOp op) {
   bool isDelayed = depths.front() != 0;
   if (isDelayed)
     emitter.isa->holdOrder(/*everything=*/true);
-  // A small, deep product would be one long chain. Its steps take turns among several sums instead.
-  size_t chains = 1;
-  while (product.instruction && 2 * chains * parts.size() <= emitter.isa->chainsToOverlap() &&
-         2 * chains * kShortestChain <= depths.size())
-    chains *= 2;
+  size_t chains = chainsOf(op, emitter.target);
   llvm::SmallVector<Scalars, 1> sums(
       chains, Scalars(sum.size(), llvm::Constant::getNullValue(sum[0]->getType())));
   for (const Part &part : parts)

@@ -169,8 +169,6 @@ public:
   virtual Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,
                            llvm::ArrayRef<llvm::Value *> rhs,
                            llvm::ArrayRef<llvm::Value *> accumulator) = 0;
-  /// How many of them, with different accumulators, a wave needs in order to issue without waits.
-  virtual unsigned chainsToOverlap() const { return 1; }
   /// How many bytes of operands each lane should read ahead of them; 0 leaves that to
   /// the back end.
   virtual unsigned readAheadBytes() const { return 0; }

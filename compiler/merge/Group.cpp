@@ -92,7 +92,9 @@ bool setGrid(PlanBuilder &plan, Location where, unsigned axis, unsigned size, in
   grid[axis] = plan.apply(Op::Mul, grid[axis], plan.constant(blocksEach));
   // A short axis would only add members that do nothing.
   std::array conditions{plan.apply(Op::LessEqual, enough, groups),
-                        plan.apply(Op::LessEqual, plan.apply(Op::Max, grid[axis], plan.constant(size)), plan.programs(axis))};
+                        plan.apply(Op::LessEqual,
+                                   plan.apply(Op::Max, grid[axis], plan.constant(size)),
+                                   plan.programs(axis))};
   plan.setGrid(grid);
   return plan.require(conditions, where, "the merged grid still fills the device");
 }
@@ -118,7 +120,8 @@ std::optional<Group> Group::form(const Partners &partners, unsigned size, tile::
   // The longest groups start first. No later pass can tell which those are.
   if (lengthsOf(partners.kernel).rise[axis]) {
     Value end = tile::NumProgramsOp::create(at, at.getI32Type(), axis);
-    Value last = at.apply<arith::DivSIOp>(at.apply<arith::SubIOp>(end, at.number(1)), at.number(size));
+    Value last =
+        at.apply<arith::DivSIOp>(at.apply<arith::SubIOp>(end, at.number(1)), at.number(size));
     place = at.apply<arith::SubIOp>(last, place);
   }
   Value leader = at.apply<arith::MulIOp>(place, at.number(size));

@@ -124,7 +124,9 @@ private:
         return llvm::any_of(inner->getResults(), tile::isTile) ? WalkResult::interrupt()
                                                                : WalkResult::advance();
       };
-      if (op->walk(holdsTile).wasInterrupted())
+      // A value within a loop that it depends on changes from step to step.
+      if (op->isAncestor(value.getParentBlock()->getParentOp()) ||
+          op->walk(holdsTile).wasInterrupted())
         return false;
       if (op->getBlock() != body)
         return op->getNumRegions() == 0 && isPure(op);
@@ -257,15 +259,21 @@ SmallVector<Value> Partners::keysAt(ImplicitLocOpBuilder &builder, tile::KernelO
   mapping.map(source.getBody()->getArguments(), copy.getBody()->getArguments());
   source->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (!slice.contains(op))
-      return WalkResult::advance();
-    builder.clone(*op, mapping)->walk([&](tile::ProgramIdOp id) {
-      if (id.getAxis() != axis)
-        return;
-      id.replaceAllUsesWith(position);
-      if (isa<tile::ProgramIdOp>(op))
-        mapping.map(op->getResult(0), position);
+      return;
+    auto isPosition = [&](Operation *inner) {
+      auto id = dyn_cast<tile::ProgramIdOp>(inner);
+      return id && id.getAxis() == axis;
+    };
+    if (isPosition(op))
+      return mapping.map(op->getResult(0), position);
+    // What a branch holds is out of reach after it, so a key from there is computed again.
+    IRMapping within = mapping;
+    Operation *clone = builder.clone(*op, within);
+    mapping.map(op->getResults(), clone->getResults());
+    clone->walk([&](Operation *inner) {
+      if (isPosition(inner))
+        inner->getResult(0).replaceAllUsesWith(position);
     });
-    return WalkResult::skip();
   });
   return llvm::map_to_vector(values, [&](Value value) { return mapping.lookup(value); });
 }

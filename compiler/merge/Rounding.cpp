@@ -1,14 +1,18 @@
 // The plain kernel is placed first, and the merged one copies its decisions.
 //
 // 1. A float sum is written out step by step, in the order of the plain kernel's layout. A sum of
-// two
-//    is the same in any layout. A running sum keeps the same parts until its loop has ended.
-// 2. A product takes the same instruction and the same bits of K. A warp group's instruction may
-//    stand in for a wave's on 16-bit floats, since both sum 16 terms in the same units.
-// 3. A multiplication must fuse with its sums in both kernels or in neither. That is only checked.
+//    two is the same in any layout. A running sum keeps the same parts until its loop has ended.
+// 2. A product takes the same instruction, the same bits of K and as many chains. A warp group's
+//    instruction may stand in for one chain of a wave's on 16-bit floats, since both sum 16 terms
+//    in the same units.
+// 3. A division is exact in both kernels or in neither.
+// 4. A multiplication must fuse with its sums in both kernels or in neither. That is only checked:
+//    here, so that a smaller group may be tried, and again in the code that both kernels become.
 #include "compiler/merge/Rounding.h"
 
 #include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Division.h"
+#include "compiler/layout/Chains.h"
 #include "compiler/layout/Reduction.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/RunningSum.h"
@@ -64,7 +68,7 @@ std::string formOf(wave::MmaOp op, const Target &target) {
   std::string text;
   llvm::raw_string_ostream out(text);
   Type element = wave::tileOf(op.getLhs().getType()).getElementType();
-  out << element << op.getDepthBitsAttr() << op.getStepsAttr();
+  out << element << op.getDepthBitsAttr() << op.getStepsAttr() << chainsOf(op, target) << ' ';
   if (!target.has(WarpGroups) || element.getIntOrFloatBitWidth() != 16)
     out << op.getWarpGroup() << op.getInstructionAttr();
   return text;
@@ -134,7 +138,7 @@ Operation *Rounding::mark(tile::KernelOp kernel) {
   if (Operation **found = llvm::find_if(ops, hasFreeOrder); found != ops.end())
     return *found;
   for (auto [number, op] : llvm::enumerate(ops))
-    if (isSum(op) || (isa<tile::DotOp, arith::MulFOp>(op) && hasFloats(op)))
+    if (isSum(op) || (isa<tile::DotOp, arith::MulFOp, arith::DivFOp>(op) && hasFloats(op)))
       op->setAttr(kNumberAttr, Builder(op).getI64IntegerAttr(static_cast<int64_t>(number)));
   return nullptr;
 }
@@ -152,13 +156,21 @@ Rounding Rounding::takeFrom(tile::KernelOp placed, const Target &target) {
                             onlyInThread);
     };
     if (auto sum = dyn_cast<tile::ReduceOp>(op)) {
-      found.sums[*number] = {stepsAlong(sum.getAxis(), false),
-                             getElementTypeOrSelf(sum.getResult(0))};
+      Steps steps = stepsAlong(sum.getAxis(), false);
+      Sum own{steps, getElementTypeOrSelf(sum.getResult(0))};
+      if (found.sums.try_emplace(*number, own).first->second.steps != steps)
+        found.twofold.insert(*number);
     } else if (auto part = dyn_cast<wave::PartialSumOp>(op)) {
-      found.partialSums[*number] = stepsAlong(part.getAxis(), true);
+      Steps steps = stepsAlong(part.getAxis(), true);
+      if (found.partialSums.try_emplace(*number, steps).first->second != steps)
+        found.twofold.insert(*number);
     } else if (auto product = dyn_cast<wave::MmaOp>(op)) {
-      found.products[*number] = {product.getDepthBitsAttr(), product.getInstructionAttr()};
+      found.products[*number] = {product.getInstructionAttr(), product.getDepthBitsAttr(),
+                                 chainsOf(product, target)};
       found.forms[*number].insert(formOf(product, target));
+    } else if (isa<arith::DivFOp>(op)) {
+      bool isExact = found.divisions[*number] = dividesExactly(op);
+      found.forms[*number].insert(isExact ? "exact" : "approximate");
     } else if (!op->hasAttr(tile::kRoundedAttr) && isOnlySummed(op, op)) {
       found.forms[*number].insert("fused");
     } else {
@@ -168,7 +180,8 @@ Rounding Rounding::takeFrom(tile::KernelOp placed, const Target &target) {
   return found;
 }
 
-void Rounding::imposeOnLoops(tile::KernelOp copy) const {
+std::set<int64_t> Rounding::imposeOnLoops(tile::KernelOp copy) const {
+  std::set<int64_t> written;
   auto stepsOf = [&](tile::ReduceOp sum) {
     auto found = partialSums.find(numberOf(sum).value_or(-1));
     return found == partialSums.end() ? nullptr : &found->second;
@@ -187,22 +200,34 @@ void Rounding::imposeOnLoops(tile::KernelOp copy) const {
       std::optional<RunningSum> found = RunningSum::match(loop, index, partsOf);
       if (!found)
         continue;
-      found->parts = found->parts.clone(sums.at(numberOf(found->last).value_or(-1)).element);
+      // A total that nothing uses is gone, and only its parts are left.
+      if (auto total = sums.find(numberOf(found->last).value_or(-1)); total != sums.end())
+        found->parts = found->parts.clone(total->second.element);
       loop = found->sink(loop, index, [&](OpBuilder &builder, tile::ReduceOp sum) {
+        written.insert(numberOf(sum).value_or(-1));
         return takeSteps(builder, sum, *stepsOf(sum));
       });
     }
   }
   removeDeadOps(copy);
+  return written;
 }
 
-void Rounding::impose(tile::KernelOp copy) const {
-  imposeOnLoops(copy);
+Operation *Rounding::impose(tile::KernelOp copy) const {
+  std::set<int64_t> running = imposeOnLoops(copy);
   for (Operation *op : collectOps<Operation *>(copy)) {
     int64_t number = numberOf(op).value_or(-1);
-    if (auto product = products.find(number); product != products.end() && product->second.second) {
-      op->setAttr(tile::kDepthBitsAttr, product->second.first);
-      op->setAttr(tile::kInstructionAttr, product->second.second);
+    if (number >= 0 && isSum(op) &&
+        (!sums.contains(number) || twofold.contains(number) ||
+         partialSums.contains(number) != running.contains(number)))
+      return op;
+    if (auto product = products.find(number);
+        product != products.end() && product->second.instruction) {
+      op->setAttr(tile::kDepthBitsAttr, product->second.depthBits);
+      op->setAttr(tile::kInstructionAttr, product->second.instruction);
+      op->setAttr(kChainsAttr, Builder(op).getI64IntegerAttr(product->second.chains));
+    } else if (auto division = divisions.find(number); division != divisions.end()) {
+      op->setAttr(kExactAttr, BoolAttr::get(op->getContext(), division->second));
     } else if (auto sum = sums.find(number); sum != sums.end()) {
       op->setAttr(tile::kRoundedAttr, UnitAttr::get(op->getContext()));
       ArrayRef<uint32_t> steps = sum->second.steps;
@@ -212,6 +237,7 @@ void Rounding::impose(tile::KernelOp copy) const {
                                   steps.drop_back(!steps.empty() && steps.back() == 1 ? 1 : 0)));
     }
   }
+  return nullptr;
 }
 
 } // namespace nereid::merging

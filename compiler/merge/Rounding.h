@@ -18,8 +18,9 @@ public:
   /// Reads a kernel whose layouts are assigned, and takes the numbers off.
   static Rounding takeFrom(tile::KernelOp placed, const Target &target);
 
-  /// Writes these orders into a copy that has no layouts yet.
-  void impose(tile::KernelOp copy) const;
+  /// Writes these orders into a copy that has no layouts yet. Gives a sum that has no one order
+  /// to write, or null.
+  mlir::Operation *impose(tile::KernelOp copy) const;
   /// Whether that copy, once placed, also has the same products and fused multiplications.
   bool agreesWith(const Rounding &copy) const { return forms == copy.forms; }
 
@@ -29,12 +30,20 @@ private:
     Steps steps;
     mlir::Type element;
   };
+  struct Order {
+    mlir::StringAttr instruction;
+    mlir::DenseI32ArrayAttr depthBits;
+    unsigned chains;
+  };
 
-  void imposeOnLoops(tile::KernelOp copy) const;
+  /// Gives the numbers of the running sums that it wrote out.
+  std::set<int64_t> imposeOnLoops(tile::KernelOp copy) const;
 
   std::map<int64_t, Sum> sums;
   std::map<int64_t, Steps> partialSums;
-  std::map<int64_t, std::pair<mlir::DenseI32ArrayAttr, mlir::StringAttr>> products;
+  std::set<int64_t> twofold; ///< Sums that are placed more than once, in different orders.
+  std::map<int64_t, Order> products;
+  std::map<int64_t, bool> divisions; ///< Whether each is exact.
   std::map<int64_t, std::set<std::string>> forms;
 };
 

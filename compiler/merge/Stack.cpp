@@ -76,8 +76,12 @@ public:
     for (Operation *op : writers)
       op->erase();
     removeDeadOps(kernel);
-    SmallVector<UnrealizedConversionCastOp> left = collectOps<UnrealizedConversionCastOp>(kernel);
-    return left.empty() ? nullptr : lastUser(left.front());
+    // What is still in use as one member has it steers control, or is a carried scalar.
+    for (Operation *op : collectOps<Operation *>(kernel))
+      for (Value operand : op->getOperands())
+        if (varying.contains(operand) && !homes.contains(operand))
+          return lastUser(op);
+    return nullptr;
   }
 
 private:

@@ -24,6 +24,7 @@
 #include "compiler/transforms/Rewriting.h"
 
 #include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/SetVector.h>
 
 #include <cfloat>
 
@@ -58,13 +59,22 @@ std::pair<Value, int> traceBack(Value value, int dimension) {
 
 /// Whether a NaN in one value must reach another.
 bool keepsNan(Value from, Value to) {
-  Operation *op = to.getDefiningOp();
-  if (from == to || !op || op->getBlock() != from.getParentBlock())
-    return from == to;
-  if (auto dot = dyn_cast<tile::DotOp>(op))
-    return keepsNan(from, dot.getAccumulator());
-  return isa<arith::AddFOp, arith::MulFOp, tile::FpCastOp>(op) &&
-         llvm::any_of(op->getOperands(), [&](Value operand) { return keepsNan(from, operand); });
+  llvm::SmallSetVector<Value, 8> sources;
+  sources.insert(to);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || op->getBlock() != from.getParentBlock())
+      continue;
+    if (auto dot = dyn_cast<tile::DotOp>(op))
+      sources.insert(dot.getAccumulator());
+    else if (isa<arith::AddFOp, arith::MulFOp, tile::FpCastOp>(op))
+      sources.insert_range(op->getOperands());
+  }
+  return sources.contains(from);
+}
+
+Varying varyingFrom(tile::KernelOp kernel, ArrayRef<Value> seeds) {
+  return {kernel, seeds, [](Operation *op, const Varying &soFar) { return soFar.isDisputed(op); }};
 }
 
 class UnevenLoop {
@@ -85,9 +95,7 @@ public:
     for (OpResult result : loop->getResults())
       if (!result.use_empty())
         kept.push_back(result.getResultNumber());
-    for (tile::LoadOp load : collectOps<tile::LoadOp>(loop))
-      if (varying.contains(load))
-        ownLoads.push_back(load);
+    findOwnLoads();
     IRMapping toExact;
     auto exact = cast<scf::ForOp>(at.clone(*loop, toExact));
 
@@ -126,12 +134,27 @@ private:
                 [&](Value operand) { return isOwnFunction(operand, depth + 1); }));
   }
 
+  /// What a member keeps once it has ended is its own too, and may be part of an address.
+  void findOwnLoads() {
+    SmallVector<Value> seeds{group.member};
+    for (unsigned index : kept)
+      if (endsApart)
+        seeds.push_back(loop.getRegionIterArg(index));
+    Varying own = varyingFrom(loop->getParentOfType<tile::KernelOp>(), seeds);
+    for (tile::LoadOp load : collectOps<tile::LoadOp>(loop))
+      if (own.contains(load))
+        ownLoads.push_back(load);
+  }
+
   bool addDisputes(tile::LoadOp load) {
     ArrayRef<int64_t> shape = tile::shapeOf(load.getType());
-    for (Value part : affine.conjuncts(load.getMask())) {
-      auto compare = traceBack(part, -1).first.getDefiningOp<arith::CmpIOp>();
-      if (!varying.contains(traceBack(part, -1).first))
+    SmallVector<Value> parts = affine.conjuncts(load.getMask());
+    // The parts may be new values.
+    Varying now = varyingFrom(loop->getParentOfType<tile::KernelOp>(), group.member);
+    for (Value part : parts) {
+      if (!now.contains(part))
         continue;
+      auto compare = traceBack(part, -1).first.getDefiningOp<arith::CmpIOp>();
       if (!compare || !llvm::is_contained({slt, sle, sgt, sge}, compare.getPredicate()))
         return false;
       Dispute found{load, compare, llvm::is_contained({slt, sle}, compare.getPredicate()), -1};
@@ -233,11 +256,14 @@ private:
     if (index)
       freezeScale(dot, *index);
     if (!wide.empty()) {
-      SmallVector<OpOperand *> uses(llvm::make_pointer_range(dot->getUses()));
+      // The yield's operands move when the loop carries more.
+      SmallVector<std::pair<Operation *, unsigned>> uses;
+      for (OpOperand &use : dot->getUses())
+        uses.emplace_back(use.getOwner(), use.getOperandNumber());
       at.setInsertionPointAfter(dot);
       Value screened = keep(dot, shared, wide, false, dot.getAccumulator());
-      for (OpOperand *use : uses)
-        use->set(screened);
+      for (auto [user, operand] : uses)
+        user->setOperand(operand, screened);
     }
     return true;
   }
@@ -263,6 +289,9 @@ private:
           at, shown,
           tile::BroadcastOp::create(at, shown.getType(), reshapeTo(at, part.compare, line)));
     }
+    // Members whose bounds are all equal never repeat the loop, so no NaN may be hidden from them.
+    if (!parts.empty())
+      agree = arith::OrIOp::create(at, agree, arith::XOrIOp::create(at, differ, truth(true)));
     SmallVector<Value> usual{matrix};
     if (!parts.empty() && isa<FloatType>(type.getElementType()))
       usual.push_back(carryFlags(type.getDimSize(1 - dimension)));
@@ -425,8 +454,7 @@ private:
 Operation *evenOutLoops(tile::KernelOp kernel, const Group &group) {
   // An outer loop comes later, and is still the same op by then.
   for (scf::ForOp loop : loopsOf(kernel)) {
-    Varying varying(kernel, group.member,
-                    [](Operation *op, const Varying &soFar) { return soFar.isDisputed(op); });
+    Varying varying = varyingFrom(kernel, group.member);
     Operation *first = &loop.getBody()->front();
     if (!UnevenLoop(loop, group, varying).run())
       return first->getParentOp();

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Memory.h"
 #include "compiler/backend/Backend.h"
+#include "compiler/backend/Fusion.h"
 #include "compiler/codegen/Emit.h"
 #include "compiler/frontend/Lower.h"
 #include "compiler/pipeline/Merger.h"
@@ -88,7 +89,8 @@ void dropFolders(llvm::Module &module, std::span<DeviceMessage> messages) {
   llvm::for_each(found.scopes(), rename);
 }
 
-Status generateCode(llvm::Module &module, const CompileOptions &options, Compilation &result) {
+Status generateCode(llvm::Module &module, const CompileOptions &options, Compilation &result,
+                    backend::Multiplications &multiplications) {
   const Target &target = *options.target;
   std::string faults;
   llvm::raw_string_ostream stream(faults);
@@ -96,6 +98,8 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
     return Error("internal compiler error\n" + faults, Error::Kind::Internal);
   if (Status status = backend::optimize(module, target, options.fuse); !status)
     return status;
+  if (options.merge && options.fuse)
+    multiplications = backend::multiplicationsOf(module);
   if (options.keepBitcode) {
     llvm::raw_string_ostream bitcode(result.bitcode);
     llvm::WriteBitcodeToFile(module, bitcode);
@@ -120,7 +124,7 @@ Status generateCode(llvm::Module &module, const CompileOptions &options, Compila
 
 /// Fills in all of the result that follows from the scheduled kernel.
 Status emit(tile::KernelOp kernel, Job &job, Paths paths, ErrorCollector &errors,
-            Compilation &result) {
+            Compilation &result, backend::Multiplications &multiplications) {
   const CompileOptions &options = job.options;
   const Target &target = *options.target;
   if (mlir::failed(mlir::verify(kernel)))
@@ -146,7 +150,7 @@ Status emit(tile::KernelOp kernel, Job &job, Paths paths, ErrorCollector &errors
   image.cooperative = options.cooperative;
   image.dependent = options.overlapsLaunches();
   image.plan = wave::planOf(kernel);
-  return generateCode(**module, options, result);
+  return generateCode(**module, options, result, multiplications);
 }
 
 /// The two modules of bitcode follow the size of the first.
@@ -203,15 +207,24 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
   std::optional<Merger::Merged> merged = merger ? merger->finish() : std::nullopt;
   if (mlir::failed(runPhases(kernel, job, Phase::Scheduling, Phase::Scheduling)))
     return errors.take(Error::Kind::Resources);
-  if (Status status = emit(kernel, job, paths, errors, result); !status)
+  backend::Multiplications multiplications;
+  if (Status status = emit(kernel, job, paths, errors, result, multiplications); !status)
     return status.error();
-  result.remarks = std::move(job.remarks.all);
+  // A plain kernel that is launched alone runs all programs, even if it could take leftovers.
   if (merged) {
     Compilation other{.image = {.arguments = result.image.arguments}, .tile = merged->tile};
-    if (Status status = emit(*merged->kernel, job, paths, errors, other); !status)
-      return status.error();
-    attach(result, std::move(other));
+    Job own{options};
+    backend::Multiplications others;
+    if (!emit(*merged->kernel, own, paths, errors, other, others)) {
+      job.remarks.missed(kernel, "not merged: no code could be made for it");
+    } else if (others != multiplications) {
+      job.remarks.missed(kernel, "not merged: its floats would round otherwise");
+    } else {
+      job.remarks.applied(kernel, merged->remark);
+      attach(result, std::move(other));
+    }
   }
+  result.remarks = std::move(job.remarks.all);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "compiler/transforms/Rewriting.h"
 
 #include <llvm/Support/FormatVariadic.h>
+#include <mlir/IR/Verifier.h>
 
 using namespace mlir;
 
@@ -72,14 +73,15 @@ std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Round
   if (!group)
     return decline("the launch has too many guards");
   context.save(kernel);
-  rounding.impose(kernel);
+  if (Operation *sum = rounding.impose(kernel))
+    return decline("the order of a sum would depend on it" + lineOf(sum));
   if (Operation *loop = evenOutLoops(kernel, *group))
     return decline("programs differ too much in a loop" + lineOf(loop));
   if (Operation *op = stackMembers(kernel, *group))
     return decline("programs differ in " + op->getName().getStringRef() + lineOf(op));
 
   ScopedDiagnosticHandler quiet(kernel.getContext(), [](Diagnostic &) { return success(); });
-  if (failed(runPhases(kernel, own, Phase::Viewing, Phase::Viewing)))
+  if (failed(verify(kernel)) || failed(runPhases(kernel, own, Phase::Viewing, Phase::Viewing)))
     return decline("a pass failed");
   if (own.options.keepText)
     merged.tile = printKernel(kernel);
@@ -99,10 +101,9 @@ std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Round
     keepLeftovers(found, size, plain, leftovers.plan);
     leftovers.save(plain);
   }
-  job.remarks.applied(
-      plain, llvm::formatv("merged: a block of {0} waves runs {1} programs along axis {2}{3}",
-                           wave::wavesOf(kernel), size, found.axis,
-                           group->hasLeftovers ? ", where the device finds that they agree" : ""));
+  merged.remark = llvm::formatv(
+      "merged: a block of {0} waves runs {1} programs along axis {2}{3}", wave::wavesOf(kernel),
+      size, found.axis, group->hasLeftovers ? ", where the device finds that they agree" : "");
   return merged;
 }
 

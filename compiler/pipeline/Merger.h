@@ -12,6 +12,7 @@ public:
   struct Merged {
     mlir::OwningOpRef<tile::KernelOp> kernel; ///< Ready to emit.
     std::string tile;                         ///< With `keepText`.
+    std::string remark;                       ///< For when it has been emitted.
   };
 
   /// Comes after the plain kernel's `Phase::Rewriting`, so that both kernels have its arithmetic.

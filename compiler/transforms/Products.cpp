@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Flow.h"
 #include "compiler/analysis/Memory.h"
+#include "compiler/layout/Chains.h"
 #include "compiler/layout/Exchange.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -72,6 +73,8 @@ bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, cons
   if (auto bits = dot->getAttrOfType<DenseI32ArrayAttr>(tile::kDepthBitsAttr);
       bits && (tile::elementBytes(dot.getLhs().getType()) != 2 ||
                bits.asArrayRef() != ArrayRef{0, 1, 2, 3}))
+    return false;
+  if (auto chains = dot->getAttrOfType<IntegerAttr>(kChainsAttr); chains && chains.getInt() > 1)
     return false;
   // A narrow product is bound by unpacking, which is quickest when the order of K is free.
   if ((1U << product.n) < WarpGroup::kRows && packedDepthBits(dot, Role::Lhs) > 0)

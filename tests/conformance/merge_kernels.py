@@ -78,3 +78,43 @@ def tallies(a, b, c, factors, marks, visits, K, limit, BM: tl.constexpr, BN: tl.
     tl.atomic_add(c + (m[:, None] % 24) * BN + n[None, :], total * factor, sem="relaxed")
     tl.store(marks + block, block * 3)
     tl.atomic_add(visits, 1, sem="relaxed")
+
+
+@triton.jit
+def edges(a, b, c, x, K, f, CASE: tl.constexpr, BK: tl.constexpr):
+    """A product of 16 rows and columns, with one twist for each test of test_merging_edges.py."""
+    pid, i, k = tl.program_id(0), tl.arange(0, 16), tl.arange(0, BK)
+    rows, total = (pid * 16 + i)[:, None], tl.zeros((16, 16), tl.float32)
+    mass, moved, extra = tl.zeros((16,), tl.float32), i * 0, 0.0
+    if CASE == "nested":
+        group = 0
+        if K > 3:
+            group = pid // 8 + tl.load(x).to(tl.int32) // 100
+        if group > 2:
+            extra = tl.load(x)
+    if CASE == "quotients":
+        for step in range(K):
+            extra += (pid + step) // 8 * 0.5
+    end = pid * 29 % K if CASE == "decay" or CASE == "ended" else K
+    depth = end if CASE == "decay" else min(pid * 29, 200) if CASE == "equal" or CASE == "columns" else K
+    width = 16 - pid % 5 if CASE == "columns" else 16
+    for base in range(0, end, BK):
+        n = (base + k)[:, None]
+        left = tl.load(a + rows * K + base + k[None, :])
+        right = tl.load(b + n * 16 + i[None, :], mask=(n < depth) & (i[None, :] < width), other=0.0)
+        if CASE == "decay":
+            total = total * f + tl.dot(left, right)
+        else:
+            total = tl.dot(left, right, total)
+        if CASE == "unused":
+            mass += tl.sum(tl.exp(total), 1)
+        if CASE == "ended":
+            total += tl.load(x + K - 1 + base * 100 - moved)[None, :]
+            moved += BK * 100 + tl.load(x + i).to(tl.int32) // 100
+    if CASE == "division":
+        total /= 3 + tl.load(x + i)[None, :]
+        total = tl.where(total.to(tl.int32) > 1000, 0.0, tl.sum(total, 0)[None, :])
+    if CASE == "steered":
+        for _ in range(-tl.sum((total > 40).to(tl.int32)), 0):
+            extra += f
+    tl.store(c + rows * 16 + i[None, :], total + extra + moved[None, :])

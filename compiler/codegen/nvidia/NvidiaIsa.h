@@ -39,7 +39,6 @@ public:
                    llvm::ArrayRef<llvm::Value *> rhs,
                    llvm::ArrayRef<llvm::Value *> accumulator) override;
   llvm::Value *testBit(llvm::Value *word, unsigned bit) override;
-  unsigned chainsToOverlap() const override { return 4; }
   bool linesAreDirectives() const override { return true; }
   void awaitLaunch() override;
   void admitLaunch() override;

@@ -1,12 +1,12 @@
 #include "compiler/codegen/scalar/Elementwise.h"
 
+#include "compiler/analysis/Division.h"
 #include "compiler/codegen/scalar/FloatCast.h"
 #include "compiler/codegen/scalar/Math.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/codegen/scalar/UserAssembly.h"
 #include "dialects/tile/MathFunctions.h"
 
-#include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/TypeSwitch.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/Support/KnownBits.h>
@@ -24,28 +24,6 @@ using llvm::Type;
 using llvm::Value;
 
 using Combine = llvm::function_ref<Value *(ArrayRef<Value *>)>;
-
-/// Whether an op's float, or one that plain arithmetic makes of it, is rounded to a whole number.
-bool isRoundedLater(mlir::Operation *op) {
-  constexpr llvm::StringRef kRoundings[] = {"floor", "ceil",     "trunc",   "round",
-                                            "rint",  "llrint",   "llround", "float2int_rn",
-                                            "fmod",  "remainder"};
-  llvm::SetVector<mlir::Operation *> reached;
-  reached.insert(op);
-  for (size_t i = 0; i < reached.size(); ++i)
-    for (mlir::Operation *user : reached[i]->getUsers()) {
-      auto math = llvm::dyn_cast<tile::MathOp>(user);
-      if (llvm::isa<arith::FPToSIOp, arith::FPToUIOp, arith::RemFOp>(user) ||
-          (math && llvm::is_contained(kRoundings, math.getFunction())))
-        return true;
-      bool isExact = !math || math.getFunction() == "abs" || math.getFunction() == "fma";
-      if (isExact && mlir::isPure(user) && user->getNumRegions() == 0 &&
-          user->getNumResults() != 0 && !llvm::isa<tile::DotOp>(user) &&
-          llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(user->getResult(0))))
-        reached.insert(user);
-    }
-  return false;
-}
 
 /// Emits one op with one result. Each method gives the result's elements.
 class Batch {
@@ -293,7 +271,7 @@ std::optional<Scalars> Batch::floatOp() {
         return each([&](ArrayRef<Value *> x) { return builder.CreateFNeg(x[0]); });
       })
       .Case([&](arith::DivFOp) {
-        bool isRounded = isRoundedLater(op);
+        bool isRounded = dividesExactly(op);
         if (type->isFloatTy() && target.has(PackedFloat) && llvm::all_equal(operands[1]))
           return inPairs([&](ArrayRef<Value *> x) {
             return emitDivision(isa, x[0], operands[1][0], isRounded);

@@ -74,9 +74,8 @@ TEST_F(Launches, TakeTheMergedKernelWhereItsGuardsHold) {
 TEST_F(Launches, RunNeitherKernelIfTheLeftoversFailAGuard) {
   KernelImage image = imageOf("probe");
   image.merged = std::make_shared<KernelImage>(image);
-  image.plan = {.steps = {{Op::Merged}, {Op::Constant, 0}},
-                .guards = {{1, "never"}},
-                .extraArguments = {0}};
+  image.plan = {
+      .steps = {{Op::Merged}, {Op::Constant, 0}}, .guards = {{1, "never"}}, .extraArguments = {0}};
   auto kernel = load(image);
   uint64_t before = control->launches;
   EXPECT_EQ((*kernel)->launch(devices[0], 80, kNoArguments)->failedGuard->requirement, "never");
