@@ -16,6 +16,7 @@
 // 2. Its end, and the bound of each mask `index < bound`, are pure functions of the member's number
 //    that do not change in the loop.
 // 3. A product whose operand is zeroed adds to a carried value, so that a NaN stays in sight.
+// 4. A product with hidden rows or columns leaves its accumulator whole, as some of fp8 do not.
 #include "compiler/merge/Uneven.h"
 
 #include "compiler/analysis/Affine.h"
@@ -79,9 +80,10 @@ Varying varyingFrom(tile::KernelOp kernel, ArrayRef<Value> seeds) {
 
 class UnevenLoop {
 public:
-  UnevenLoop(scf::ForOp loop, const Group &group, const Varying &varying)
-      : loop(loop), group(group), varying(varying), at(loop.getLoc(), loop.getOperation()),
-        end(loop.getUpperBound()), endsApart(varying.contains(end)) {}
+  UnevenLoop(scf::ForOp loop, const Group &group, const Varying &varying, const Target &target)
+      : loop(loop), group(group), varying(varying), target(target),
+        at(loop.getLoc(), loop.getOperation()), end(loop.getUpperBound()),
+        endsApart(varying.contains(end)) {}
 
   bool run() {
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
@@ -235,6 +237,12 @@ private:
     return std::nullopt;
   }
 
+  /// Whether even a product of zeros changes its accumulator.
+  bool cutsAccumulator(tile::DotOp dot) const {
+    return target.has(ShortFp8Sums) && isa<FloatType>(getElementTypeOrSelf(dot.getLhs())) &&
+           tile::elementBytes(dot.getLhs().getType()) == 1 && !isZeroFill(dot.getAccumulator());
+  }
+
   bool screen(tile::DotOp dot) {
     std::array<Value, 2> operands{dot.getLhs(), dot.getRhs()};
     unsigned shared = varying.contains(operands[1]) && disputesOf(operands[1], 0).empty() &&
@@ -246,7 +254,10 @@ private:
       return false;
     SmallVector<Dispute> deep = disputesOf(operands[shared], own);
     SmallVector<Dispute> wide = disputesOf(operands[shared], shared);
-    std::optional<unsigned> index = endsApart && wide.empty() ? accumulated(dot) : std::nullopt;
+    if (!wide.empty() && cutsAccumulator(dot))
+      return false;
+    std::optional<unsigned> index =
+        endsApart && wide.empty() && !cutsAccumulator(dot) ? accumulated(dot) : std::nullopt;
     if (index || !deep.empty()) {
       at.setInsertionPoint(dot);
       dot->setOperand(own, keep(operands[own], shared, deep, index.has_value(), Value()));
@@ -435,6 +446,7 @@ private:
   scf::ForOp loop;
   const Group &group;
   const Varying &varying;
+  const Target &target;
   ImplicitLocOpBuilder at;
   AffineAnalysis affine;
   Value end;
@@ -451,12 +463,12 @@ private:
 
 } // namespace
 
-Operation *evenOutLoops(tile::KernelOp kernel, const Group &group) {
+Operation *evenOutLoops(tile::KernelOp kernel, const Group &group, const Target &target) {
   // An outer loop comes later, and is still the same op by then.
   for (scf::ForOp loop : loopsOf(kernel)) {
     Varying varying = varyingFrom(kernel, group.member);
     Operation *first = &loop.getBody()->front();
-    if (!UnevenLoop(loop, group, varying).run())
+    if (!UnevenLoop(loop, group, varying, target).run())
       return first->getParentOp();
   }
   return nullptr;

@@ -6,6 +6,6 @@
 namespace nereid::merging {
 
 /// Gives a loop that it cannot make the same for all members, or null.
-mlir::Operation *evenOutLoops(tile::KernelOp kernel, const Group &group);
+mlir::Operation *evenOutLoops(tile::KernelOp kernel, const Group &group, const Target &target);
 
 } // namespace nereid::merging

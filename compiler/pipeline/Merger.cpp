@@ -75,7 +75,7 @@ std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Round
   context.save(kernel);
   if (Operation *sum = rounding.impose(kernel))
     return decline("the order of a sum would depend on it" + lineOf(sum));
-  if (Operation *loop = evenOutLoops(kernel, *group))
+  if (Operation *loop = evenOutLoops(kernel, *group, context.target()))
     return decline("programs differ too much in a loop" + lineOf(loop));
   if (Operation *op = stackMembers(kernel, *group))
     return decline("programs differ in " + op->getName().getStringRef() + lineOf(op));

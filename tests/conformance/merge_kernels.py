@@ -118,3 +118,15 @@ def edges(a, b, c, x, K, f, CASE: tl.constexpr, BK: tl.constexpr):
         for _ in range(-tl.sum((total > 40).to(tl.int32)), 0):
             extra += f
     tl.store(c + rows * 16 + i[None, :], total + extra + moved[None, :])
+
+
+@triton.jit
+def adds_to(a, b, c, K, FEWER_STEPS: tl.constexpr, FEWER_COLUMNS: tl.constexpr):
+    lack, m, n, k = tl.program_id(0) % 3, tl.program_id(0) * 64 + tl.arange(0, 64), tl.arange(0, 128), tl.arange(0, 32)
+    end = K - lack * FEWER_STEPS * 32 if FEWER_STEPS else K
+    width = 128 - lack * FEWER_COLUMNS if FEWER_COLUMNS else 128
+    total = tl.load(c + m[:, None] * 128 + n[None, :])
+    for base in range(0, end, 32):
+        right = tl.load(b + n[None, :] * K + base + k[:, None], mask=n[None, :] < width, other=0.0)
+        total = tl.dot(tl.load(a + m[:, None] * K + base + k[None, :]), right, total)
+    tl.store(c + m[:, None] * 128 + n[None, :], total)

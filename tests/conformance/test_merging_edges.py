@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from test_merging import both, growth  # noqa: F401
-from test_serving import blank, f32, normal, wide
+from test_serving import blank, f32, fp8, normal, wide
 
-pytestmark = [pytest.mark.beyond_triton, pytest.mark.filterwarnings("ignore:invalid value")]
+pytestmark = [pytest.mark.beyond_triton, pytest.mark.filterwarnings("ignore:invalid value"),
+              pytest.mark.filterwarnings("ignore:.*has no instructions for float8")]
 PROGRAMS, K = 48, 256
 
 
@@ -84,3 +85,14 @@ def test_a_quotient_that_changes_in_a_loop_is_no_key(launch):
 def test_a_loop_that_a_product_steers(launch):
     a, b, _, c = launch("steered")
     assert_allclose(c, a @ b + (a @ b > 40).sum((1, 2), keepdims=True) * 0.37, atol=1e-3)
+
+
+@pytest.mark.parametrize("fewer_steps, fewer_columns", [(1, 0), (0, 9)])
+def test_fp8_sums_are_cut_only_where_a_program_would(both, growth, fewer_steps, fewer_columns):  # noqa: F811
+    rng, programs = np.random.default_rng(8), 12 * growth
+    a, b = normal(rng, programs, 64, 64).astype(fp8), normal(rng, 128, 64).astype(fp8)
+    c = rng.standard_normal((programs, 64, 128)).astype(f32)
+    lack = places(c) % 3
+    want = c + (wide(a) * (np.arange(64) < 64 - lack * fewer_steps * 32)) @ wide(b).T * (np.arange(128) < 128 - lack * fewer_columns)
+    both("merge_kernels:adds_to", a, b, c, 64, fewer_steps, fewer_columns, grid=(programs,))
+    assert_allclose(c, want, atol=0.05)
