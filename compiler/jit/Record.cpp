@@ -3,6 +3,7 @@
 #include "compiler/jit/Dispatcher.h"
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include <set>
 
