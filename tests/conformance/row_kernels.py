@@ -36,3 +36,8 @@ def statistics(x, out, rows, N: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.cons
     tl.store(out + N + r, tl.sum(tl.where(inside, value, 0), 1)[:, None], mask=r < rows)
     tl.store(out + N + rows + r, tl.argmax(value, 1)[:, None], mask=r < rows)
     tl.atomic_add(out + i + 0 * r, value, mask=inside, sem="relaxed")
+
+
+@triton.jit
+def total(x, out, N: tl.constexpr):
+    tl.store(out, tl.sum(tl.load(x + tl.arange(0, N))))

@@ -37,3 +37,9 @@ def test_rows_of_a_constant_length(run, backend, n, block, tile_rows, num_warps)
     x, out = np.random.default_rng(n).integers(0, 500, (3, n)).astype(np.float16), np.zeros(n + 6, np.float32)
     run("row_kernels:statistics", x, out, 3, N=n, BLOCK=block, ROWS=tile_rows, num_warps=num_warps, grid=(3,))
     np.testing.assert_array_equal(out, [*x.sum(0, dtype=float), *x.sum(1, dtype=float), *x.argmax(1)])
+
+
+def test_a_sum_of_nans_with_different_payloads(run):
+    x, out = (np.arange(512, dtype=np.uint32) + 0x7FC00000).view(np.float32), np.zeros(1, np.float32)
+    run("row_kernels:total", x, out, 512)
+    assert np.isnan(out).all()

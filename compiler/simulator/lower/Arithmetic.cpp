@@ -78,8 +78,12 @@ Word computeInteger(IntegerOp op, Type type, Word a, Word b) {
   }
 }
 
+/// Of two NaNs the host would keep the first. Two lanes that combine each other's values would then
+/// differ, and seem to race when both write the result.
 template <class T>
 T computeFloat(FloatOp op, T x, T y, T z) {
+  if (op != FloatOp::Sqrt && std::isnan(x) && std::isnan(y))
+    return NAN;
   switch (op) {
   case FloatOp::Add:
     return x + y;
