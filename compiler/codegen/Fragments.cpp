@@ -1,6 +1,7 @@
 #include "compiler/codegen/Fragments.h"
 
 #include "compiler/codegen/scalar/Packing.h"
+#include "compiler/layout/Chains.h"
 
 namespace nereid::codegen {
 
@@ -68,9 +69,13 @@ llvm::SmallVector<Part> partsOf(const Product &product, const Layout &layout, co
 
 llvm::SmallVector<uint32_t> depthsOf(wave::MmaOp op, const Product &product) {
   std::optional<llvm::ArrayRef<int32_t>> steps = op.getSteps();
-  return llvm::map_to_vector(
-      llvm::seq<uint32_t>(steps ? steps->front() : 0, steps ? steps->back() : product.stepCount()),
-      [&](uint32_t step) { return depositBits(step, product.stepMask()); });
+  auto chains = op->getAttrOfType<mlir::IntegerAttr>(kChainsAttr);
+  uint32_t stride = chains && op.getWarpGroup() ? chains.getInt() : 1;
+  llvm::SmallVector<uint32_t> depths;
+  for (uint32_t step = steps ? steps->front() : 0;
+       step < (steps ? steps->back() : product.stepCount()); step += stride)
+    depths.push_back(depositBits(step, product.stepMask()));
+  return depths;
 }
 
 } // namespace nereid::codegen

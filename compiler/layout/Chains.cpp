@@ -16,10 +16,10 @@ unsigned chainsToOverlap(MatrixFamily family) {
 } // namespace
 
 unsigned chainsOf(wave::MmaOp op, const Target &target) {
-  if (op.getWarpGroup() || !op.getInstruction())
-    return 1;
   if (auto given = op->getAttrOfType<mlir::IntegerAttr>(kChainsAttr))
     return given.getInt();
+  if (op.getWarpGroup() || !op.getInstruction())
+    return 1;
   Product product = Product::of(op, target);
   uint32_t others =
       Layout::of(op.getType()).registerMask() & ~maskOf(product.slotBits(Role::Result));

@@ -7,7 +7,7 @@
 namespace nereid {
 
 /// On a `tile.dot` or a `wave.mma`: the number of sums, where it must round as another product
-/// does.
+/// does. A warp group's product is just one of them, and takes its `steps` at that stride.
 inline constexpr llvm::StringLiteral kChainsAttr = "merge.chains";
 
 unsigned chainsOf(wave::MmaOp op, const Target &target);

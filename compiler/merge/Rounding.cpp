@@ -68,7 +68,8 @@ std::string formOf(wave::MmaOp op, const Target &target) {
   std::string text;
   llvm::raw_string_ostream out(text);
   Type element = wave::tileOf(op.getLhs().getType()).getElementType();
-  out << element << op.getDepthBitsAttr() << op.getStepsAttr() << chainsOf(op, target) << ' ';
+  out << element << op.getDepthBitsAttr() << chainsOf(op, target) << ' '
+      << (op.getSteps() ? op.getSteps()->back() : Product::of(op, target).stepCount()) << ' ';
   if (!target.has(WarpGroups) || element.getIntOrFloatBitWidth() != 16)
     out << op.getWarpGroup() << op.getInstructionAttr();
   return text;

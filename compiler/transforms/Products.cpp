@@ -74,8 +74,6 @@ bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, cons
       bits && (tile::elementBytes(dot.getLhs().getType()) != 2 ||
                bits.asArrayRef() != ArrayRef{0, 1, 2, 3}))
     return false;
-  if (auto chains = dot->getAttrOfType<IntegerAttr>(kChainsAttr); chains && chains.getInt() > 1)
-    return false;
   // A narrow product is bound by unpacking, which is quickest when the order of K is free.
   if ((1U << product.n) < WarpGroup::kRows && packedDepthBits(dot, Role::Lhs) > 0)
     return false;
@@ -155,6 +153,28 @@ bool mayComputeInPlace(tile::DotOp dot, Role role, const Layout &layout) {
     source = cast.getOperand();
   auto copyBits = llvm::count(layout.waves, 0U);
   return copyBits == 0 || (copyBits == 1 && (isLoaded(source) || packedDepthBits(dot, role) > 0));
+}
+
+/// A warp group's product has one accumulator, so each chain becomes a product of its own.
+Value splitChains(wave::MmaOp op, const Target &target) {
+  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  builder.setInsertionPointAfter(op);
+  auto end = static_cast<int32_t>(op.getSteps() ? op.getSteps()->back()
+                                                : Product::of(op, target).stepCount());
+  SmallVector<Value> others;
+  for (int32_t chain = 1; chain < chainsOf(op, target); ++chain) {
+    Value zero =
+        arith::ConstantOp::create(builder, builder.getZeroAttr(getElementTypeOrSelf(op.getType())));
+    zero = splatAs(builder, zero, op.getType());
+    auto copy = cast<wave::MmaOp>(builder.clone(*op));
+    copy.getAccumulatorMutable().set(zero);
+    copy.setSteps(ArrayRef{chain, end});
+    others.push_back(copy);
+  }
+  Value total = op;
+  for (Value other : others)
+    total = arith::AddFOp::create(builder, total, other);
+  return total;
 }
 
 } // namespace
@@ -464,6 +484,9 @@ void ProductLowering::lower() {
     dot->removeAttr(tile::kDepthBitsAttr);
     replacements.back().second.getDefiningOp()->setDiscardableAttrs(
         dot->getDiscardableAttrDictionary());
+    if (choice.isWarpGroup)
+      replacements.back().second =
+          splitChains(replacements.back().second.getDefiningOp<wave::MmaOp>(), context.target());
     if (instruction)
       context.applied(dot, "matrix instruction " + Twine(instruction->name));
     else

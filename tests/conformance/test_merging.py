@@ -95,17 +95,17 @@ def test_scalars_atomics_and_an_early_return(both, growth, spare):
     assert marks.tolist() == [*range(0, 3 * limit, 3), *[-1] * spare] and visits == limit
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_mixed_batch_of_pages(both, growth, seed):
+@pytest.mark.parametrize("seed, size", [(0, 32), (1, 32), (2, 128)])
+def test_a_mixed_batch_of_pages(both, growth, seed, size):
     """Prefills among decoding and empty sequences. What no sequence owns is NaN, and so is one sequence's late value."""
     rng = np.random.default_rng(seed)
     new = np.tile(rng.permutation([*rng.integers(5, 50, 2), 0, 0, *[1] * 9]), growth)
     lengths = new + rng.integers(0, 40, len(new))
     table, pages, slots = page_table(rng, lengths, 16)
-    keys, values = blank(pages * 16, 2, 32), blank(pages * 16, 2, 32)
+    keys, values = blank(pages * 16, 2, size), blank(pages * 16, 2, size)
     for own in slots:
-        keys[own], values[own] = normal(rng, len(own), 2, 32), normal(rng, len(own), 2, 32)
-    starts, q = np.int32([0, *np.cumsum(new)]), normal(rng, new.sum(), 8, 32)
+        keys[own], values[own] = normal(rng, len(own), 2, size), normal(rng, len(own), 2, size)
+    starts, q = np.int32([0, *np.cumsum(new)]), normal(rng, new.sum(), 8, size)
     want = np.stack([np.concatenate([attend(q[start:end, head], keys[own, head // 4], values[own, head // 4], 0.2, True)[0]
                                      for start, end, own in zip(starts, starts[1:], slots) if end > start])
                      for head in range(8)], 1)
@@ -114,7 +114,7 @@ def test_a_mixed_batch_of_pages(both, growth, seed):
     want[starts[longest] + (new[longest] - 1) // 4 * 4:starts[longest + 1], :4, 0] = np.nan
     out = blank(*q.shape, dtype=f32)
     both("serving_kernels:paged_attention", q, keys, values, out, table, starts, np.int32(lengths), len(new), table.shape[1], 0.2,
-         2, 4, 32, 16, 16, 32, grid=(len(q) // 4 + len(new), 2))
+         2, 4, size, 16, 16, 32, grid=(len(q) // 4 + len(new), 2))
     assert_allclose(out, want, atol=3e-3)
 
 

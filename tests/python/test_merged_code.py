@@ -67,6 +67,12 @@ def test_sixteen_rows_of_pages_reach_wgmma():
     assert compiled.resources().assembler_notes[-1].endswith("spills 0 bytes")
 
 
+def test_the_chains_of_a_deep_product_each_take_wgmma():
+    signature = PAGED.replace("2, 4, 64, 16", "2, 4, 128, 16")
+    merged = nereid.load(SERVING).paged_attention.compile(signature, "sm_90a", merge_programs=True).text("wave").split("_merged")[1]
+    assert "wave.mma by" not in merged and "merge.chains = 2" in merged
+
+
 def test_the_plain_kernel_is_the_same_unless_it_takes_leftovers():
     assert verdict(variant()).startswith("merged")
     assert variant().text("asm") == variant(merge_programs=False).text("asm")
