@@ -25,14 +25,13 @@ std::optional<ComputeCapability> parseCapability(std::string_view name) {
 } // namespace
 
 std::optional<unsigned> targetDistance(std::string_view target, std::string_view architecture) {
-  if (target == architecture)
-    return 0;
   std::optional<ComputeCapability> code = parseCapability(target);
   std::optional<ComputeCapability> chip = parseCapability(architecture);
-  if (!code || !chip || code->number > chip->number ||
-      (code->isSpecific && code->number != chip->number))
+  if (!code || !chip)
+    return target == architecture ? std::optional(0U) : std::nullopt;
+  if (code->number > chip->number || (code->isSpecific && code->number != chip->number))
     return std::nullopt;
-  return chip->number - code->number;
+  return code->isSpecific ? 0 : 1 + chip->number - code->number;
 }
 
 bool runsCubin(std::string_view target, std::string_view architecture) {

@@ -10,9 +10,10 @@
 
 namespace nereid {
 
-/// How far code for `target` is from a chip of `architecture`: 0 is an exact match, and none means
-/// that it cannot run there. AMD code runs on one chip only. PTX runs on all later NVIDIA chips,
-/// unless its target has a suffix: on `sm_120`, `sm_89` gives 31 and `sm_90a` gives none.
+/// How far code for `target` is from a chip of `architecture`: 0 is code for that chip alone, and
+/// none means that it cannot run there. AMD code runs on one chip only. PTX runs on all later
+/// NVIDIA chips, unless its target has a suffix. On `sm_120`, `sm_120a` gives 0, `sm_120` 1,
+/// `sm_89` 32, and `sm_90a` none.
 std::optional<unsigned> targetDistance(std::string_view target, std::string_view architecture);
 
 /// Machine code, unlike PTX, runs only within its major version.

@@ -10,7 +10,7 @@ constexpr unsigned kShortestChain = 4;
 /// waits.
 unsigned chainsToOverlap(MatrixFamily family) {
   using enum MatrixFamily;
-  return llvm::is_contained({Ampere, Ada, Hopper}, family) ? 4 : 1;
+  return llvm::is_contained({Ampere, Ada, Hopper, Blackwell, BlackwellRtx}, family) ? 4 : 1;
 }
 
 } // namespace

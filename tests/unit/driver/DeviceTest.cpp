@@ -20,7 +20,7 @@ TEST_F(Devices, AreListedWithTheirProperties) {
   std::map<int, std::string> versions = {
       {13000, "CUDA 13.0"}, {50221153, "HIP 5.2"}, {60241134, "HIP 6.2"}, {70125424, "HIP 7.1"}};
   EXPECT_EQ(first.driverVersion, versions[control->version]);
-  EXPECT_EQ(devices[1].properties().target, either("sm_120", "gfx1201"));
+  EXPECT_EQ(devices[1].properties().target, either("sm_120a", "gfx1201"));
   EXPECT_EQ(devices[1].properties().waveSize, 32U);
   EXPECT_EQ(devices[2].properties().target, "");
   EXPECT_TRUE(failsWith(Device::get(first.platform, 3), "the last is 2"));

@@ -96,7 +96,19 @@ TEST(FloatFormat, RoundsBetweenEveryPairOfNeighbours) {
 TEST(Compatibility, PtxReachesLaterChipsUnlessItIsSpecific) {
   EXPECT_EQ(nearestTarget("sm_90"), "sm_90a");
   EXPECT_EQ(nearestTarget("sm_87"), "sm_86");
-  EXPECT_EQ(nearestTarget("sm_103"), "sm_100");
+  EXPECT_EQ(nearestTarget("sm_100"), "sm_100a");
+  EXPECT_EQ(nearestTarget("sm_103"), "sm_103a");
+  EXPECT_EQ(nearestTarget("sm_110"), "sm_100");
+  EXPECT_EQ(nearestTarget("sm_120"), "sm_120a");
+  EXPECT_EQ(nearestTarget("sm_121"), "sm_121a");
+  EXPECT_FALSE(targetDistance("sm_100a", "sm_103"));
+  EXPECT_TRUE(runsCubin("sm_100", "sm_103"));
+  for (auto [spelling, name] : {std::pair{"sm_100", "sm_100"},
+                                {"cuda:120:32", "sm_120"},
+                                {"SM100a", "sm_100a"},
+                                {"sm_103", "sm_103a"},
+                                {"sm_90", "sm_90a"}})
+    EXPECT_EQ((*findTarget(spelling))->name, name);
   EXPECT_EQ(nearestTarget("sm_130"), "sm_120");
   EXPECT_EQ(nearestTarget("sm_75"), "");
   EXPECT_EQ(nearestTarget("gfx1030"), "");

@@ -72,7 +72,8 @@ Device deviceFor(const Target &target) {
     setenv("NEREID_STANDIN_DEVICES", names.c_str(), 1);
     return Device::all();
   }();
-  return *std::ranges::find(devices, target.name,
+  // A chip that has a row with a suffix also runs the code of its row without.
+  return *std::ranges::find(devices, nearestTarget(target.name),
                             [](Device device) { return device.properties().target; });
 }
 
