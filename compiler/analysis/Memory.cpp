@@ -142,7 +142,7 @@ bool isStreamed(tile::LoadOp load, unsigned stages) {
   for (size_t next = 0; next < reached.size(); ++next) {
     for (OpOperand &use : reached[next].getUses()) {
       Operation *user = use.getOwner();
-      if (isa<wave::MmaOp>(user) && use.getOperandNumber() < 2)
+      if (isa<wave::MmaOp>(user) && use.getOperandNumber() != 2)
         return true;
       if (auto write = dyn_cast<wave::WriteOp>(user))
         reached.insert(write.getBuffer());

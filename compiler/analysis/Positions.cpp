@@ -27,8 +27,7 @@ bool DeadPositions::holdFor(Value tile, unsigned start) const {
       return reach(user->getResults(), llvm::find(*sources, dimension) - sources->begin());
     if (auto dot = dyn_cast<tile::DotOp>(user)) {
       unsigned last = dot.getType().getRank() - 1;
-      bool isContracted =
-          (number == 0 && dimension == last) || (number == 1 && dimension == last - 1);
+      bool isContracted = number != 2 && dimension == last - number % 3;
       return !isContracted && reach(dot.getResult(), dimension);
     }
     if (auto reduce = dyn_cast<tile::ReduceOp>(user))

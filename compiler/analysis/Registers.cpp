@@ -1,6 +1,7 @@
 #include "compiler/analysis/Registers.h"
 
 #include "compiler/layout/Product.h"
+#include "compiler/layout/SharedLayout.h"
 
 using namespace mlir;
 
@@ -178,7 +179,7 @@ unsigned wordsInFlight(tile::LoadOp load) {
 
 unsigned wordsInTransit(scf::ForOp loop, const Target &target) {
   unsigned words = 0;
-  if (!target.has(AsyncCopy) && !target.has(DirectToShared))
+  if ((target.features & kCopyForms) == 0)
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
       // Each vector of four words has an offset too.
       words += stagingWrite(load) ? wordsPerThread(load.getType()) * 5 / 4 : 0;

@@ -12,11 +12,12 @@ namespace nereid::codegen {
 namespace {
 
 /// Whether masked lanes of an access need only read zero or write nothing.
-bool mayUseLimit(mlir::Operation *op) {
+bool mayUseLimit(mlir::Operation *op, const Target &target) {
   auto load = llvm::dyn_cast<tile::LoadOp>(op);
   if (auto store = llvm::dyn_cast<tile::StoreOp>(op))
     return store.getCache() != tile::CacheHint::WriteThrough;
-  return load ? !load.getIsVolatile() && isZeroFill(load.getOther()) : llvm::isa<wave::CopyOp>(op);
+  return load ? !load.getIsVolatile() && isZeroFill(load.getOther())
+              : llvm::isa<wave::CopyOp>(op) && target.has(DirectToShared);
 }
 
 llvm::ConstantRange rangeOf(llvm::Value *count) {
@@ -137,7 +138,7 @@ private:
     auto isLocal = [&](mlir::Value count) { return count.getParentBlock() == op->getBlock(); };
     if (isLocal(dimensions.front().count))
       std::swap(dimensions.front(), dimensions.back());
-    if (!mayUseLimit(op))
+    if (!mayUseLimit(op, emitter.target))
       return;
     for (Dimension &dimension : dimensions) {
       if (!dimension.room || !isOutermost(dimension))
@@ -267,9 +268,6 @@ void copyDirectly(Emitter &emitter, wave::CopyOp op, const Layout &layout) {
                        emitter.combineThreadBits(ofThreads(places), emitter.firstThreadOfWave()));
   llvm::Value *partner =
       builder.CreateXor(emitter.threadId(), emitter.combineThreadBits(ofThreads(exchanges)));
-  // Between several waves a barrier has waited already.
-  if (emitter.waves() == 1)
-    emitter.isa->waitShared();
   Access own(emitter, op, layout);
   for (unsigned number = 0; number < own.count(); ++number) {
     uint32_t index = own.indexOf(number);
@@ -323,15 +321,21 @@ void emitOp(Emitter &emitter, tile::StoreOp op) {
 void emitThreadCopy(Emitter &emitter, wave::CopyOp op) {
   Layout layout = Layout::of(op.getLayoutAttr(), indexBits(op.getPointer().getType()));
   emitter.when(emitter.isOwner(layout), [&] {
+    // Between several waves a barrier has waited already.
+    if (emitter.waves() == 1)
+      emitter.isa->waitShared();
     if (emitter.target.has(DirectToShared)) {
       copyDirectly(emitter, op, layout);
       return;
     }
     Access access(emitter, op, layout);
     SharedTile buffer(emitter, op.getBuffer(), layout);
-    for (unsigned number = 0; number < access.count(); ++number)
-      emitter.isa->copyAsync(buffer.address(access.indexOf(number)), access.address(number),
-                             access.bytes());
+    for (unsigned number = 0; number < access.count(); ++number) {
+      llvm::Value *place = buffer.address(access.indexOf(number));
+      GlobalAddress source = access.address(number);
+      source.cache = op.getCache();
+      emitter.isa->copyAsync(place, source, access.bytes());
+    }
   });
 }
 

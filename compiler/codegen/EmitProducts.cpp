@@ -100,6 +100,9 @@ void emitOp(Emitter &emitter, wave::MmaOp op) {
   Layout layout = Layout::of(op.getType());
   Operand lhs(emitter, product, Role::Lhs, op.getLhs(), layout);
   Operand rhs(emitter, product, Role::Rhs, op.getRhs(), layout);
+  llvm::SmallVector<Operand, 0> scales;
+  for (auto [role, scale] : llvm::zip(kScaleRoles, op.getScales()))
+    scales.emplace_back(emitter, product, role, scale, layout);
   llvm::SmallVector<Part> parts =
       partsOf(product, layout, product.slotBits(Role::Result), op.getColumns().value_or(~0U));
   llvm::SmallVector<uint32_t> depths = depthsOf(op, product);
@@ -123,8 +126,11 @@ void emitOp(Emitter &emitter, wave::MmaOp op) {
       ahead.advance();
       Scalars left = lhs.fragment(part.index, depth), right = rhs.fragment(part.index, depth);
       Scalars before = part.gather(sums[step % chains], layout);
+      llvm::SmallVector<Scalars, 2> factors;
+      for (Operand &scale : scales)
+        factors.push_back(scale.fragment(part.index, depth));
       part.scatter(product.instruction
-                       ? emitter.isa->multiply(*product.instruction, left, right, before)
+                       ? emitter.isa->multiply(*product.instruction, left, right, before, factors)
                        : Scalars{multiplyAdd(emitter.builder, left[0], right[0], before[0])},
                    sums[step % chains], layout);
     }
@@ -161,7 +167,13 @@ void emitOp(Emitter &emitter, wave::KeepOp op) {
 
 void emitOp(Emitter &emitter, wave::AwaitOp op) {
   if (op.isForCopies()) {
-    emitter.isa->waitCopies(op.getPending());
+    auto isFilledByRows = [](mlir::Type type) {
+      return llvm::cast<wave::BufferType>(type).getPitch() != 0;
+    };
+    if (std::optional<uint32_t> pending = op.getPendingViews())
+      emitter.isa->waitRows(*pending);
+    if (!op.getPendingViews() || !llvm::all_of(op.getBuffers().getTypes(), isFilledByRows))
+      emitter.isa->waitCopies(op.getPending());
     return;
   }
   Scalars tied;

@@ -151,8 +151,11 @@ void Emitter::emit(mlir::Operation *op) {
       })
       .Case([&](wave::FenceProxyOp fence) { isa->copyEngine().fenceAsyncProxy(fence.getGlobal()); })
       .Case([&](wave::WaitStoresOp) { isa->copyEngine().waitBulkStores(); })
-      .Case(
-          [&](wave::CopyOp copy) { (copy.getMap() ? emitBulkCopy : emitThreadCopy)(*this, copy); })
+      .Case([&](wave::CopyOp copy) {
+        (copy.getMap()      ? emitBulkCopy
+         : copy.getLayout() ? emitThreadCopy
+                            : emitRowCopy)(*this, copy);
+      })
       .Case([&](wave::CommitOp) { isa->commitCopies(); })
       .Case([&](wave::ReadyOp ready) { set(ready, get(ready.getValue())); })
       .Default([&](mlir::Operation *) { emitInlineTiles(op); });

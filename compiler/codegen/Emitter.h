@@ -121,6 +121,7 @@ void emitOp(Emitter &emitter, tile::AtomicOp op);
 void emitOp(Emitter &emitter, tile::CompareSwapOp op);
 void emitOp(Emitter &emitter, tile::ClockOp op);
 void emitThreadCopy(Emitter &emitter, wave::CopyOp op);
+void emitRowCopy(Emitter &emitter, wave::CopyOp op);
 
 void emitOp(Emitter &emitter, tile::PrintOp op);
 void emitOp(Emitter &emitter, tile::AssertOp op);

@@ -17,8 +17,7 @@ Operand::Operand(Emitter &emitter, const Product &product, Role role, mlir::Valu
   else
     shared.emplace(emitter, value, layout).allowMatrices(kReadForms, slots);
   if (const MatrixInstruction *instruction = product.instruction)
-    for (auto [i, bit] :
-         llvm::enumerate((role == Role::Lhs ? instruction->lhs : instruction->rhs).slots))
+    for (auto [i, bit] : llvm::enumerate(fragmentOf(*instruction, role).slots))
       padding |= bit.axis == MatrixBit::K && slots[i] < 0 ? 1U << i : 0;
 }
 

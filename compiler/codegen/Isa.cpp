@@ -13,6 +13,10 @@ void Isa::storeMatrices(llvm::Value *, llvm::ArrayRef<llvm::Value *>, bool) {
   llvm_unreachable("the target lacks MatrixStore");
 }
 
+void Isa::copyRows(llvm::Value *, const GlobalRows &) {
+  llvm_unreachable("the target lacks TensorCopy");
+}
+
 CopyEngine &Isa::copyEngine() { llvm_unreachable("the target lacks BulkCopy"); }
 
 WarpGroupUnit &Isa::warpGroups() { llvm_unreachable("the target lacks WarpGroups"); }

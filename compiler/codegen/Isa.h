@@ -36,6 +36,17 @@ struct GlobalAddress {
   llvm::Value *limit = nullptr;
 };
 
+/// A box of consecutive rows. All values are the same in all lanes.
+struct GlobalRows {
+  llvm::Value *base = nullptr;
+  llvm::Value *stride = nullptr; ///< An `i64` number of elements, not negative.
+  /// How many rows and columns are read, as `i32`. The rest of the box is filled with zeros.
+  llvm::Value *validRows = nullptr, *validColumns = nullptr;
+  unsigned rows = 0, columns = 0, elementBytes = 0;
+  unsigned pitch = 0; ///< In shared memory, as in `wave::BufferType`.
+  tile::CacheHint cache = tile::CacheHint::Normal;
+};
+
 /// What a chip with `BulkCopy` has: the copy engine, and the barriers in shared memory through
 /// which roles hand its work over. A null predicate means always.
 class CopyEngine {
@@ -154,10 +165,15 @@ public:
   virtual void storeMatrices(llvm::Value *address, llvm::ArrayRef<llvm::Value *> words,
                              bool transposed);
 
-  /// Starts to copy some bytes for each lane, or zeros where it is masked. With `AsyncCopy` those
-  /// are 4, 8 or 16. With `DirectToShared` they are 16, the source has an offset, and the lanes
-  /// land one after another from `shared`, which is the same in all of them.
+  /// Starts to copy some bytes for each lane, or zeros where it is masked. With `AsyncCopy` or
+  /// `AsyncToShared` those are 4, 8 or 16. With `DirectToShared` they are 16, the source has an
+  /// offset, and the lanes land one after another from `shared`, which is the same in all of them.
   virtual void copyAsync(llvm::Value *shared, const GlobalAddress &source, unsigned bytes) = 0;
+  /// `TensorCopy`: starts to copy rows for the whole wave. It counts as one copy of a view, even if
+  /// it has nothing to read.
+  virtual void copyRows(llvm::Value *shared, const GlobalRows &source);
+  /// Waits until at most `pending` of those are in flight.
+  virtual void waitRows(unsigned pending) {}
   /// Waits for this wave's own reads of shared memory, where such a copy could overtake them.
   virtual void waitShared() {}
   /// Closes a group of this thread's copies.
@@ -165,10 +181,12 @@ public:
   /// Waits until at most `pending` are in flight, counted as in `wave.await`.
   virtual void waitCopies(unsigned pending) = 0;
 
-  /// One synchronous matrix instruction. Operands and result are in slot order.
+  /// One synchronous matrix instruction. Operands and result are in slot order, and so are the two
+  /// `scales` of a scaled one.
   virtual Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,
                            llvm::ArrayRef<llvm::Value *> rhs,
-                           llvm::ArrayRef<llvm::Value *> accumulator) = 0;
+                           llvm::ArrayRef<llvm::Value *> accumulator,
+                           llvm::ArrayRef<Scalars> scales = {}) = 0;
   /// How many bytes of operands each lane should read ahead of them; 0 leaves that to
   /// the back end.
   virtual unsigned readAheadBytes() const { return 0; }

@@ -20,7 +20,9 @@ SharedTile::SharedTile(Emitter &emitter, llvm::Value *base, llvm::ArrayRef<uint3
 SharedTile::SharedTile(Emitter &emitter, mlir::Value buffer, Layout layout)
     : SharedTile(emitter, emitter.scalar(buffer),
                  llvm::cast<wave::BufferType>(buffer.getType()).getOffsets(),
-                 wave::tileOf(buffer.getType()), std::move(layout)) {}
+                 wave::tileOf(buffer.getType()), std::move(layout)) {
+  pitch = llvm::cast<wave::BufferType>(buffer.getType()).getPitch();
+}
 
 SharedTile &SharedTile::allowMatrices(uint32_t forms, llvm::ArrayRef<int32_t> preferred) {
   access = planSharedAccess(layout, offsets, unit, emitter.target.features & forms, preferred);
@@ -28,22 +30,29 @@ SharedTile &SharedTile::allowMatrices(uint32_t forms, llvm::ArrayRef<int32_t> pr
 }
 
 llvm::Value *SharedTile::address(uint32_t index) {
+  Builder &builder = emitter.builder;
   if (!threadOffset) {
     llvm::SmallVector<uint32_t> entries;
     for (uint32_t entry : access.addressing)
       threadMask |= entries.emplace_back(offsetOf(offsets, entry) * unit);
     threadOffset = emitter.combineThreadBits(entries);
+    if (unsigned run = llvm::bit_floor(pitch); run != pitch)
+      threadOffset = builder.CreateAdd(
+          threadOffset,
+          builder.CreateMul(builder.CreateLShr(threadOffset, llvm::Log2_32(run * unit)),
+                            builder.getInt32((pitch - run) * unit)));
   }
-  // Bits that no thread's offset has can be added, and so go into the instruction.
+  // Bits that no thread's offset has can be added, and so go into the instruction. A buffer with
+  // padding has no swizzle, so there that holds for all.
   uint32_t bytes = offsetOf(offsets, index) * unit;
   llvm::Value *&row = rows[bytes & threadMask];
   if (!row)
-    row = emitter.offsetBy(base, emitter.builder.CreateXor(threadOffset, bytes & threadMask));
-  return emitter.offsetBy(row, bytes & ~threadMask);
+    row = emitter.offsetBy(base, builder.CreateXor(threadOffset, bytes & threadMask));
+  return emitter.offsetBy(row, padded(bytes & ~threadMask, pitch * unit));
 }
 
 void SharedTile::remarkOnBanks(bool writes) {
-  if (unsigned ways = bankConflicts(emitter.target, access, offsets, unit, writes); ways > 1)
+  if (unsigned ways = bankConflicts(emitter.target, access, offsets, unit, writes, pitch); ways > 1)
     emitter.remarks.missed(emitter.current, llvm::Twine(ways) + "-way bank conflicts in " +
                                                 (writes ? "writing" : "reading") +
                                                 " shared memory");

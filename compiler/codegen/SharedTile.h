@@ -33,6 +33,7 @@ private:
   Emitter &emitter;
   llvm::Value *base;
   SharedOffsets offsets;
+  unsigned pitch = 0;
   llvm::Type *elementType;
   unsigned unit;
   Layout layout;

@@ -22,6 +22,8 @@ struct Fragment {
   llvm::SmallVector<MatrixBit, 6> slots;
 };
 
+enum class MatrixFormat : uint8_t { Other, F16, Bf16, Tf32, F32, F64, I8, E4M3, E5M2, E2M1, E8M0 };
+
 /// AMD's rows describe the instruction with its operands swapped (it computes B^T A^T), so that
 /// the accumulator's lanes run along M as those of A do, and a result can feed the next product.
 struct MatrixInstruction {
@@ -29,6 +31,13 @@ struct MatrixInstruction {
   std::string intrinsic; ///< LLVM's name.
   unsigned m, n, k;
   Fragment lhs, rhs, accumulator;
+  MatrixFormat lhsFormat = MatrixFormat::Other, rhsFormat = MatrixFormat::Other;
+
+  /// A scaled instruction takes one scale for each `block` along K, so a scale's fragment lacks the
+  /// low bits of K. A slot of E2M1 is a byte, so that fragment lacks K0.
+  unsigned block = 0;
+  MatrixFormat scaleFormat = MatrixFormat::Other;
+  Fragment lhsScale, rhsScale;
 };
 
 /// The chip's instructions for these element types, the fastest first; none if it lacks them.
@@ -36,6 +45,15 @@ struct MatrixInstruction {
 /// The rows live as long as the process.
 llvm::SmallVector<const MatrixInstruction *>
 findMatrixInstructions(const Target &target, mlir::Type lhs, mlir::Type rhs, bool tf32);
+
+/// The same for a `tile.dot` with scales of this element type, one for each `block` along K.
+llvm::SmallVector<const MatrixInstruction *> findScaledInstructions(const Target &target,
+                                                                    mlir::Type lhs, mlir::Type rhs,
+                                                                    mlir::Type scale,
+                                                                    unsigned block);
+
+/// How AMD's f8f6f4 instructions name an operand's format.
+unsigned amdFormatCode(MatrixFormat format);
 
 /// The row of that name, or null.
 const MatrixInstruction *findMatrixInstruction(const Target &target, llvm::StringRef name);

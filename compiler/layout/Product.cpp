@@ -5,10 +5,21 @@ using namespace mlir;
 namespace nereid {
 namespace {
 
-const Fragment &fragmentOf(const MatrixInstruction &instruction, Role role) {
-  if (role == Role::Result)
-    return instruction.accumulator;
-  return role == Role::Lhs ? instruction.lhs : instruction.rhs;
+bool isLeft(Role role) { return role == Role::Lhs || role == Role::LhsScale; }
+
+/// Of a `tile.dot` or a `wave.mma`.
+Product productOf(Operation *op, bool isScaled) {
+  Product product = Product::of(op->getOperand(0).getType(), op->getOperand(1).getType());
+  if (!isScaled)
+    return product;
+  product.k += wave::tileOf(op->getOperand(0).getType()).getElementType().isInteger(8) ? 1 : 0;
+  for (Role role : {Role::Lhs, Role::Rhs, Role::LhsScale, Role::RhsScale}) {
+    auto number = static_cast<unsigned>(role);
+    product.coarseBits[number] = product.batch + product.k +
+                                 (isLeft(role) ? product.m : product.n) -
+                                 indexBits(wave::tileOf(op->getOperand(number).getType()));
+  }
+  return product;
 }
 
 uint32_t lowBits(unsigned count) { return (1U << count) - 1; }
@@ -29,6 +40,12 @@ MatrixInstruction makeWarpGroupInstruction(unsigned elementBytes) {
 
 } // namespace
 
+const Fragment &fragmentOf(const MatrixInstruction &instruction, Role role) {
+  const Fragment *fragments[] = {&instruction.lhs, &instruction.rhs, &instruction.accumulator,
+                                 &instruction.lhsScale, &instruction.rhsScale};
+  return *fragments[static_cast<size_t>(role)];
+}
+
 const MatrixInstruction &warpGroupInstruction(unsigned elementBytes) {
   static const MatrixInstruction kRows[] = {
       makeWarpGroupInstruction(1), makeWarpGroupInstruction(2), makeWarpGroupInstruction(4)};
@@ -41,8 +58,10 @@ Product Product::of(Type lhs, Type rhs) {
           llvm::Log2_64(wave::tileOf(rhs).getShape().back()), llvm::Log2_64(left.back())};
 }
 
+Product Product::of(tile::DotOp dot) { return productOf(dot, dot.isScaled()); }
+
 Product Product::of(wave::MmaOp op, const Target &target) {
-  Product product = of(op.getLhs().getType(), op.getRhs().getType());
+  Product product = productOf(op, !op.getScales().empty());
   product.depthBits = BitList(op.getDepthBits());
   if (op.getWarpGroup())
     product.instruction =
@@ -56,11 +75,12 @@ uint32_t Product::index(Role role, uint32_t batchIndex, uint32_t row, uint32_t c
                         uint32_t depth) const {
   row &= lowBits(m);
   column &= lowBits(n);
-  if (role == Role::Lhs)
-    return (batchIndex << m | row) << k | depth;
-  if (role == Role::Rhs)
-    return (batchIndex << k | depth) << n | column;
-  return (batchIndex << m | row) << n | column;
+  if (role == Role::Result)
+    return (batchIndex << m | row) << n | column;
+  unsigned bits = k - coarse(role);
+  depth >>= coarse(role);
+  return isLeft(role) ? (batchIndex << m | row) << bits | depth
+                      : (batchIndex << bits | depth) << n | column;
 }
 
 uint32_t Product::operandIndex(Role role, uint32_t resultIndex, uint32_t depth) const {
@@ -117,7 +137,7 @@ Layout Product::resultLayout(ThreadShape threads, bool byRows) const {
 
 Layout Product::operandLayout(Role role, const Layout &result) const {
   Layout layout = result;
-  layout.bits = batch + k + (role == Role::Lhs ? m : n);
+  layout.bits = batch + k - coarse(role) + (isLeft(role) ? m : n);
   for (uint32_t &entry : llvm::concat<uint32_t>(layout.lanes, layout.waves))
     entry = operandIndex(role, entry, 0);
   if (instruction)

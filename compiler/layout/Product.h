@@ -6,7 +6,9 @@
 
 namespace nereid {
 
-enum class Role : uint8_t { Lhs, Rhs, Result };
+/// In the order of a product's operands.
+enum class Role : uint8_t { Lhs, Rhs, Result, LhsScale, RhsScale };
+inline constexpr std::array kScaleRoles{Role::LhsScale, Role::RhsScale};
 
 /// `wgmma` multiplies 64 rows by up to 256 columns over 32 bytes of depth, on four waves.
 struct WarpGroup {
@@ -24,9 +26,15 @@ struct Product {
   unsigned batch = 0, m = 0, n = 0, k = 0;
   const MatrixInstruction *instruction = nullptr; ///< Null for scalar multiply-adds.
   BitList depthBits;                              ///< As in `wave.mma`.
+  std::array<unsigned, 5> coarseBits{};           ///< By role.
 
+  /// Of operands that have no scales.
   static Product of(mlir::Type lhs, mlir::Type rhs);
+  static Product of(tile::DotOp dot);
   static Product of(wave::MmaOp op, const Target &target);
+
+  /// How many low bits of K a tile lacks: 1 for bytes of E2M1, 5 for a scale of 32 elements.
+  unsigned coarse(Role role) const { return coarseBits[static_cast<size_t>(role)]; }
 
   /// The bits of K that no instruction spans. Their values number the steps.
   uint32_t stepMask() const { return ((1U << k) - 1) & ~maskOf(depthBits); }
@@ -47,6 +55,8 @@ struct Product {
   Layout resultLayout(ThreadShape threads, bool byRows) const;
   Layout operandLayout(Role role, const Layout &result) const;
 };
+
+const Fragment &fragmentOf(const MatrixInstruction &instruction, Role role);
 
 /// One wave's share of the narrowest `wgmma`, for elements of this size.
 const MatrixInstruction &warpGroupInstruction(unsigned elementBytes);

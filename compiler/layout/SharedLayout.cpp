@@ -44,17 +44,26 @@ BitList registersInOrder(const Layout &layout, ArrayRef<int32_t> preferred) {
 }
 
 /// For `ds_read_tr`, 16 lanes each address a run of eight bytes. The runs form rows of 16 elements,
-/// and each lane receives one column.
+/// and each lane receives one column. `ds_load_tr`, on waves of 32, always takes runs of eight
+/// elements, and the lanes that address the rows of bytes are 0 to 3 and 8 to 11.
 std::optional<SharedAccess> planTransposedRun(const Layout &layout, ArrayRef<int32_t> chunk,
                                               unsigned elementBytes, ArrayRef<int32_t> preferred) {
   constexpr unsigned kRunBytes = 8, kGroupBits = 4;
-  size_t run = llvm::Log2_32(kRunBytes / elementBytes);
+  bool isShortWave = layout.lanes.size() == kGroupBits + 1;
+  size_t run = llvm::Log2_32(isShortWave ? kRunBytes : kRunBytes / elementBytes);
   BitList rows = registersInOrder(layout, preferred);
   if (elementBytes > 2 || chunk.size() < run || rows.size() < run ||
       llvm::any_of(llvm::seq(run), [&](size_t i) { return layout.lanes[i] != 1U << chunk[i]; }))
     return std::nullopt;
   rows.truncate(run);
   SharedAccess access{SharedAccess::Kind::TransposedRun, rows, layout.threads()};
+  if (isShortWave) {
+    for (size_t i = 0; i < run; ++i)
+      access.addressing[i] = 1U << rows[i];
+    if (elementBytes == 1)
+      std::swap(access.addressing[2], access.addressing[3]);
+    return access;
+  }
   for (size_t i = 0; i < kGroupBits; ++i)
     access.addressing[i] =
         i + run < kGroupBits ? layout.lanes[i + run] : 1U << rows[i + run - kGroupBits];
@@ -169,6 +178,11 @@ uint32_t offsetOf(ArrayRef<uint32_t> offsets, uint32_t index) {
   return offset;
 }
 
+uint32_t padded(uint32_t offset, unsigned pitch) {
+  unsigned run = llvm::bit_floor(pitch);
+  return pitch == 0 ? offset : offset / run * pitch + offset % run;
+}
+
 SharedOffsets panelOffsets(uint32_t innerMask, uint32_t outerMask, unsigned elementBytes) {
   BitList inner = bitsOf(innerMask);
   size_t width = std::min<size_t>(inner.size(), llvm::Log2_32(kPanelBytes / elementBytes));
@@ -250,21 +264,20 @@ SharedAccess planSharedAccess(const Layout &layout, ArrayRef<uint32_t> offsets,
 }
 
 unsigned bankConflicts(const Target &target, const SharedAccess &access, ArrayRef<uint32_t> offsets,
-                       unsigned elementBytes, bool writes) {
+                       unsigned elementBytes, bool writes, unsigned pitch) {
   // Lanes that want the same word share it. Each further word in a bank takes another cycle.
   unsigned bytes = std::max(bytesPerAddress(access, elementBytes), kWordBytes);
-  SmallVector<uint32_t> words, banks;
-  auto extend = [](SmallVector<uint32_t> &basis, uint32_t vector) {
-    if (uint32_t rest = reduceBy(vector, basis))
-      basis.push_back(rest);
-  };
+  SmallVector<uint32_t, 64> reached{0};
   for (uint32_t lanes : phaseOf(target, bytes, writes)) {
-    uint32_t address =
-        offsetOf(offsets, offsetOf(access.addressing, lanes)) * elementBytes & -bytes;
-    extend(words, address);
-    extend(banks, address % (target.sharedBanks * kWordBytes));
+    uint32_t step = offsetOf(offsets, offsetOf(access.addressing, lanes)) * elementBytes & -bytes;
+    if (!llvm::is_contained(reached, step))
+      for (size_t i = 0, count = reached.size(); i < count; ++i)
+        reached.push_back(reached[i] ^ step);
   }
-  return 1U << (words.size() - banks.size());
+  SmallVector<unsigned, 64> uses(target.sharedBanks * kWordBytes / bytes);
+  for (uint32_t address : reached)
+    ++uses[padded(address, pitch * elementBytes) / bytes % uses.size()];
+  return *llvm::max_element(uses);
 }
 
 } // namespace nereid

@@ -13,10 +13,14 @@ using SharedOffsets = llvm::SmallVector<uint32_t, 16>;
 inline constexpr unsigned kVectorBytes = 16;
 /// The features that `planSharedAccess` can use to read.
 inline constexpr uint32_t kReadForms = MatrixLoad | TransposingRead;
+/// The features with which a loop can fill a ring in shared memory.
+inline constexpr uint64_t kCopyForms = AsyncCopy | DirectToShared | AsyncToShared;
 /// The widest row that the copy engine and `wgmma` swizzle.
 inline constexpr unsigned kPanelBytes = 128;
 
 uint32_t offsetOf(llvm::ArrayRef<uint32_t> offsets, uint32_t index);
+/// Where an offset lands in a buffer with this pitch, or with 0 for none: 130 is at 146 with 72.
+uint32_t padded(uint32_t offset, unsigned pitch);
 
 /// The hardware's swizzle: panels of rows up to 128 bytes wide, in which the number of each
 /// 128-byte line is XORed into the number of the 16-byte chunk.
@@ -50,6 +54,7 @@ SharedAccess planSharedAccess(const Layout &layout, llvm::ArrayRef<uint32_t> off
 
 /// How many times as long one instruction takes because its lanes meet in a bank; 1 if they do not.
 unsigned bankConflicts(const Target &target, const SharedAccess &access,
-                       llvm::ArrayRef<uint32_t> offsets, unsigned elementBytes, bool writes);
+                       llvm::ArrayRef<uint32_t> offsets, unsigned elementBytes, bool writes,
+                       unsigned pitch = 0);
 
 } // namespace nereid

@@ -234,6 +234,9 @@ std::optional<Partners> Partners::find(tile::KernelOp kernel, KernelContext &con
     obstacle = "programs may communicate";
   } else if (containsOp<tile::PrintOp, tile::AssertOp>(kernel)) {
     obstacle = "the kernel prints or asserts";
+  } else if (llvm::any_of(collectOps<tile::DotOp>(kernel),
+                          [](tile::DotOp dot) { return dot.isScaled(); })) {
+    obstacle = "a product runs on a scaled instruction";
   } else if (!areWavesOpen(kernel, context)) {
     obstacle = "its options or its assembly fix the waves";
   } else {

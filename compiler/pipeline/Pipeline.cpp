@@ -37,6 +37,7 @@ constexpr Entry kSimplify{"simplify", run<simplify>, kAlways};
 
 /// `simplify` follows each pass of the first two phases that changes something.
 constexpr Entry kRewriting[] = {
+    {"decode-scales", run<decodeScaledProducts>, kAlways},
     {"normalize-loops", run<normalizeLoops>, kOptional},
     {"carry-offsets", run<carryOffsets>, kOptional},
     {"unroll-short-loops", run<unrollShortLoops>, kOptional},

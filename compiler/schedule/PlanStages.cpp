@@ -81,8 +81,8 @@ unsigned planDelay(Stages &stages, const Target &target, unsigned room) {
   wave::MmaOp op = products[0];
   Product product = Product::of(op, target);
   auto sum = dyn_cast<BlockArgument>(op.getAccumulator());
-  if (!product.instruction || product.stepCount() < 2 || op.getSteps() || !sum ||
-      !sum.hasOneUse() || sum.getOwner() != op->getBlock() || !op->hasOneUse() ||
+  if (!product.instruction || product.stepCount() < 2 || op.getSteps() || !op.getScales().empty() ||
+      !sum || !sum.hasOneUse() || sum.getOwner() != op->getBlock() || !op->hasOneUse() ||
       stages.loop.getTiedLoopYieldedValue(sum)->get() != op.getResult())
     return 0;
   unsigned words = 0;
@@ -106,7 +106,7 @@ void planRing(Stages &stages, const KernelContext &context, const Choice &choice
               DenseSet<Operation *> &copied, Remarks &remarks) {
   const Target &target = context.target();
   scf::ForOp loop = stages.loop;
-  if (!(target.has(AsyncCopy) || target.has(DirectToShared)) ||
+  if ((target.features & kCopyForms) == 0 ||
       !(containsOp<wave::MmaOp>(loop) || loop->hasAttr(tile::kStagesAttr)))
     return;
   Addresses addresses(loop, context, copied);
@@ -116,7 +116,9 @@ void planRing(Stages &stages, const KernelContext &context, const Choice &choice
     if (!tile::isTile(load) || copied.contains(load) || stages.gone.contains(load) ||
         addresses.contain(load))
       continue;
-    std::optional<Stream> stream = Stream::byThreads(load, context.threadShape(), target);
+    std::optional<Stream> stream = Stream::byRows(load, context.threadShape(), target);
+    if (!stream)
+      stream = Stream::byThreads(load, context.threadShape(), target);
     if (!stream || (target.has(DirectToShared) && !isDirectCopy(*stream)))
       continue;
     if (stream->read && bytesOf(load) > choice.sideBytes)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/layout/BulkBox.h"
+#include "compiler/layout/SharedLayout.h"
 #include "compiler/transforms/Context.h"
 
 namespace nereid::scheduling {
@@ -26,11 +27,13 @@ struct Stream {
   /// What is read back from the ring. Null if the ring replaces an operand's own buffer.
   mlir::Value read;
   Layout layout;              ///< Of the threads that copy,
-  std::optional<BulkBox> box; ///< unless the copy engine does.
+  std::optional<BulkBox> box; ///< unless the copy engine does, by a box or into a padded type.
 
   /// A copy by these threads, if one can stand for the load.
   static std::optional<Stream> byThreads(tile::LoadOp load, ThreadShape threads,
                                          const Target &target);
+  /// The same, if each wave can give whole rows to the copy engine.
+  static std::optional<Stream> byRows(tile::LoadOp load, ThreadShape threads, const Target &target);
 
   /// The op of the load's block before which the slot must be full.
   mlir::Operation *firstReader() const;
@@ -110,5 +113,9 @@ std::optional<Schedule> plan(tile::KernelOp kernel, const KernelContext &context
                              const Choice &choice, Remarks &remarks);
 
 unsigned bytesOf(tile::LoadOp load);
+/// What to read from a ring in place of a load: its tile, in the layout that its users want.
+mlir::Value readBack(tile::LoadOp load);
+/// The type that a view of a buffer takes if the buffer takes this one.
+wave::BufferType reinterpreted(wave::ReinterpretOp view, wave::BufferType source);
 
 } // namespace nereid::scheduling

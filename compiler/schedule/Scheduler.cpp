@@ -150,9 +150,9 @@ private:
       return it.producer && !it.producer->stagings.empty() ? it.producer->stagings[0].slots : 0;
     };
     chosen.mostStages = ~0U;
-    unsigned most = hasProducer                                           ? kProducerStages
-                    : target.has(AsyncCopy) || target.has(DirectToShared) ? kRingStages
-                                                                          : 2;
+    unsigned most = hasProducer                           ? kProducerStages
+                    : (target.features & kCopyForms) != 0 ? kRingStages
+                                                          : 2;
     while (++chosen.fewestStages <= most) {
       std::optional<Schedule> deeper = attempt(chosen);
       if (!deeper || deeper->spilled > best->spilled ||

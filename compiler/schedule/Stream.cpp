@@ -59,6 +59,20 @@ unsigned bytesOf(tile::LoadOp load) {
   return tile::elementBytes(load.getType()) << indexBits(load.getType());
 }
 
+Value readBack(tile::LoadOp load) {
+  bool isConverted = load->hasOneUse() && isa<wave::ConvertOp>(*load->user_begin()) &&
+                     load->user_begin()->getBlock() == load->getBlock();
+  return (isConverted ? *load->user_begin() : load)->getResult(0);
+}
+
+wave::BufferType reinterpreted(wave::ReinterpretOp view, wave::BufferType source) {
+  ArrayRef<uint32_t> before = view.getSource().getType().getOffsets();
+  auto offsets = llvm::map_to_vector(view.getType().getOffsets(), [&](uint32_t offset) {
+    return source.getOffsets()[llvm::find(before, offset) - before.begin()];
+  });
+  return wave::BufferType::inShared(view.getType().getTile(), offsets, source.getPitch());
+}
+
 std::optional<Stream> Stream::byThreads(tile::LoadOp load, ThreadShape threads,
                                         const Target &target) {
   if (!isZeroFill(load.getOther()) || load->use_empty())
@@ -80,10 +94,7 @@ std::optional<Stream> Stream::byThreads(tile::LoadOp load, ThreadShape threads,
   }
   if (contiguity.bits.empty() && bytesOf(load) >= kScatteredBytes)
     return std::nullopt;
-  stream.read = load;
-  if (load->hasOneUse() && isa<wave::ConvertOp>(*load->user_begin()) &&
-      load->user_begin()->getBlock() == load->getBlock())
-    stream.read = load->user_begin()->getResult(0);
+  stream.read = readBack(load);
   stream.type = wave::BufferType::inShared(
       load.getType(), tile::isTile(load) ? swizzledOffsets(target, unit, vector, stream.layout,
                                                            Layout::of(stream.read.getType()))
@@ -108,7 +119,8 @@ Operation *Stream::replacedBuffer() const {
 void Stream::copy(OpBuilder &builder, tile::LoadOp source, Value slot) const {
   auto op = wave::CopyOp::create(
       builder, source.getLoc(), source.getPointer(), slot, source.getMask(), Value(), Value(),
-      layout.attribute(builder.getContext()), nullptr, source.getCache());
+      type.getPitch() == 0 ? layout.attribute(builder.getContext()) : nullptr, nullptr,
+      source.getCache());
   Contiguity::of(source).record(op);
 }
 
@@ -120,9 +132,12 @@ void Stream::redirect(Value slot) const {
   }
   wave::WriteOp write = stagingWrite(load);
   Value staged = write.getBuffer();
-  for (Operation *user : staged.getUsers())
-    if (isa<wave::ReinterpretOp>(user))
-      user->moveAfter(slot.getDefiningOp());
+  for (Operation *user : staged.getUsers()) {
+    if (auto view = dyn_cast<wave::ReinterpretOp>(user)) {
+      view.getResult().setType(reinterpreted(view, type));
+      view->moveAfter(slot.getDefiningOp());
+    }
+  }
   write.erase();
   staged.replaceAllUsesWith(slot);
 }

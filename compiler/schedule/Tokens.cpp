@@ -11,10 +11,21 @@ namespace {
 /// The age of what was never in flight. It is also more than any chip can count.
 constexpr unsigned kLongAgo = 62;
 
+/// What a wait counts.
+enum class Unit : uint8_t { Product, Group, Instruction, View };
+
 class Ages {
 public:
-  Ages(const Target &target, bool ofCopies) : target(target), ofCopies(ofCopies) {}
+  explicit Ages(Unit unit) : unit(unit) {}
 
+  unsigned youngest(wave::AwaitOp op) {
+    unsigned age = kLongAgo;
+    for (Value token : llvm::concat<Value>(op.getValues(), op.getAfter()))
+      age = std::min(age, at(token, op));
+    return age;
+  }
+
+private:
   unsigned at(Value token, Operation *point) {
     Block *block = token.getParentBlock();
     Operation *source = token.getDefiningOp();
@@ -26,7 +37,6 @@ public:
     return std::min(age, kLongAgo);
   }
 
-private:
   unsigned atDefinition(Value token) {
     if (isa_and_nonnull<wave::MmaOp, wave::CommitOp>(token.getDefiningOp()))
       return 0;
@@ -42,21 +52,22 @@ private:
 
   /// What is in a branch or a loop may not run, so it does not count.
   unsigned startedBy(Operation *op) const {
-    if (!ofCopies)
+    if (unit == Unit::Product)
       return isa<wave::MmaOp>(op) && isa<wave::TokenType>(op->getResult(0).getType()) ? 1 : 0;
-    if (!target.has(DirectToShared))
+    if (unit == Unit::Group)
       return isa<wave::CommitOp>(op) ? 1 : 0;
     auto copy = dyn_cast<wave::CopyOp>(op);
-    if (!copy)
+    if (!copy || copy.getLayout().has_value() == (unit == Unit::View))
       return 0;
+    if (unit == Unit::View)
+      return 1;
     Layout layout = Layout::of(copy.getLayoutAttr(), indexBits(copy.getPointer().getType()));
     return layout.copyMask() == 0
                ? layout.registers() >> Contiguity::of(copy).vectorIn(layout).size()
                : 0;
   }
 
-  const Target &target;
-  bool ofCopies;
+  Unit unit;
   DenseSet<Value> open;
 };
 
@@ -64,10 +75,14 @@ private:
 
 void countPending(tile::KernelOp kernel, const Target &target) {
   kernel.walk([&](wave::AwaitOp op) {
-    unsigned pending = kLongAgo;
-    for (Value token : llvm::concat<Value>(op.getValues(), op.getAfter()))
-      pending = std::min(pending, Ages(target, op.isForCopies()).at(token, op));
-    op.setPending(pending == kLongAgo && !target.has(DirectToShared) ? 0 : pending);
+    Unit unit = !op.isForCopies()       ? Unit::Product
+                : target.has(AsyncCopy) ? Unit::Group
+                                        : Unit::Instruction;
+    unsigned pending = Ages(unit).youngest(op);
+    op.setPending(pending == kLongAgo && unit != Unit::Instruction ? 0 : pending);
+    if (llvm::any_of(op.getBuffers().getTypes(),
+                     [](Type type) { return cast<wave::BufferType>(type).getPitch() != 0; }))
+      op.setPendingViews(Ages(Unit::View).youngest(op));
   });
 }
 

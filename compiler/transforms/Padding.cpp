@@ -52,7 +52,8 @@ void trimPadding(tile::KernelOp kernel, KernelContext &context) {
   for (tile::DotOp dot : collectOps<tile::DotOp>(kernel)) {
     unsigned last = dot.getType().getRank() - 1;
     int64_t depth = std::max(zerosFrom(dot.getLhs(), last), zerosFrom(dot.getRhs(), last - 1));
-    if (depth > 0 && depth < dot.getLhs().getType().getDimSize(last)) {
+    // A scale of NaN would make even the padding count.
+    if (!dot.isScaled() && depth > 0 && depth < dot.getLhs().getType().getDimSize(last)) {
       dot.setDepth(depth);
       context.applied(dot, "K is only padding from " + Twine(depth) + " on");
     }

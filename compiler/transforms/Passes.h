@@ -10,6 +10,8 @@ namespace nereid {
 
 /// Folds, sinks splats and broadcasts below arithmetic, and shares and hoists what repeats.
 void simplify(tile::KernelOp kernel, KernelContext &context);
+/// Decodes the operands of scaled dots to 16 bits, where no instruction takes them as they are.
+bool decodeScaledProducts(tile::KernelOp kernel, KernelContext &context);
 /// Turns a `while` that counts into a `for`, and second counters into functions of the first.
 bool normalizeLoops(tile::KernelOp kernel, KernelContext &context);
 /// Carries a scalar through a loop in place of a tile that moves as a whole.

@@ -85,6 +85,12 @@ bool isTurnedInRegisters(Operation *access, const Target &target) {
   });
 }
 
+/// Whether an op is likely to take a tile from shared memory.
+bool takesOperand(Operation *op) {
+  return isa<arith::BitcastOp>(op) ? llvm::all_of(op->getUsers(), takesOperand)
+                                   : isa<tile::DotOp, tile::PermuteOp>(op);
+}
+
 /// Whether some term of an address counts up by one along a bit, wraps and clamps aside.
 bool mostlyCounts(Value value, int32_t bit, StrideAnalysis &strides, unsigned depth = 0) {
   constexpr unsigned kMaxDepth = 12;
@@ -281,8 +287,7 @@ Layout Placement::coalesced(Operation *access) const {
   if (const Layout *layout = siblingLayout(access))
     return *layout;
   unsigned vectorBits = own.vectorBits;
-  bool isStaged = llvm::all_of(access->getUsers(), llvm::IsaPred<tile::DotOp, tile::PermuteOp>) &&
-                  isa<tile::LoadOp>(access);
+  bool isStaged = isa<tile::LoadOp>(access) && llvm::all_of(access->getUsers(), takesOperand);
   for (Operation *other : own.vectorBits > 0 && !isStaged && !isa<tile::AtomicOp>(access)
                               ? ArrayRef(accesses)
                               : ArrayRef<Operation *>()) {
@@ -384,7 +389,7 @@ std::optional<Layout> Placement::operandLayout(OpOperand &operand) const {
   if (auto view = dyn_cast<tile::ViewOp>(op))
     return isFree(value) ? std::nullopt
                          : std::optional(rowsOf(view, accessLayouts.lookup(*op->user_begin())));
-  if (isa<tile::DotOp>(op) && operand.getOperandNumber() < 2)
+  if (isa<tile::DotOp>(op) && operand.getOperandNumber() != 2)
     return std::nullopt;
   if (isa<tile::ReduceOp, tile::PrintOp, tile::AssertOp>(op))
     return wanted(op->getOperand(0));

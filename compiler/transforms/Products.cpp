@@ -5,6 +5,7 @@
 #include "compiler/layout/Chains.h"
 #include "compiler/layout/Exchange.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/ScaledProducts.h"
 
 using namespace mlir;
 
@@ -21,7 +22,7 @@ BitList depthRun(const Product &product, Role role, const Layout &result, unsign
   return run;
 }
 
-Value operandOf(tile::DotOp dot, Role role) { return dot->getOperand(role == Role::Lhs ? 0 : 1); }
+Value operandOf(tile::DotOp dot, Role role) { return dot->getOperand(static_cast<unsigned>(role)); }
 
 unsigned packedBits(Value value, BitList depthBits, FreeTiles &free, unsigned height) {
   Operation *op = value.getDefiningOp();
@@ -45,7 +46,7 @@ unsigned packedBits(Value value, BitList depthBits, FreeTiles &free, unsigned he
 
 /// How many low bits of the depth an operand's packed source lacks: 3 for eight weights a word.
 unsigned packedDepthBits(tile::DotOp dot, Role role) {
-  Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
+  Product product = Product::of(dot);
   FreeTiles free;
   return packedBits(operandOf(dot, role),
                     bitsOf(product.index(role, 0, 0, 0, (1U << product.k) - 1)), free, 0);
@@ -54,7 +55,7 @@ unsigned packedDepthBits(tile::DotOp dot, Role role) {
 /// Whether an operand's weights are packed across K, as AWQ's are. A lane of a matrix instruction
 /// would then take one weight from each of many words.
 bool isPackedAcross(tile::DotOp dot, Role role) {
-  Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
+  Product product = Product::of(dot);
   FreeTiles free;
   Value operand = operandOf(dot, role);
   return packedBits(operand, bitsOf(product.index(role, 0, ~0U, ~0U, 0)), free, 0) > 0 &&
@@ -77,14 +78,16 @@ bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, cons
   // A narrow product is bound by unpacking, which is quickest when the order of K is free.
   if ((1U << product.n) < WarpGroup::kRows && packedDepthBits(dot, Role::Lhs) > 0)
     return false;
-  return target.has(WarpGroups) && groups > 0 && rowGroups > 0 && dot.getType().getRank() == 2 &&
-         isTaken(getElementTypeOrSelf(dot.getLhs())) &&
+  return target.has(WarpGroups) && !dot.isScaled() && groups > 0 && rowGroups > 0 &&
+         dot.getType().getRank() == 2 && isTaken(getElementTypeOrSelf(dot.getLhs())) &&
          isTaken(getElementTypeOrSelf(dot.getRhs())) &&
          (1U << product.n) >= 16 * std::max(1U, groups / rowGroups) &&
          (tile::elementBytes(dot.getLhs().getType()) << product.k) >= WarpGroup::kDepthBytes;
 }
 
 SmallVector<const MatrixInstruction *> instructionsFor(tile::DotOp dot, const Target &target) {
+  if (dot.isScaled())
+    return scaledInstructionsFor(dot, target);
   return findMatrixInstructions(target, getElementTypeOrSelf(dot.getLhs()),
                                 getElementTypeOrSelf(dot.getRhs()),
                                 dot.getPrecision() == tile::Precision::Tf32);
@@ -123,8 +126,8 @@ bool wantsWholeRows(tile::DotOp dot, DenseSet<Operation *> &fed) {
 /// The tile that an operand only relabels, with the map from the operand's bits to its own.
 std::pair<Value, BitMap> lookThroughRelabelling(Value value) {
   BitMap map = dropping(indexBits(value.getType()), 0);
-  while (
-      isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp, wave::ConvertOp>(value.getDefiningOp())) {
+  while (isa_and_nonnull<tile::PermuteOp, tile::ReshapeOp, arith::BitcastOp, wave::ConvertOp>(
+      value.getDefiningOp())) {
     Operation *op = value.getDefiningOp();
     if (isa<wave::ConvertOp>(op) && !wave::layoutAttrOf(op->getOperand(0).getType()))
       break;
@@ -180,8 +183,7 @@ Value splitChains(wave::MmaOp op, const Target &target) {
 } // namespace
 
 bool fitsWarpGroup(tile::DotOp dot, unsigned waves, const Target &target) {
-  return fitsWarpGroup(dot, Product::of(dot.getLhs().getType(), dot.getRhs().getType()), waves,
-                       target);
+  return fitsWarpGroup(dot, Product::of(dot), waves, target);
 }
 
 void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
@@ -190,7 +192,7 @@ void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
   for (tile::DotOp dot : collectOps<tile::DotOp>(kernel)) {
     ArrayRef<int64_t> shape = dot.getType().getShape();
     if (shape.size() != 2 || shape[0] >= WarpGroup::kRows || shape[1] < shape[0] ||
-        !isLoaded(dot.getLhs()))
+        !isLoaded(dot.getLhs()) || dot.isScaled())
       continue;
     bool gainsWarpGroup = context.target().has(EmulatedFp8) && context.options.reassociate &&
                           isFp8(getElementTypeOrSelf(dot.getLhs())) && isLoaded(dot.getRhs()) &&
@@ -211,7 +213,7 @@ void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
     Value accumulator = transpose(dot.getAccumulator());
     auto swapped =
         tile::DotOp::create(builder, dot.getLoc(), accumulator.getType(), lhs, rhs, accumulator,
-                            dot.getPrecision(), dot.getDepthAttr(), nullptr);
+                            ValueRange(), dot.getPrecision(), dot.getDepthAttr(), nullptr);
     swapped->setDiscardableAttrs(dot->getDiscardableAttrDictionary());
     dot.replaceAllUsesWith(transpose(swapped));
     dot.erase();
@@ -220,8 +222,8 @@ void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
 
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
   kernel.walk([&](tile::DotOp dot) {
-    Product product = Product::of(dot.getLhs().getType(), dot.getRhs().getType());
-    if (!isFp8(getElementTypeOrSelf(dot.getLhs())) ||
+    Product product = Product::of(dot);
+    if (!isFp8(getElementTypeOrSelf(dot.getLhs())) || dot.isScaled() ||
         fitsWarpGroup(dot, context.options.numWarps, context.target()))
       return;
     if (llvm::any_of(instructionsFor(dot, context.target()), [&](const MatrixInstruction *row) {
@@ -251,7 +253,7 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
 
   ThreadShape threads = context.threadShape();
   for (tile::DotOp dot : dots) {
-    Choice choice{dot, Product::of(dot.getLhs().getType(), dot.getRhs().getType())};
+    Choice choice{dot, Product::of(dot)};
     Product &product = choice.product;
     choice.isWarpGroup = fitsWarpGroup(dot, context.options.numWarps, context.target());
     bool wholeRows = choice.isWarpGroup || byRows.contains(dot);
@@ -285,6 +287,10 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
   const MatrixInstruction &instruction = *product.instruction;
   if (auto bits = choice.dot->getAttrOfType<DenseI32ArrayAttr>(tile::kDepthBitsAttr)) {
     product.depthBits = BitList(bits.asArrayRef());
+    return;
+  }
+  if (choice.dot.isScaled()) {
+    product.depthBits = scaledDepthBits(product);
     return;
   }
   BitList lanes = laneDepthBits(instruction);
@@ -381,6 +387,8 @@ void ProductLowering::anchor() {
         placement.anchor(operand, layout);
       turnWhileStaging(choice, role);
     }
+    for (auto [role, scale] : llvm::zip(kScaleRoles, choice.dot.getScales()))
+      placement.anchor(scale, choice.product.operandLayout(role, choice.result));
     placement.spread();
   }
 }
@@ -465,6 +473,10 @@ void ProductLowering::lower() {
   for (Choice &choice : choices) {
     tile::DotOp dot = choice.dot;
     Value lhs = route(choice, Role::Lhs), rhs = route(choice, Role::Rhs);
+    SmallVector<Value, 2> scales;
+    for (auto [role, scale] : llvm::zip(kScaleRoles, dot.getScales()))
+      scales.push_back(
+          placement.convert(scale, choice.product.operandLayout(role, choice.result), dot));
     const MatrixInstruction *instruction = choice.product.instruction;
     OpBuilder builder(dot);
     DenseI32ArrayAttr steps;
@@ -477,7 +489,7 @@ void ProductLowering::lower() {
     replacements.emplace_back(
         dot,
         wave::MmaOp::create(
-            builder, dot.getLoc(), dot.getType(), lhs, rhs, dot.getAccumulator(),
+            builder, dot.getLoc(), dot.getType(), lhs, rhs, dot.getAccumulator(), scales,
             instruction && !choice.isWarpGroup ? builder.getStringAttr(instruction->name) : nullptr,
             choice.isWarpGroup, choice.product.depthBits, steps, dot.getColumnsAttr()));
     dot->removeAttr(tile::kInstructionAttr);

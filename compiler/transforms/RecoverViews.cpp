@@ -228,7 +228,8 @@ private:
 
   static bool feedsProduct(Operation *op) {
     return llvm::any_of(op->getUsers(), [](Operation *user) {
-      return isa<tile::DotOp>(user) || (isa<tile::PermuteOp>(user) && feedsProduct(user));
+      return isa<tile::DotOp>(user) ||
+             (isa<tile::PermuteOp, arith::BitcastOp>(user) && feedsProduct(user));
     });
   }
 

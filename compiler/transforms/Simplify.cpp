@@ -146,7 +146,8 @@ LogicalResult fuseAccumulation(Add add, PatternRewriter &rewriter, const Target 
         !isZeroFill(addend))
       continue;
     rewriter.replaceOp(add, tile::DotOp::create(rewriter, dot.getLoc(), dot.getType(), dot.getLhs(),
-                                                dot.getRhs(), addend, dot.getPrecision()));
+                                                dot.getRhs(), addend, dot.getPrecision(),
+                                                dot.getScales()));
     return success();
   }
   return failure();

@@ -120,12 +120,22 @@ LogicalResult DotOp::verify() {
   size_t rank = lhs.size();
   if (rank != rhs.size() || (rank != 2 && rank != 3) || lhs.drop_back(2) != rhs.drop_back(2))
     return emitOpError("expected two matrices or two equal batches of them");
-  if (lhs.back() != rhs[rank - 2])
-    return emitOpError("expected equal contraction sizes, got ")
-           << lhs.back() << " and " << rhs[rank - 2];
+  int64_t depth = lhs.back() << (isPacked(0) ? 1 : 0);
+  if (int64_t other = rhs[rank - 2] << (isPacked(1) ? 1 : 0); depth != other)
+    return emitOpError("expected equal contraction sizes, got ") << depth << " and " << other;
+  if (isScaled() && getScales().size() != 2)
+    return emitOpError("expected no scales or two, got ") << getScales().size();
+  for (auto [side, scale] : llvm::enumerate(getScales())) {
+    ArrayRef<int64_t> given = shapeOf(scale.getType());
+    SmallVector<int64_t> wanted(side == 0 ? lhs : rhs);
+    if (size_t axis = rank - 1 - side; given.size() == rank)
+      wanted[axis] = std::min(given[axis], depth);
+    if (failed(verifyShape(*this, "a scale", cast<RankedTensorType>(scale.getType()), wanted)))
+      return failure();
+  }
   SmallVector<int64_t> shape(lhs);
   shape.back() = rhs.back();
-  if (getDepth().value_or(1) - 1 >= lhs.back() || getColumns().value_or(1) - 1 >= rhs.back())
+  if (getDepth().value_or(1) - 1 >= depth || getColumns().value_or(1) - 1 >= rhs.back())
     return emitOpError("expected a depth and columns from 1 to the operands' sides");
   return verifyShape(*this, "a result", getType(), shape);
 }

@@ -195,18 +195,37 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["accumulator", "result"]>]
 
     Two optional attributes describe padding. From `depth` on along K, both operands are zero. From
     `columns` on, nothing depends on the result, which is unspecified there.
-    Example: `%d = tile.dot ieee %a, %b, %c : tensor<16x32xf16>, tensor<32x8xf16> -> tensor<16x8xf32>`
+
+    With two `scales`, each operand is first multiplied by its own. A scale has its operand's shape,
+    but one element for each block along K, and is a float or an `i8` that means `2^(x - 127)`, with
+    255 for NaN. The operands are then any two of fp8, `f16`, `bf16` and `i8`, which holds two
+    neighbours along K in OCP's E2M1, the first in the low bits.
+
+    ```mlir
+    %d = tile.dot ieee %a, %b, %c : tensor<16x32xf16>, tensor<32x8xf16> -> tensor<16x8xf32>
+    %e = tile.dot ieee %x, %w, %c scales(%s, %t : tensor<16x2xi8>, tensor<2x8xi8>)
+        : tensor<16x64xf8E4M3FN>, tensor<32x8xi8> -> tensor<16x8xf32>
+    ```
   }];
   let arguments = (ins Tile_Tile:$lhs, Tile_Tile:$rhs, Tile_Tile:$accumulator,
-                       Tile_Precision:$precision, OptionalAttr<I32Attr>:$depth,
-                       OptionalAttr<I32Attr>:$columns);
+                       Variadic<Tile_Tile>:$scales, Tile_Precision:$precision,
+                       OptionalAttr<I32Attr>:$depth, OptionalAttr<I32Attr>:$columns);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs, "::mlir::Value":$rhs,
-                                 "::mlir::Value":$accumulator, "Precision":$precision), [{
-    build($_builder, $_state, type, lhs, rhs, accumulator, precision, nullptr, nullptr);
+                                 "::mlir::Value":$accumulator, "Precision":$precision,
+                                 CArg<"::mlir::ValueRange", "{}">:$scales), [{
+    build($_builder, $_state, type, lhs, rhs, accumulator, scales, precision, nullptr, nullptr);
   }]>];
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    $precision $lhs `,` $rhs `,` $accumulator attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+    $precision $lhs `,` $rhs `,` $accumulator (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict
+    `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    bool isScaled() { return !getScales().empty(); }
+    /// Whether operand 0 or 1 holds two elements in each byte.
+    bool isPacked(unsigned side) {
+      return isScaled() && ::mlir::getElementTypeOrSelf(getOperand(side)).isInteger(8);
+    }
   }];
   let hasVerifier = 1;
 }

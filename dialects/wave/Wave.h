@@ -7,7 +7,7 @@
 #include <mlir/Interfaces/ViewLikeInterface.h>
 
 namespace nereid::wave {
-enum class MemorySpace : uint8_t { Shared };
+enum class MemorySpace : uint8_t { Shared, Tensor };
 } // namespace nereid::wave
 
 #include <dialects/wave/Dialect.h.inc>
@@ -35,6 +35,9 @@ inline constexpr llvm::StringLiteral kOneSidedAttr = "wave.one_sided";
 inline constexpr llvm::StringLiteral kProgramsAttr = "wave.programs";
 /// On an op that needs shared memory: where it starts, in bytes.
 inline constexpr llvm::StringLiteral kOffsetAttr = "wave.offset";
+/// On an op that needs tensor memory: the first columns of its sum, of its left operand and of its
+/// scales. On a kernel: how many columns a block takes.
+inline constexpr llvm::StringLiteral kColumnsAttr = "wave.columns";
 
 /// The layout of a placed tile; null for a free one or a scalar.
 LayoutAttr layoutAttrOf(mlir::Type type);

@@ -65,16 +65,20 @@ def Wave_BufferType : TypeDef<Wave_Dialect, "Buffer"> {
   let summary = "a tile in a memory on the chip";
   let description = [{
     An element's offset, in elements, is the XOR of `offsets[i]` over the set bits `i` of its
-    row-major index: `!wave.buffer<shared, tensor<2x2xf32>, [1, 3]>`.
+    row-major index: `!wave.buffer<shared, tensor<2x2xf32>, [1, 3]>`. In tensor memory the matrix
+    unit decides where each element is, so there are none: `!wave.buffer<tensor, tensor<64x8xf32>, []>`.
+
+    A `pitch` adds padding: with `pitch 72`, each 64 elements of those offsets take the room of 72.
   }];
   let parameters = (ins "::nereid::wave::MemorySpace":$space, "::mlir::RankedTensorType":$tile,
-                        OptionalArrayRefParameter<"uint32_t">:$offsets);
+                        OptionalArrayRefParameter<"uint32_t">:$offsets, "uint32_t":$pitch);
   let hasCustomAssemblyFormat = 1;
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     /// For a tile, placed or not, or for one scalar.
-    static BufferType inShared(::mlir::Type data, ::llvm::ArrayRef<uint32_t> offsets);
-    unsigned bytes() const { return getTile().getNumElements() * tile::elementBytes(getTile()); }
+    static BufferType inShared(::mlir::Type data, ::llvm::ArrayRef<uint32_t> offsets,
+                               uint32_t pitch = 0);
+    unsigned bytes() const;
   }];
 }
 

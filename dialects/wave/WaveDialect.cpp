@@ -61,6 +61,7 @@ constexpr StringLiteral kStepNames[] = {"constant", "argument", "grid",  "units"
                                         "sub",      "mul",      "div",   "rem",   "min",
                                         "max",      "at_most",  "queue", "merged"};
 static_assert(std::size(kStepNames) == static_cast<size_t>(PlanStep::Op::Merged) + 1);
+constexpr StringLiteral kSpaceNames[] = {"shared", "tensor"};
 constexpr StringLiteral kFormatNames[] = {"bits", "float", "bfloat"};
 
 template <class Enum>
@@ -174,31 +175,45 @@ LogicalResult PlanAttr::verify(function_ref<InFlightDiagnostic()> emitError, Lau
   return success();
 }
 
-BufferType BufferType::inShared(Type data, ArrayRef<uint32_t> offsets) {
+BufferType BufferType::inShared(Type data, ArrayRef<uint32_t> offsets, uint32_t pitch) {
   auto tile = dyn_cast<RankedTensorType>(data);
   return get(data.getContext(), MemorySpace::Shared,
-             tile ? tile.dropEncoding() : RankedTensorType::get(1, data), offsets);
+             tile ? tile.dropEncoding() : RankedTensorType::get(1, data), offsets, pitch);
+}
+
+unsigned BufferType::bytes() const {
+  unsigned count = getTile().getNumElements();
+  if (getPitch() != 0)
+    count = count / llvm::bit_floor(getPitch()) * getPitch();
+  return count * tile::elementBytes(getTile());
 }
 
 Type BufferType::parse(AsmParser &parser) {
   RankedTensorType tile;
   SmallVector<uint32_t> offsets;
-  if (parser.parseLess() || parser.parseKeyword("shared") || parser.parseComma() ||
+  uint32_t pitch = 0;
+  MemorySpace space{};
+  if (parser.parseLess() || parseName(parser, kSpaceNames, space) || parser.parseComma() ||
       parser.parseType(tile) || parser.parseComma() || parseList(parser, offsets) ||
+      (succeeded(parser.parseOptionalKeyword("pitch")) && parser.parseInteger(pitch)) ||
       parser.parseGreater())
     return {};
-  return parser.getChecked<BufferType>(parser.getContext(), MemorySpace::Shared, tile,
-                                       ArrayRef(offsets));
+  return parser.getChecked<BufferType>(parser.getContext(), space, tile, ArrayRef(offsets), pitch);
 }
 
 void BufferType::print(AsmPrinter &printer) const {
-  printer << "<shared, " << getTile();
+  printer << '<' << kSpaceNames[static_cast<size_t>(getSpace())] << ", " << getTile();
   printList(printer, ", ", getOffsets());
+  if (getPitch() != 0)
+    printer << " pitch " << getPitch();
   printer << '>';
 }
 
-LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, MemorySpace,
-                                 RankedTensorType tile, ArrayRef<uint32_t> offsets) {
+LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, MemorySpace space,
+                                 RankedTensorType tile, ArrayRef<uint32_t> offsets,
+                                 uint32_t pitch) {
+  if (space == MemorySpace::Tensor)
+    return offsets.empty() ? success() : emitError() << "expected no offsets in tensor memory";
   // Distinct leading bits make the map one to one.
   uint64_t leading = 0;
   for (uint32_t offset : offsets)
@@ -206,6 +221,8 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, M
   uint64_t count = tile.getNumElements();
   if (offsets.size() != llvm::Log2_64(count) || leading != count - 1)
     return emitError() << "expected one offset for each index bit, each with its own leading bit";
+  if (llvm::bit_floor(pitch) > count)
+    return emitError() << "expected a pitch below " << 2 * count << ", got " << pitch;
   return success();
 }
 

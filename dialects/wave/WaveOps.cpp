@@ -50,6 +50,9 @@ LogicalResult WaveDialect::verifyOperationAttribute(Operation *op, NamedAttribut
       ((name == kCompactAttr || name == kOneSidedAttr) && isa<tile::ViewOp>(op) &&
        isa<UnitAttr>(value)) ||
       (name == kProgramsAttr && isa<LoopLikeOpInterface>(op) && isa<UnitAttr>(value)) ||
+      (name == kColumnsAttr && isa<tile::KernelOp>(op) && isa<IntegerAttr>(value)) ||
+      (name == kColumnsAttr && isa<AllocOp, MmaOp, IssueOp, ReadyOp>(op) &&
+       isa<DenseI32ArrayAttr>(value) && cast<DenseI32ArrayAttr>(value).size() == 3) ||
       (name == kOffsetAttr && isa<IntegerAttr>(value)))
     return success();
   return op->emitOpError("cannot take ") << name << " = " << value;
@@ -82,13 +85,20 @@ LogicalResult MmaOp::verify() {
   if (((givesToken || getCarried()) && !getWarpGroup()) ||
       (isa<TokenType>(getAccumulator().getType()) && !givesToken))
     return emitOpError("expected a warp group that gives a token, for asynchronous work");
+  if (!getScales().empty() && getScales().size() != 2)
+    return emitOpError("expected no scales or two, got ") << getScales().size();
   ArrayRef<int64_t> lhs = tileOf(getLhs().getType()).getShape();
   ArrayRef<int64_t> rhs = tileOf(getRhs().getType()).getShape();
-  if (lhs.size() < 2 || lhs.size() != rhs.size() || lhs.back() != rhs[rhs.size() - 2] ||
+  auto depthOf = [&](unsigned side) {
+    RankedTensorType tile = tileOf(getOperand(side).getType());
+    bool isPacked = !getScales().empty() && tile.getElementType().isInteger(8);
+    return tile.getDimSize(tile.getRank() - 1 - side) << (isPacked ? 1 : 0);
+  };
+  if (lhs.size() < 2 || lhs.size() != rhs.size() || depthOf(0) != depthOf(1) ||
       lhs.drop_back() != result.getShape().drop_back() || rhs.back() != result.getShape().back())
     return emitOpError("cannot multiply [") << lhs << "] by [" << rhs << "] into " << result;
   int64_t count =
-      lhs.back() >> llvm::count_if(getDepthBits(), [](int32_t bit) { return bit >= 0; });
+      depthOf(0) >> llvm::count_if(getDepthBits(), [](int32_t bit) { return bit >= 0; });
   if (std::optional<ArrayRef<int32_t>> steps = getSteps();
       steps && (steps->size() != 2 || steps->front() < 0 || steps->front() >= steps->back() ||
                 steps->back() > count))
@@ -96,10 +106,27 @@ LogicalResult MmaOp::verify() {
   return success();
 }
 
+LogicalResult IssueOp::verify() {
+  auto isShared = [](Value buffer) {
+    return cast<BufferType>(buffer.getType()).getSpace() == MemorySpace::Shared;
+  };
+  if (isShared(getSum()) || !isShared(getLhs()) || !isShared(getRhs()) ||
+      !llvm::all_of(getScales(), isShared))
+    return emitOpError("expected operands in shared memory and a sum in tensor memory");
+  ArrayRef<int64_t> sum = getSum().getType().getTile().getShape();
+  if (sum.size() != 2 || tileOf(getLhs().getType()).getShape().front() != sum.front() ||
+      tileOf(getRhs().getType()).getShape().back() != sum.back())
+    return emitOpError("expected the rows and columns of the operands in ") << getSum().getType();
+  return success();
+}
+
 LogicalResult CopyOp::verify() {
   std::optional<uint32_t> map = getMap();
-  if (map.has_value() == getLayout().has_value() ||
-      map.has_value() != static_cast<bool>(getChannel()) ||
+  bool isByRows = !map && !getLayout();
+  if (isByRows != (getBuffer().getType().getPitch() != 0) ||
+      (isByRows && !getPointer().getDefiningOp<tile::ViewOp>()))
+    return emitOpError("expected either a layout, a map, or a view and a buffer with a pitch");
+  if ((map && getLayout()) || map.has_value() != static_cast<bool>(getChannel()) ||
       map.has_value() != static_cast<bool>(getSlot()) || (map && getMask()))
     return emitOpError("expected either a layout, or a map with a slot to fill and no mask");
   RankedTensorType tile = getBuffer().getType().getTile();

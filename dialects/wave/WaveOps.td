@@ -128,20 +128,39 @@ def Wave_MmaOp : Wave_Op<"mma", [Wave_Reads]> {
 
     The order of a sum is free, so `depthBits` says which bit of the tile's K index stands for each
     of the instruction's; -1 pads with zeros. The other bits of K number the steps, of which `steps`
-    takes a half-open range. `columns` is as in `tile.dot`.
+    takes a half-open range. `scales` and `columns` are as in `tile.dot`.
 
     ```mlir
     %sum = wave.mma warp_group [0, 1, 2, 3] %a, %b, %c : !b, !b, !t -> !wave.token<!t>
     ```
   }];
   let arguments = (ins Wave_Operand:$lhs, Wave_Operand:$rhs, Wave_Sum:$accumulator,
+                       Variadic<Wave_Operand>:$scales,
                        OptionalAttr<StrAttr>:$instruction, UnitAttr:$warpGroup,
                        DenseI32ArrayAttr:$depthBits, OptionalAttr<DenseI32ArrayAttr>:$steps,
                        OptionalAttr<I32Attr>:$columns, UnitAttr:$carried);
   let results = (outs Wave_Sum:$result);
   let assemblyFormat = [{
-    (`warp_group` $warpGroup^)? (`by` $instruction^)? $depthBits $lhs `,` $rhs `,` $accumulator attr-dict
+    (`warp_group` $warpGroup^)? (`by` $instruction^)? $depthBits $lhs `,` $rhs `,` $accumulator
+    (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict
     `:` type($lhs) `,` type($rhs) `,` type($accumulator) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Wave_IssueOp : Wave_Op<"issue", [Wave_Orders]> {
+  let summary = "A lone thread starts a product whose sum is a buffer in tensor memory";
+  let description = [{
+    The product is added to the sum if `adds` holds, and otherwise replaces it. Other roles learn
+    that it is complete from the next `wave.publish` or `wave.release` with `products`. The rest is
+    as in `wave.mma`. Example: `wave.issue [0, 1, 2, 3] %a, %b, %sum adds %started : !b, !b, !c`
+  }];
+  let arguments = (ins Wave_BufferType:$lhs, Wave_BufferType:$rhs, Wave_BufferType:$sum,
+                       Variadic<Wave_BufferType>:$scales, I1:$adds, DenseI32ArrayAttr:$depthBits,
+                       OptionalAttr<DenseI32ArrayAttr>:$steps, OptionalAttr<I32Attr>:$columns);
+  let assemblyFormat = [{
+    $depthBits $lhs `,` $rhs `,` $sum (`scales` `(` $scales^ `:` qualified(type($scales)) `)`)?
+    `adds` $adds attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `,` qualified(type($sum))
   }];
   let hasVerifier = 1;
 }
@@ -166,6 +185,9 @@ def Wave_CopyOp : Wave_Op<"copy", [Wave_Orders, AttrSizedOperandSegments]> {
 
     With a `map`, the number of one of the launch plan's tensor maps, a lone thread gives a view to
     the copy engine. That counts the bytes towards a slot of a channel.
+
+    With neither, the waves share out the rows of a view, and each describes its own to the copy
+    engine. They land as with a `layout`. The mask must be the same for all elements.
 
     ```mlir
     wave.copy by #l from %pointers to %buffer if %inside : tensor<64x!tile.ptr<f32>>, !b, tensor<64xi1>
@@ -206,14 +228,20 @@ def Wave_AwaitOp : Wave_Op<"await", [Wave_Orders, AttrSizedOperandSegments]> {
   let description = [{
     The results are the tiles of `values`. The tokens `after` are only waited for. `buffers` are
     those that the work reads or fills. `pending`, which `place-waits` derives, is how many later
-    groups may stay in flight. Where the chip has no groups of copies, it counts instructions.
+    groups may stay in flight. Where the chip has no groups of copies, it counts instructions, and
+    `pendingViews` counts those that copy whole rows of views.
 
     ```mlir
     %tile = wave.await for %sum : !wave.token<!t> using %keys : !b {pending = 1 : i32} -> !t
     ```
   }];
   let arguments = (ins Variadic<Wave_TokenType>:$values, Variadic<Wave_TokenType>:$after,
-                       Variadic<Wave_BufferType>:$buffers, DefaultValuedAttr<I32Attr, "0">:$pending);
+                       Variadic<Wave_BufferType>:$buffers, DefaultValuedAttr<I32Attr, "0">:$pending,
+                       OptionalAttr<I32Attr>:$pendingViews);
+  let builders = [OpBuilder<(ins "::mlir::TypeRange":$outputs, "::mlir::ValueRange":$values,
+                                 "::mlir::ValueRange":$after, "::mlir::ValueRange":$buffers), [{
+    build($_builder, $_state, outputs, values, after, buffers, uint32_t{0}, nullptr);
+  }]>];
   let results = (outs Variadic<Tile_Tile>:$outputs);
   let assemblyFormat = [{
     (`for` $values^ `:` qualified(type($values)))? (`after` $after^ `:` qualified(type($after)))?
@@ -278,10 +306,14 @@ def Wave_PublishOp : Wave_Op<"publish", [Wave_Orders]> {
   let summary = "Says that this thread's part of a slot is done";
   let description = [{
     The slot is not full before the copy engine has brought `bytes`, or with `copies`, before this
-    thread's own copies so far have landed. Example: `wave.publish %channel[%slot] bytes 8192`
+    thread's own copies so far have landed, or with `products`, before those that it has issued are
+    complete. Example: `wave.publish %channel[%slot] bytes 8192`
   }];
-  let arguments = (ins Wave_ChannelType:$channel, I32:$slot, OptionalAttr<I32Attr>:$bytes, UnitAttr:$copies);
-  let assemblyFormat = "$channel `[` $slot `]` (`bytes` $bytes^)? (`copies` $copies^)? attr-dict";
+  let arguments = (ins Wave_ChannelType:$channel, I32:$slot, OptionalAttr<I32Attr>:$bytes, UnitAttr:$copies,
+                       UnitAttr:$products);
+  let assemblyFormat = [{
+    $channel `[` $slot `]` (`bytes` $bytes^)? (`copies` $copies^)? (`products` $products^)? attr-dict
+  }];
   let hasVerifier = 1;
 }
 
@@ -293,11 +325,12 @@ def Wave_GetOp : Wave_NextSlotOp<"get"> {
 def Wave_ReleaseOp : Wave_Op<"release", [Wave_Orders]> {
   let summary = "Says that this wave is done with a slot, if the condition holds";
   let description = [{
-    It may be overwritten at once, so every asynchronous read must have been awaited.
+    It may be overwritten at once, so every asynchronous read must have been awaited. With
+    `products`, it takes effect only once those that this thread has issued are complete.
     Example: `wave.release %channel[%slot] if %ran`
   }];
-  let arguments = (ins Wave_ChannelType:$channel, I32:$slot, Optional<I1>:$condition);
-  let assemblyFormat = "$channel `[` $slot `]` (`if` $condition^)? attr-dict";
+  let arguments = (ins Wave_ChannelType:$channel, I32:$slot, Optional<I1>:$condition, UnitAttr:$products);
+  let assemblyFormat = "$channel `[` $slot `]` (`if` $condition^)? (`products` $products^)? attr-dict";
 }
 
 // Bulk stores

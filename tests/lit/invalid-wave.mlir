@@ -217,7 +217,7 @@ tile.kernel "mma_steps" divisors [1] {
 !ptrs = tensor<2x2x!tile.ptr<f32>>
 tile.kernel "copy_by_nothing" divisors [1, 1] {
 ^bb0(%at: !ptrs, %b: !b):
-  // expected-error @below {{expected either a layout, or a map with a slot to fill and no mask}}
+  // expected-error @below {{expected either a layout, a map, or a view and a buffer with a pitch}}
   wave.copy from %at to %b : !ptrs, !b
 }
 

@@ -8,7 +8,6 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
-#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/MemoryModelRelaxationAnnotations.h>
 #include <llvm/IR/PatternMatch.h>
 
@@ -58,6 +57,9 @@ void AmdIsa::markKernel(llvm::Function &kernel, unsigned threads, unsigned maxRe
   kernel.addFnAttr("amdgpu-agpr-alloc", "0");
   for (llvm::StringRef input : kUnusedInputs)
     kernel.addFnAttr(input);
+  // Otherwise each block would work out its number from that of its cluster.
+  if (target.matrix == MatrixFamily::Cdna5)
+    kernel.addFnAttr("amdgpu-cluster-dims", "1,1,1");
   if (maxRegisters)
     kernel.addFnAttr("amdgpu-num-vgpr", std::to_string(maxRegisters));
 }
@@ -235,10 +237,10 @@ void AmdIsa::syncWave() {
   fence(llvm::AtomicOrdering::Acquire, "wavefront", /*global=*/false);
 }
 
-/// RDNA4 has a temporal hint and a scope. The others have GLC and SLC, which CDNA3 calls SC0 and
-/// NT.
+/// From RDNA4 on there is a temporal hint and a scope. The others have GLC and SLC, which CDNA3
+/// calls SC0 and NT.
 uint32_t AmdIsa::cacheBits(tile::CacheHint cache) const {
-  bool hasScopes = target.matrix == MatrixFamily::Rdna4;
+  bool hasScopes = target.matrix >= MatrixFamily::Rdna4;
   uint32_t nonTemporal = hasScopes ? 1 : 2, missesL1 = hasScopes ? 2U << 3 : 1;
   switch (cache) {
   case tile::CacheHint::BypassL1:
@@ -319,35 +321,6 @@ Value *AmdIsa::load(llvm::Type *type, const GlobalAddress &address, Value *fill)
   return builder.CreateSelect(address.predicate, value, fill);
 }
 
-void AmdIsa::copyAsync(Value *shared, const GlobalAddress &source, unsigned bytes) {
-  if (!copyScope) {
-    llvm::MDBuilder metadata(builder.getContext());
-    copyScope = llvm::MDNode::get(
-        builder.getContext(),
-        metadata.createAliasScope("copies", metadata.createAliasScopeDomain("LDS")));
-  }
-  // The instruction's own offset would move the LDS address too.
-  Scalars buffer = bufferOperands(source);
-  builder
-      .CreateIntrinsic(intrinsic::amdgcn_raw_ptr_buffer_load_lds,
-                       {buffer[0], shared, builder.getInt32(bytes), buffer[1], buffer[2],
-                        builder.getInt32(0), buffer[3]})
-      ->setMetadata(llvm::LLVMContext::MD_alias_scope, copyScope);
-}
-
-void AmdIsa::waitCopies(unsigned pending) {
-  // Other loads count too, and complete in order, so they can only make the wait longer.
-  constexpr uint32_t kOnlyVectorMemory = 0x0f70; // expcnt(7) lgkmcnt(15); vmcnt has two fields.
-  builder.CreateIntrinsic(
-      intrinsic::amdgcn_s_waitcnt,
-      {builder.getInt32(kOnlyVectorMemory | (pending & 15) | pending >> 4 << 14)});
-}
-
-void AmdIsa::waitShared() {
-  constexpr uint32_t kOnlyLds = 0xc07f; // vmcnt(63) expcnt(7) lgkmcnt(0)
-  builder.CreateIntrinsic(intrinsic::amdgcn_s_waitcnt, {builder.getInt32(kOnlyLds)});
-}
-
 void AmdIsa::holdOrder(bool everything) {
   constexpr uint32_t kVector = 0x2, kScalar = 0x4, kTranscendental = 0x400;
   // Only CDNA has a matrix unit that vector code can overlap with.
@@ -356,16 +329,21 @@ void AmdIsa::holdOrder(bool everything) {
       {builder.getInt32(isRdna() || everything ? 0 : kVector | kScalar | kTranscendental)});
 }
 
-/// `ds_read_tr`, which reads two words, of elements of one or two bytes.
+/// Of elements of one or two bytes: four of the latter on 64 lanes, and otherwise eight.
 Scalars AmdIsa::loadMatrices(Value *address, unsigned words, bool transposed,
                              unsigned elementBytes) {
-  Value *run = elementBytes == 1
-                   ? builder.CreateIntrinsic(carrierType(8, builder.getContext()),
-                                             intrinsic::amdgcn_ds_read_tr8_b64, {address})
-                   : builder.CreateIntrinsic(llvm::FixedVectorType::get(builder.getInt16Ty(), 4),
-                                             intrinsic::amdgcn_ds_read_tr16_b64, {address});
-  return unpack(builder, builder.CreateBitCast(run, carrierType(8, builder.getContext())),
-                builder.getInt32Ty());
+  llvm::Type *carrier = carrierType(words * sizeof(uint32_t), builder.getContext());
+  Value *run =
+      elementBytes == 1
+          ? builder.CreateIntrinsic(carrier,
+                                    isRdna() ? intrinsic::amdgcn_ds_load_tr8_b64
+                                             : intrinsic::amdgcn_ds_read_tr8_b64,
+                                    {address})
+          : builder.CreateIntrinsic(llvm::FixedVectorType::get(builder.getInt16Ty(), 2 * words),
+                                    isRdna() ? intrinsic::amdgcn_ds_load_tr16_b128
+                                             : intrinsic::amdgcn_ds_read_tr16_b64,
+                                    {address});
+  return unpack(builder, builder.CreateBitCast(run, carrier), builder.getInt32Ty());
 }
 
 void AmdIsa::store(Value *value, const GlobalAddress &given) {
@@ -381,52 +359,6 @@ void AmdIsa::store(Value *value, const GlobalAddress &given) {
   Scalars operands = bufferOperands(address);
   operands.insert(operands.begin(), value);
   builder.CreateIntrinsic(builder.getVoidTy(), intrinsic::amdgcn_raw_ptr_buffer_store, operands);
-}
-
-Value *AmdIsa::multiplyWmma(intrinsic::ID id, llvm::ArrayRef<Value *> first,
-                            llvm::ArrayRef<Value *> second, Value *sum) {
-  llvm::Type *element = first[0]->getType();
-  llvm::Type *type = element->isIntegerTy(8)
-                         ? carrierType(first.size(), builder.getContext())
-                         : llvm::FixedVectorType::get(
-                               element->isHalfTy() ? element : builder.getInt16Ty(), first.size());
-  Value *a = pack(builder, first, type);
-  Value *b = pack(builder, second, type);
-  if (id != intrinsic::amdgcn_wmma_i32_16x16x16_iu8)
-    return builder.CreateIntrinsic(sum->getType(), id, {a, b, sum});
-  Value *isSigned = builder.getTrue();
-  return builder.CreateIntrinsic(sum->getType(), id,
-                                 {isSigned, a, isSigned, b, sum, /*clamp=*/builder.getFalse()});
-}
-
-Value *AmdIsa::multiplyMfma(const MatrixInstruction &instruction, intrinsic::ID id,
-                            llvm::ArrayRef<Value *> first, llvm::ArrayRef<Value *> second,
-                            Value *sum) {
-  bool takesFormats = intrinsic::isOverloaded(id);
-  llvm::Type *type = takesFormats ? carrierType(first.size(), builder.getContext())
-                                  : intrinsic::getType(builder.getContext(), id)->getParamType(0);
-  Scalars operands{pack(builder, first, type), pack(builder, second, type), sum};
-  Value *zero = builder.getInt32(0);
-  if (takesFormats) {
-    // The f8f6f4 forms take each operand's format in CBSZ and BLGP. With constant zeros for the
-    // scales LLVM selects the unscaled instruction.
-    for (llvm::StringRef modifier : {"cbsz:1", "blgp:1"})
-      operands.push_back(builder.getInt32(llvm::StringRef(instruction.name).contains(modifier)));
-    operands.append(4, zero);
-  } else {
-    operands.append(3, zero);
-  }
-  return builder.CreateIntrinsic(sum->getType(), id, operands);
-}
-
-Scalars AmdIsa::multiply(const MatrixInstruction &instruction, llvm::ArrayRef<Value *> lhs,
-                         llvm::ArrayRef<Value *> rhs, llvm::ArrayRef<Value *> accumulator) {
-  intrinsic::ID id = intrinsic::lookupIntrinsicID(instruction.intrinsic);
-  llvm::Type *element = accumulator[0]->getType();
-  Value *sum = pack(builder, accumulator, llvm::FixedVectorType::get(element, accumulator.size()));
-  // The rows of the table describe B^T A^T.
-  sum = isRdna() ? multiplyWmma(id, rhs, lhs, sum) : multiplyMfma(instruction, id, rhs, lhs, sum);
-  return unpack(builder, sum, element);
 }
 
 } // namespace nereid::codegen

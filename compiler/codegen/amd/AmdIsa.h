@@ -26,9 +26,11 @@ public:
   void commitCopies() override {}
   void waitCopies(unsigned pending) override;
   Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,
-                   llvm::ArrayRef<llvm::Value *> rhs,
-                   llvm::ArrayRef<llvm::Value *> accumulator) override;
+                   llvm::ArrayRef<llvm::Value *> rhs, llvm::ArrayRef<llvm::Value *> accumulator,
+                   llvm::ArrayRef<Scalars> scales) override;
   void copyAsync(llvm::Value *shared, const GlobalAddress &source, unsigned bytes) override;
+  void copyRows(llvm::Value *shared, const GlobalRows &source) override;
+  void waitRows(unsigned pending) override;
   void waitShared() override;
   Scalars loadMatrices(llvm::Value *address, unsigned words, bool transposed,
                        unsigned elementBytes) override;
@@ -53,11 +55,6 @@ private:
   llvm::Value *maskOffset(llvm::Value *offset, llvm::Value *predicate);
   Scalars bufferOperands(const GlobalAddress &address);
   llvm::Value *zeros();
-  llvm::Value *multiplyWmma(llvm::Intrinsic::ID id, llvm::ArrayRef<llvm::Value *> first,
-                            llvm::ArrayRef<llvm::Value *> second, llvm::Value *sum);
-  llvm::Value *multiplyMfma(const MatrixInstruction &instruction, llvm::Intrinsic::ID id,
-                            llvm::ArrayRef<llvm::Value *> first,
-                            llvm::ArrayRef<llvm::Value *> second, llvm::Value *sum);
 
   AmdScalarIsa scalarIsa{builder, target};
   unsigned threadCount = Target::kMaxThreads;

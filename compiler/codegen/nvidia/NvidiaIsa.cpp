@@ -65,6 +65,22 @@ Scalars fieldsOf(Builder &builder, Value *aggregate) {
   return fields;
 }
 
+/// Beside fp8, an E2M1 sits in bits 2 to 5 of a byte. Gives the first four of each word, and then
+/// the last four of each.
+Scalars spreadNibbles(Builder &builder, llvm::ArrayRef<Value *> words) {
+  constexpr uint32_t kPlace = 0x3c3c3c3c, kSelectors[] = {0x5140, 0x7362};
+  Scalars spread;
+  for (uint32_t selector : kSelectors) {
+    for (Value *word : words) {
+      Value *even = builder.CreateAnd(builder.CreateShl(word, 2), kPlace);
+      Value *odd = builder.CreateAnd(builder.CreateLShr(word, 2), kPlace);
+      spread.push_back(
+          builder.CreateIntrinsic(intrinsic::nvvm_prmt, {even, odd, builder.getInt32(selector)}));
+    }
+  }
+  return spread;
+}
+
 intrinsic::ID matrixMove(llvm::StringRef verb, unsigned count, bool transposed) {
   return intrinsic::lookupIntrinsicID(("llvm.nvvm." + verb + ".sync.aligned.m8n8.x" +
                                        llvm::Twine(count) + (transposed ? ".trans.b16" : ".b16"))
@@ -186,16 +202,27 @@ void NvidiaIsa::store(Value *value, const GlobalAddress &address) {
 }
 
 Scalars NvidiaIsa::multiply(const MatrixInstruction &instruction, llvm::ArrayRef<Value *> lhs,
-                            llvm::ArrayRef<Value *> rhs, llvm::ArrayRef<Value *> accumulator) {
+                            llvm::ArrayRef<Value *> rhs, llvm::ArrayRef<Value *> accumulator,
+                            llvm::ArrayRef<Scalars> scales) {
   llvm::Function *callee = intrinsic::getOrInsertDeclaration(
       builder.GetInsertBlock()->getModule(), intrinsic::lookupIntrinsicID(instruction.intrinsic));
   llvm::Type *word = callee->getArg(0)->getType();
   unsigned perWord = word->getPrimitiveSizeInBits() / lhs[0]->getType()->getPrimitiveSizeInBits();
   Scalars arguments;
-  for (llvm::ArrayRef<Value *> operand : {lhs, rhs})
+  for (auto [operand, format] :
+       {std::pair(lhs, instruction.lhsFormat), std::pair(rhs, instruction.rhsFormat)}) {
+    Scalars words;
     for (unsigned i = 0; i < operand.size(); i += perWord)
-      arguments.push_back(pack(builder, operand.slice(i, perWord), word));
+      words.push_back(pack(builder, operand.slice(i, perWord), word));
+    if (format == MatrixFormat::E2M1 && instruction.lhsFormat != instruction.rhsFormat)
+      words = spreadNibbles(builder, words);
+    arguments.append(words);
+  }
   llvm::append_range(arguments, accumulator);
+  for (const Scalars &bytes : scales) {
+    auto [holder, position] = wordHolding(builder, bytes);
+    arguments.append({holder, builder.getInt16(position), /*thread=*/builder.getInt16(0)});
+  }
   return fieldsOf(builder, builder.CreateCall(callee, arguments));
 }
 

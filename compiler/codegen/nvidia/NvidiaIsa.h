@@ -36,8 +36,8 @@ public:
   llvm::Value *load(llvm::Type *type, const GlobalAddress &address, llvm::Value *fill) override;
   void store(llvm::Value *value, const GlobalAddress &address) override;
   Scalars multiply(const MatrixInstruction &instruction, llvm::ArrayRef<llvm::Value *> lhs,
-                   llvm::ArrayRef<llvm::Value *> rhs,
-                   llvm::ArrayRef<llvm::Value *> accumulator) override;
+                   llvm::ArrayRef<llvm::Value *> rhs, llvm::ArrayRef<llvm::Value *> accumulator,
+                   llvm::ArrayRef<Scalars> scales) override;
   llvm::Value *testBit(llvm::Value *word, unsigned bit) override;
   bool linesAreDirectives() const override { return true; }
   void awaitLaunch() override;

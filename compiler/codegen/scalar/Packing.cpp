@@ -1,5 +1,7 @@
 #include "compiler/codegen/scalar/Packing.h"
 
+#include <llvm/IR/PatternMatch.h>
+
 namespace nereid::codegen {
 namespace {
 
@@ -154,6 +156,22 @@ Scalars unpackWords(Builder &builder, llvm::ArrayRef<Value *> words, Type *eleme
     elements.append(unpack(builder, makeVector(builder, words.slice(i, step)), element));
   elements.truncate(count);
   return elements;
+}
+
+std::pair<Value *, unsigned> wordHolding(Builder &builder, llvm::ArrayRef<Value *> bytes) {
+  using namespace llvm::PatternMatch;
+  Value *vector = nullptr;
+  uint64_t first = 0;
+  auto follows = [&](auto byte) {
+    return match(byte.value(),
+                 m_ExtractElt(m_Specific(vector), m_SpecificInt(first + byte.index())));
+  };
+  if (!match(bytes[0], m_ExtractElt(m_Value(vector), m_ConstantInt(first))) ||
+      first % bytes.size() != 0 || storedBits(vector->getType()) > kWordBits ||
+      !llvm::all_of(llvm::enumerate(bytes), follows))
+    return {packWords(builder, bytes)[0], 0};
+  Value *word = reinterpret(builder, vector, builder.getIntNTy(storedBits(vector->getType())));
+  return {builder.CreateZExt(word, builder.getInt32Ty()), first};
 }
 
 Scalars inGroups(llvm::ArrayRef<Value *> values, unsigned size,

@@ -21,6 +21,11 @@ Scalars packWords(Builder &builder, llvm::ArrayRef<llvm::Value *> elements);
 Scalars unpackWords(Builder &builder, llvm::ArrayRef<llvm::Value *> words, llvm::Type *element,
                     unsigned count);
 
+/// A word that holds these one to four bytes side by side, and the position of the first, which is
+/// a multiple of their number. It is the word that they were unpacked from, if there is one.
+std::pair<llvm::Value *, unsigned> wordHolding(Builder &builder,
+                                               llvm::ArrayRef<llvm::Value *> bytes);
+
 /// Applies `convert` to groups of `size` values. The last group is padded with zeros.
 Scalars inGroups(llvm::ArrayRef<llvm::Value *> values, unsigned size,
                  llvm::function_ref<Scalars(llvm::ArrayRef<llvm::Value *>)> convert);

@@ -130,6 +130,13 @@ Object dot(Call &call) {
                             call.flag(3) ? tile::Precision::Tf32 : tile::Precision::Ieee);
 }
 
+Object dotScaled(Call &call) {
+  Tensors operands{call.tensor(0), call.tensor(1), call.optionalTensor(2), call.tensor(3),
+                   call.tensor(4)};
+  return call.builder().dot(operands[0], operands[1], operands[2], tile::Precision::Ieee,
+                            llvm::ArrayRef(operands).take_back(2));
+}
+
 template <bool IsScan>
 Object combine(Call &call) {
   Tensors inputs = call.tensorsOf(0, call[0]);
@@ -336,6 +343,7 @@ constexpr NamedNative kNatives[] = {
     {"unify", unify},
     {"_map_elementwise", mapElementwise},
     {"_dot", dot},
+    {"_dot_scaled", dotScaled},
     {"_reduce", combine<false>},
     {"associative_scan", combine<true>},
     {"_load", load},

@@ -280,7 +280,8 @@ Tensor TensorBuilder::math(StringRef name, ArrayRef<Operand> operands, bool isLi
               "; convert with '.to'");
 }
 
-Tensor TensorBuilder::dot(Tensor lhs, Tensor rhs, Tensor accumulator, tile::Precision precision) {
+Tensor TensorBuilder::dot(Tensor lhs, Tensor rhs, Tensor accumulator, tile::Precision precision,
+                          ArrayRef<Tensor> scales) {
   auto refuse = [&](const Twine &reason) {
     return fail("cannot multiply " + lhs.str() + " by " + rhs.str() + ": " + reason);
   };
@@ -289,12 +290,14 @@ Tensor TensorBuilder::dot(Tensor lhs, Tensor rhs, Tensor accumulator, tile::Prec
     return refuse("both must have two dimensions, or both three");
   if (lhs.shape().drop_back(2) != rhs.shape().drop_back(2))
     return refuse("the batch sizes differ");
-  if (lhs.shape().back() != rhs.shape()[rank - 2])
-    return refuse("the inner sides are " + Twine(lhs.shape().back()) + " and " +
-                  Twine(rhs.shape()[rank - 2]));
-  if (lhs.type != rhs.type && !(lhs.type.isFp8() && rhs.type.isFp8()))
+  bool isScaled = !scales.empty();
+  int64_t left = lhs.shape().back() * (isScaled && lhs.type == U8 ? 2 : 1);
+  int64_t right = rhs.shape()[rank - 2] * (isScaled && rhs.type == U8 ? 2 : 1);
+  if (left != right)
+    return refuse("the inner sides are " + Twine(left) + " and " + Twine(right));
+  if (!isScaled && lhs.type != rhs.type && !(lhs.type.isFp8() && rhs.type.isFp8()))
     return refuse("the element types differ; convert one with '.to'");
-  if (!lhs.type.isFloat() && lhs.type != I8)
+  if (!isScaled && !lhs.type.isFloat() && lhs.type != I8)
     return refuse("the elements must be floats or int8");
 
   DType type = lhs.type == I8 ? I32 : lhs.type == F64 ? F64 : F32;
@@ -305,8 +308,10 @@ Tensor TensorBuilder::dot(Tensor lhs, Tensor rhs, Tensor accumulator, tile::Prec
   if (accumulator.type != type || accumulator.shape() != ShapeRef(shape))
     return fail("the product is " + type.str() + formatShape(shape) + ", but the accumulator is " +
                 accumulator.str());
+  auto factors = llvm::map_to_vector(scales, [](const Tensor &scale) { return scale.value; });
   return make<tile::DotOp>(type, typeOf(type, shape), lhs.value, rhs.value, accumulator.value,
-                           lhs.type == F32 ? precision : tile::Precision::Ieee);
+                           lhs.type == F32 ? precision : tile::Precision::Ieee,
+                           ValueRange(factors));
 }
 
 } // namespace nereid::frontend

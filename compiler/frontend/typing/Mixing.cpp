@@ -116,8 +116,8 @@ private:
            number = operand.getOperandNumber();
     if (isa<tile::ReduceOp, tile::ScanOp>(op) || (isa<tile::GatherOp>(op) && number == 0))
       return op->getAttrOfType<IntegerAttr>("axis").getInt();
-    if (isa<tile::SplitOp>(op) || (isa<tile::DotOp>(op) && number < 2))
-      return rank - 1 - number;
+    if (isa<tile::SplitOp>(op) || (isa<tile::DotOp>(op) && number != 2))
+      return rank - 1 - number % 3;
     return std::nullopt;
   }
 

@@ -96,7 +96,8 @@ public:
   Tensor select(Tensor condition, const Operand &lhs, const Operand &rhs);
   /// `tile.math`, under the function's own name or else under its name in libdevice.
   Tensor math(llvm::StringRef name, llvm::ArrayRef<Operand> operands, bool isLibdevice);
-  Tensor dot(Tensor lhs, Tensor rhs, Tensor accumulator, tile::Precision precision);
+  Tensor dot(Tensor lhs, Tensor rhs, Tensor accumulator, tile::Precision precision,
+             llvm::ArrayRef<Tensor> scales = {});
 
   // Shapes.cpp
   bool checkShape(ShapeRef shape);
