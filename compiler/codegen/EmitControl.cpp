@@ -1,4 +1,6 @@
-// Structured control flow. Conditions and bounds are scalars, so all threads go the same way.
+// Structured control flow. Conditions and bounds are scalars, so all threads go the same way,
+// except within a survey.
+#include "compiler/analysis/Survey.h"
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/scalar/Packing.h"
 
@@ -123,6 +125,13 @@ void emitOp(Emitter &emitter, mlir::scf::ForOp op) {
   llvm::Value *start = emitter.scalar(op.getLowerBound());
   llvm::Value *end = emitter.scalar(op.getUpperBound());
   llvm::Value *step = emitter.scalar(op.getStep());
+  unsigned lanes = emitter.target.waveSize;
+  bool byLanes = emitter.role.threads >= lanes && isSurvey(op);
+  if (byLanes) {
+    llvm::Value *lane = builder.CreateAnd(emitter.threadId(), lanes - 1);
+    start = builder.CreateAdd(start, builder.CreateZExt(lane, start->getType()));
+    step = llvm::ConstantInt::get(start->getType(), lanes);
+  }
   llvm::BasicBlock *bodyBlock = emitter.newBlock(), *exitBlock = emitter.newBlock();
   Merge body(emitter, bodyBlock, op.getBody()->getArgumentTypes());
   Merge exit(emitter, exitBlock, op.getResultTypes());
@@ -143,6 +152,12 @@ void emitOp(Emitter &emitter, mlir::scf::ForOp op) {
   branch(builder.CreateAdd(counter, step),
          builder.CreateICmpUGT(builder.CreateSub(end, counter), step), carried);
   exit.enter(op.getResults());
+  if (!byLanes)
+    return;
+  llvm::Value *answers = emitter.scalar(op.getResult(0));
+  for (unsigned mask = 1; mask < lanes; mask *= 2)
+    answers = builder.CreateOr(answers, emitter.isa->shuffleXor(answers, mask));
+  emitter.set(op.getResult(0), {emitter.isa->uniform(answers)});
 }
 
 void emitOp(Emitter &emitter, mlir::scf::IfOp op) {

@@ -10,6 +10,7 @@
 
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Lengths.h"
+#include "compiler/analysis/Survey.h"
 
 using namespace mlir;
 
@@ -56,30 +57,32 @@ struct Runs {
 
 Runs findRuns(Scalars &at, const Partners &partners, tile::KernelOp kernel, Value start,
               Value count) {
-  Value zero = at.number(0), never = at.number(0, at.getI1Type());
-  SmallVector<Value> inits{count, zero, never};
-  for (const Key &key : partners.keys)
-    inits.push_back(at.number(0, key.value.getType()));
-  auto loop = scf::ForOp::create(at, zero, count, at.number(1), inits);
-  OpBuilder::InsertionGuard guard(at);
+  Value zero = at.number(0), one = at.number(1);
+  // Bit `i` says that member `i + 1` does not follow from member `i`.
+  Value pairs = at.apply<arith::SubIOp>(count, one);
+  auto loop = scf::ForOp::create(at, zero, pairs, one, zero);
+  loop->setAttr(kSurveyAttr, at.getUnitAttr());
   at.setInsertionPointToStart(loop.getBody());
-  Value place = loop.getInductionVar();
-  ValueRange state = loop.getRegionIterArgs();
-  Value follows = at.apply<arith::CmpIOp>(ne, place, zero), agrees = follows;
-  SmallVector<Value> expected;
-  for (auto [key, value, hoped] :
-       llvm::zip(partners.keys, partners.keysAt(at, kernel, at.apply<arith::AddIOp>(start, place)),
-                 state.drop_front(3))) {
-    agrees = at.apply<arith::AndIOp>(agrees, at.apply<arith::CmpIOp>(eq, value, hoped));
-    expected.push_back(at.apply<arith::AddIOp>(value, at.number(key.step, value.getType())));
+  Value position = at.apply<arith::AddIOp>(start, loop.getInductionVar());
+  SmallVector<Value> own = partners.keysAt(at, kernel, position);
+  SmallVector<Value> next = partners.keysAt(at, kernel, at.apply<arith::AddIOp>(position, one));
+  Value differs = at.number(0, at.getI1Type());
+  for (auto [key, value, following] : llvm::zip(partners.keys, own, next)) {
+    Value hoped = at.apply<arith::AddIOp>(value, at.number(key.step, value.getType()));
+    differs = at.apply<arith::OrIOp>(differs, at.apply<arith::CmpIOp>(ne, following, hoped));
   }
-  Value breaks = at.apply<arith::XOrIOp>(follows, agrees);
-  SmallVector<Value> next{
-      at.apply<arith::SelectOp>(breaks, at.apply<arith::MinSIOp>(state[0], place), state[0]),
-      at.apply<arith::SelectOp>(breaks, place, state[1]), at.apply<arith::OrIOp>(state[2], agrees)};
-  llvm::append_range(next, expected);
-  scf::YieldOp::create(at, next);
-  return {loop.getResult(0), loop.getResult(1), loop.getResult(2)};
+  Value bit = at.apply<arith::SelectOp>(differs,
+                                        at.apply<arith::ShLIOp>(one, loop.getInductionVar()), zero);
+  scf::YieldOp::create(at, at.apply<arith::OrIOp>(loop.getRegionIterArg(0), bit));
+  at.setInsertionPointAfter(loop);
+
+  auto math = [&](StringRef function, Value word) -> Value {
+    return tile::MathOp::create(at, at.getI32Type(), function, word);
+  };
+  Value breaks = loop.getResult(0);
+  return {math("ffs", at.apply<arith::OrIOp>(breaks, at.apply<arith::ShLIOp>(one, pairs))),
+          at.apply<arith::SubIOp>(at.number(32), math("clz", breaks)),
+          at.apply<arith::CmpIOp>(slt, math("popc", breaks), pairs)};
 }
 
 bool setGrid(PlanBuilder &plan, Location where, unsigned axis, unsigned size, int64_t blocksEach) {
