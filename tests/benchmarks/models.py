@@ -5,7 +5,8 @@
     python models.py --target sm_90a     # tiny models in the simulator, against eager PyTorch
 
 Weights are random. Each compiler gets a process of its own with empty caches, and compiles on one thread, so that
-its time can be told from Inductor's. The two then time their steps in turns.
+its time can be told from Inductor's. As many models compile at once as there are cores for. When all are done, each
+model's two processes time their steps in turns.
 """
 
 import argparse
@@ -100,6 +101,7 @@ def serve(name: str, compiler: str, options: argparse.Namespace, parent: Connect
         parent.send({"loss": loss, "first_s": first, "kernels_s": sum(spent), "compiled": len(summary.compiled),
                      "refused": summary.refused, "gradient": gradient.cpu().numpy()})
         while parent.recv():
+            step()
             torch.cuda.synchronize()
             start = time.perf_counter()
             for _ in range(STEPS):
@@ -108,22 +110,24 @@ def serve(name: str, compiler: str, options: argparse.Namespace, parent: Connect
             parent.send((time.perf_counter() - start) / STEPS * 1e3)
 
 
-def measure(name: str, options: argparse.Namespace) -> dict:
-    import numpy
-
-    context, pipes, processes = multiprocessing.get_context("spawn"), {}, []
+def start(name: str, options: argparse.Namespace) -> dict[str, Connection]:
+    context, pipes = multiprocessing.get_context("spawn"), {}
     for compiler in ("eager" if options.target else "triton", "nereid"):
         pipes[compiler], theirs = context.Pipe()
-        processes.append(context.Process(target=serve, args=(name, compiler, options, theirs), daemon=True))
-        processes[-1].start()
+        context.Process(target=serve, args=(name, compiler, options, theirs), daemon=True).start()
         theirs.close()
+    return pipes
+
+
+def measure(pipes: dict[str, Connection], options: argparse.Namespace) -> dict:
+    import numpy
+
     row = {compiler: pipe.recv() for compiler, pipe in pipes.items()}
     want, got = (each.pop("gradient").astype(float) for each in row.values())
     rounds = [{who: pipe.send(True) or pipe.recv() for who, pipe in pipes.items()} for _ in range(0 if options.target else ROUNDS)]
-    for (who, pipe), process in zip(pipes.items(), processes):
+    for who, pipe in pipes.items():
         row[who] |= {"step_ms": statistics.median(each[who] for each in rounds)} if rounds else {}
         pipe.send(False)
-        process.join()
     return row | {"difference": float(numpy.linalg.norm(got - want) / numpy.linalg.norm(want))}
 
 
@@ -145,11 +149,19 @@ def main() -> None:
     parser.add_argument("--target")
     parser.add_argument("--json", type=Path)
     options, rows = parser.parse_args(), {}
-    for name in options.only.split(","):
-        rows[name] = measure(name, options)
-        print(describe(name, rows[name]), flush=True)
-        if options.json:
-            options.json.write_text(json.dumps(rows, indent=1))
+    names, at_once = options.only.split(","), max((os.cpu_count() or 1) // 2, 1)
+    for first in range(0, len(names), at_once):
+        started = {name: start(name, options) for name in names[first:first + at_once]}
+        for pipes in started.values():
+            for pipe in pipes.values():
+                pipe.poll(None)
+        for name, pipes in started.items():
+            rows[name] = measure(pipes, options)
+            print(describe(name, rows[name]), flush=True)
+            if options.json:
+                options.json.write_text(json.dumps(rows, indent=1))
+        for process in multiprocessing.active_children():
+            process.join()
 
 
 if __name__ == "__main__":
