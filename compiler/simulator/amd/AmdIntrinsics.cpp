@@ -39,6 +39,25 @@ Word permuteBytes(Word high, Word low, Word selectors) {
   return result;
 }
 
+/// CDNA4 ISA, V_CVT_SCALEF32_PK_F32_FP4 and its kin: the last argument chooses a pair of the word,
+/// and only the exponent of the scale counts.
+std::optional<Rows> lowerScaledConversion(Builder &b, const Call &call) {
+  std::string_view name = call.name;
+  if (!consumePrefix(name, "cvt.scalef32.pk.") || !call.results[0].element.isFloat() ||
+      b.target().matrix != MatrixFamily::Cdna4)
+    return std::nullopt;
+  Type small = name.ends_with("fp4") ? kE2M1 : name.ends_with("fp8") ? kE4M3 : kE5M2;
+  Row factor = convert(b, kE8M0, kF64, extractBits(b, call[1], 23, 8));
+  Rows results;
+  for (Word index = 2 * b.immediate(call[2]); results.size() < 2; ++index) {
+    Row exact =
+        convert(b, small, kF64, extractBits(b, call[0], index * small.bits % 32, small.bits));
+    results.push_back(
+        convert(b, kF64, call.results[0].element, floatOp(b, FloatOp::Mul, kF64, exact, factor)));
+  }
+  return results;
+}
+
 /// The conversions to eight bits do not saturate.
 std::optional<Rows> lowerConversion(Builder &b, const Call &call) {
   std::string_view name = call.name;
@@ -55,6 +74,8 @@ std::optional<Rows> lowerConversion(Builder &b, const Call &call) {
     return Rows{widen(b.immediate(call[1]))};
   if (name == "cvt.pk.f32.fp8" || name == "cvt.pk.f32.bf8")
     return Rows{widen(2 * b.immediate(call[1])), widen(2 * b.immediate(call[1]) + 1)};
+  if (name == "cvt.pk.f16.fp8" || name == "cvt.pk.f16.bf8")
+    return Rows{convert(b, kF32, kF16, widen(0)), convert(b, kF32, kF16, widen(1))};
   if (name != "cvt.pk.fp8.f32" && name != "cvt.pk.bf8.f32")
     return std::nullopt;
   Rows halves = regroup(b, {call[2]}, 32, 16);
@@ -91,6 +112,14 @@ Row lowerArithmetic(Builder &b, const Call &call) {
     };
     return realOp(b, median, type, call[0], call[1], call[2]);
   }
+  if (name == "fdot2.bf16.bf16") {
+    auto wide = [&](Row x) { return convert(b, kBF16, kF64, x); };
+    Row sum = wide(call[2]);
+    for (size_t half = 0; half < 2; ++half)
+      sum = floatOp(b, FloatOp::Fma, kF64, wide(call.arguments[0].rows[half]),
+                    wide(call.arguments[1].rows[half]), sum);
+    return convert(b, kF64, kBF16, sum);
+  }
   if (name == "class")
     return classify(b, type, call[0], call[1]);
   if (name == "frexp.mant" || name == "frexp.exp")
@@ -118,26 +147,29 @@ Row lowerArithmetic(Builder &b, const Call &call) {
 
 std::optional<Rows> lowerAmdIntrinsic(Builder &b, const Call &call) {
   std::string_view name = call.name;
-  for (auto lower : {amd::lowerLaneExchange, amd::lowerMemory, amd::lowerMatrix, lowerConversion})
+  for (auto lower : {amd::lowerLaneExchange, amd::lowerMemory, amd::lowerAsync, amd::lowerMatrix,
+                     lowerScaledConversion, lowerConversion})
     if (std::optional<Rows> rows = lower(b, call))
       return rows;
   if (name.starts_with("workitem.id.") || name.starts_with("workgroup.id."))
     return Rows{readPosition(b, name.starts_with("workitem") ? Position::Thread : Position::Block,
                              name.back() - 'x')};
+  if (name == "wave.id")
+    return Rows{readPosition(b, Position::Wave)};
   if (name == "wavefrontsize")
     return Rows{b.constant(b.target().waveSize)};
   if (!call.arguments.empty() && call.results.size() == 1) {
     Row row = lowerArithmetic(b, call);
     return row != kNoRow ? std::optional(Rows{row}) : std::nullopt;
   }
-  if (name == "s.barrier" && !amd::isRdna(b.target()))
+  if (name == "s.barrier") {
     amd::waitForShared(b, /*unlessAlone=*/true);
-  if (name == "s.barrier")
     arriveAtBarrier(b, Builder::kZero, Builder::kZero, true);
-  else if (name == "wave.barrier")
+  } else if (name == "wave.barrier") {
     synchronizeWave(b);
-  else if (std::ranges::count(kWithoutEffect, name) == 0)
+  } else if (std::ranges::count(kWithoutEffect, name) == 0) {
     return std::nullopt;
+  }
   return Rows{};
 }
 

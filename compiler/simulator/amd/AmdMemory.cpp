@@ -14,12 +14,15 @@ constexpr unsigned kBaseBits = 48;
 using Dwords = std::array<uint32_t, 4>;
 
 /// "Buffer Resource", RDNA3 ISA 9.6 and CDNA4 ISA 9.1.8: the base and the stride, then the size and
-/// the flags. A data format of zero marks a resource as unbound.
+/// the flags. A data format of zero marks a resource as unbound. Of the flags, gfx1250 keeps
+/// only four bits.
 Rows makeResource(Builder &b, const Call &call) {
   Word flags = b.immediate(call[3]);
   bool isRaw = isRdna(b.target()) ? (flags >> 28 & 3) == 3 && (flags >> 12 & 0x3F) != 0
                                   : (flags >> 15 & 0xF) != 0;
-  if (b.immediate(call[1]) != 0 || !isRaw || (flags >> 23 & 1) != 0)
+  isRaw = b.target().matrix == MatrixFamily::Cdna5 ? (flags & 0xF) == 0
+                                                   : isRaw && (flags >> 23 & 1) == 0;
+  if (b.immediate(call[1]) != 0 || !isRaw)
     b.unsupported("a buffer resource other than a raw one with a range check on its offset");
   return {extractBits(b, call[0], 0, kBaseBits),
           regroup(b, {extractBits(b, call[2], 0, 32), call[3]}, 32, 64)[0]};
@@ -143,44 +146,69 @@ void waitForLoads(Builder &b, Word counts) {
     waitForShared(b, /*unlessAlone=*/false);
   constexpr Word kNoWait = 63;
   Word pending = (counts & 0xF) | (counts >> 14 & 3) << 4;
-  if (isRdna(b.target()) || pending == kNoWait)
-    return;
-  b.effect({}, 0, [pending](Instance &x) {
-    Queue &copies = x.wave.copies;
-    copies.wait(x.wave.live, pending);
-    if (copies.agent != kNoAgent)
-      x.wave.knowledge.ordered.advance(copies.agent, {copies.done});
-    return Step::Next;
-  });
+  if (!isRdna(b.target()) && pending != kNoWait)
+    waitForCopies(b, &Wave::copies, pending);
 }
 
+/// Which lane read an element of a transposing read's result, and its place in what that lane read.
+struct Source {
+  unsigned lane, element;
+};
+
 /// CDNA4 ISA 11.4 "MFMA Transpose Load from LDS" asks for a whole wave and aligned addresses. It
-/// gives no routing, which is that of AMD's rocjitsu emulator: the runs of 64 bits that 16 lanes
-/// address form a matrix with rows of 16 elements, and each lane receives one column.
-Rows readTransposed(Builder &b, const Call &call, unsigned bits) {
-  constexpr unsigned kGroup = 16, kRunBytes = 8;
-  b.touchesShared(kRunBytes);
-  Rows run = b.effect({call[0]}, 1, [bits](Instance &x) {
+/// gives no routing. These are those of AMD's rocjitsu emulator.
+struct Transposition {
+  MatrixFamily family;
+  unsigned elementBits, words;
+  Source (*route)(unsigned lane, unsigned element);
+};
+
+/// On CDNA4, the runs that 16 lanes address form a matrix with rows of 16 elements, and each lane
+/// receives one column.
+template <unsigned kRun>
+Source routeColumns(unsigned lane, unsigned element) {
+  return {lane / 16 * 16 + (element * 16 + lane % 16) / kRun, lane % kRun};
+}
+
+constexpr std::pair<std::string_view, Transposition> kTranspositions[] = {
+    {"ds.read.tr16.b64", {MatrixFamily::Cdna4, 16, 1, routeColumns<4>}},
+    {"ds.read.tr8.b64", {MatrixFamily::Cdna4, 8, 1, routeColumns<8>}},
+    {"ds.load.tr16.b128",
+     {MatrixFamily::Cdna5, 16, 2,
+      [](unsigned lane, unsigned element) { return Source{lane / 8 * 8 + element, lane % 8}; }}},
+    {"ds.load.tr8.b64",
+     {MatrixFamily::Cdna5, 8, 1,
+      [](unsigned lane, unsigned element) {
+        return Source{lane / 16 * 16 + element / 4 * 8 + lane / 8 % 2 * 4 + element % 4, lane % 8};
+      }}},
+};
+
+Rows readTransposed(Builder &b, const Call &call, const Transposition &how) {
+  unsigned bytes = how.words * sizeof(Word);
+  b.touchesShared(bytes);
+  Rows run = b.effect({call[0]}, how.words, [how, bytes](Instance &x) {
     if (!x.requireWholeWave("a transposing read"))
       return Step::Faulted;
-    std::array<Word, kMaxLanes> runs{};
+    std::array<std::array<Word, 2>, kMaxLanes> runs{};
     for (unsigned lane : Lanes{x.lanes})
-      if (!x.checkAlignment(lane, x.in(0)[lane], kRunBytes, false) ||
-          !x.readShared(x.accessor(lane), x.in(0)[lane], kRunBytes, &runs[lane]))
+      if (!x.checkAlignment(lane, x.in(0)[lane], bytes, false) ||
+          !x.readShared(x.accessor(lane), x.in(0)[lane], bytes, &runs[lane]))
         return Step::Faulted;
-    unsigned count = kRunBytes * 8 / bits;
+    unsigned bits = how.elementBits, count = 64 / bits;
     for (unsigned lane : Lanes{x.lanes}) {
-      Word column = 0;
-      for (unsigned row = 0; row < count; ++row) {
-        unsigned element = row * kGroup + lane % kGroup;
-        Word source = runs[lane / kGroup * kGroup + element / count];
-        column |= (source >> element % count * bits & lowBits(bits)) << row * bits;
+      for (unsigned word = 0; word < how.words; ++word) {
+        Word column = 0;
+        for (unsigned index = 0; index < count; ++index) {
+          auto [from, element] = how.route(lane, word * count + index);
+          column |= (runs[from][element / count] >> element % count * bits & lowBits(bits))
+                    << index * bits;
+        }
+        x.out(word)[lane] = column;
       }
-      x.out(0)[lane] = column;
     }
     return Step::Next;
   });
-  return regroup(b, run, kRunBytes * 8, call.results[0].element.bits);
+  return regroup(b, run, 64, call.results[0].element.bits);
 }
 
 } // namespace
@@ -199,8 +227,9 @@ std::optional<Rows> lowerMemory(Builder &b, const Call &call) {
     return makeResource(b, call);
   if (name == "raw.ptr.buffer.load")
     return loadBuffer(b, call);
-  if ((name == "ds.read.tr16.b64" || name == "ds.read.tr8.b64") && b.target().has(TransposingRead))
-    return readTransposed(b, call, name == "ds.read.tr16.b64" ? 16 : 8);
+  if (const Transposition *how = lookUp(kTranspositions, name);
+      how && how->family == b.target().matrix)
+    return readTransposed(b, call, *how);
 
   if (name == "raw.ptr.buffer.store")
     storeBuffer(b, call);
@@ -210,6 +239,8 @@ std::optional<Rows> lowerMemory(Builder &b, const Call &call) {
     loadToShared(b, {call[0]}, call, call[3], false);
   else if (name == "s.waitcnt")
     waitForLoads(b, b.immediate(call[0]));
+  else if (name == "s.wait.dscnt" && b.immediate(call[0]) == 0)
+    waitForShared(b, /*unlessAlone=*/false);
   else
     return std::nullopt;
   return Rows{};

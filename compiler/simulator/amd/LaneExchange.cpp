@@ -100,7 +100,13 @@ Rows lowerDpp(Builder &b, const Call &call) {
 /// scalars hold a four-bit selector for each place in a row.
 Rows lowerPermlane(Builder &b, const Call &call, bool crosses) {
   if (b.immediate(call[4]) != 0)
-    b.unsupported("a permlane that fetches from inactive lanes");
+    b.effect({}, 0, [](Instance &x) {
+      return x.lanes == x.wave.live
+                 ? Step::Next
+                 : x.fail(
+                       Fault::Kind::Unsupported,
+                       "the simulator does not model a permlane that fetches from inactive lanes");
+    });
   return permute(b, call.arguments[1], b.immediate(call[5]) != 0 ? Rows{} : call.arguments[0].rows,
                  {call[2], call[3]}, [crosses](const Instance &x, unsigned lane) -> unsigned {
                    Word selectors = x.first(2) | x.first(3) << 32;

@@ -43,10 +43,7 @@ void Fragment::scatter(const Instance &x, std::span<const double> matrix, bool s
   for (unsigned bit = 0; bit < slots * type.bits; bit += type.bits) {
     Word *row = x.out(bit / rowBits);
     for (unsigned lane = 0, shift = bit % rowBits; lane < x.width; ++lane) {
-      double value = matrix[*position++];
-      Word bits = type.isFloat() ? encode(type.format, value)
-                  : saturates    ? clampToInteger(type, value)
-                                 : static_cast<int64_t>(value) & lowBits(type.bits);
+      Word bits = encodeSum(type, matrix[*position++], saturates);
       row[lane] = (shift == 0 ? tag << 32 : row[lane]) | bits << shift;
     }
   }
@@ -94,9 +91,22 @@ void accumulateShort(Shape shape, unsigned run, std::span<const double> a,
   }
 }
 
+void scaleBlocks(Shape shape, bool isA, unsigned blocks, std::span<double> matrix,
+                 const std::function<double(unsigned, unsigned)> &scaleOf) {
+  unsigned run = shape.k / blocks;
+  for (unsigned outer = 0; outer < (isA ? shape.m : shape.n); ++outer) {
+    for (unsigned block = 0; block < blocks; ++block) {
+      double scale = scaleOf(outer, block);
+      for (unsigned step = block * run; step < (block + 1) * run; ++step)
+        matrix[isA ? outer * shape.k + step : step * shape.n + outer] *= scale;
+    }
+  }
+}
+
 Rows multiply(Builder &b, Product product, const Rows &inputs) {
   unsigned results = product.d.rowCount();
-  if (inputs.size() != product.a.rowCount() + product.b.rowCount() + product.c.rowCount())
+  if (inputs.size() !=
+      product.a.rowCount() + product.b.rowCount() + product.c.rowCount() + product.scales.size())
     b.unsupported("a matrix instruction with these operands");
   return b.effect(inputs, results, [p = std::move(product)](Instance &x) {
     if (!x.requireWholeWave("a matrix instruction"))
@@ -107,6 +117,17 @@ Rows multiply(Builder &b, Product product, const Rows &inputs) {
     if (!p.a.gather(x, 0, lhs) || !p.b.gather(x, firstOfB, rhs) || !p.c.gather(x, firstOfC, sums))
       return x.fail(Fault::Kind::Illegal,
                     "both halves of the wave must hold the same matrix operand, but they differ");
+    for (unsigned side = 0; side < p.scales.size(); ++side) {
+      const Scales &scales = p.scales[side];
+      const Word *row = x.in(firstOfC + p.c.rowCount() + side);
+      scaleBlocks(p.shape, side == 0, scales.blocks, side == 0 ? lhs : rhs,
+                  [&](unsigned outer, unsigned block) {
+                    unsigned lane = scales.laneOf(outer, block);
+                    unsigned byte =
+                        scales.firstByte + (lane == scales.laneOf(outer, 0) ? block : 0);
+                    return decode(scales.type, row[lane] >> byte * 8);
+                  });
+    }
     for (std::vector<double> *operand : {&lhs, &rhs})
       if (p.leastOperand != 0)
         std::ranges::replace_if(

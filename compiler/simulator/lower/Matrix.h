@@ -47,15 +47,38 @@ void accumulate(Shape shape, std::span<const double> a, std::span<const double> 
 void accumulateShort(Shape shape, unsigned run, std::span<const double> a,
                      std::span<const double> b, std::span<double> d);
 
+/// The bits of a finished sum. An integer wraps unless it saturates.
+inline Word encodeSum(Type type, double value, bool saturates) {
+  if (type == kF32)
+    return bitsOf(static_cast<float>(value));
+  return type.isFloat() ? encode(type.format, value)
+         : saturates    ? clampToInteger(type, value)
+                        : static_cast<int64_t>(value) & lowBits(type.bits);
+}
+
+/// Cuts each row of A, or each column of B, into equal blocks, and multiplies each by its scale.
+void scaleBlocks(Shape shape, bool isA, unsigned blocks, std::span<double> matrix,
+                 const std::function<double(unsigned outer, unsigned block)> &scaleOf);
+
+/// Where a wave holds the scales of A or of B, all in one register.
+struct Scales {
+  Type type;
+  unsigned blocks; ///< Along K.
+  unsigned firstByte;
+  /// Blocks in the same lane as the first take the bytes after it.
+  std::function<unsigned(unsigned outer, unsigned block)> laneOf;
+};
+
 struct Product {
   Shape shape;
   Fragment a, b, c, d;
   bool saturates = false;
-  unsigned shortRun = 0;   ///< For `accumulateShort`; 0 sums exactly.
-  double leastOperand = 0; ///< Smaller magnitudes count as zero.
+  unsigned shortRun = 0;      ///< For `accumulateShort`; 0 sums exactly.
+  double leastOperand = 0;    ///< Smaller magnitudes count as zero.
+  std::vector<Scales> scales; ///< None, or those of A and of B.
 };
 
-/// `inputs` are the rows of A, of B and of C.
+/// `inputs` are the rows of A, of B, of C and of the scales.
 Rows multiply(Builder &b, Product product, const Rows &inputs);
 
 } // namespace nereid::simulator

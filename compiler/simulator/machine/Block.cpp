@@ -40,6 +40,7 @@ Block::Block(Grid &grid)
 void Block::start(std::array<uint32_t, 3> position) {
   id = position;
   shared.reset();
+  tensors.largestRequest = UINT32_MAX;
   std::ranges::fill(privateMemory, static_cast<std::byte>(kPoison));
   barriers = {};
   transactionBarriers.clear();
@@ -79,28 +80,32 @@ Block::State Block::runSlice() {
   return State::Running;
 }
 
-/// The next program takes over the shared memory, so the copy engine must be done with it.
 void Block::landStores(Wave &wave, uint32_t time) {
   auto isDue = [&](const Wave::LateStore &store) { return store.time <= time; };
   for (auto store = wave.lateStores.rbegin(); store != wave.lateStores.rend(); ++store)
     if (isDue(*store) && store->combine)
       store->combine(store->to, store->bytes.data());
     else if (isDue(*store))
-      std::ranges::copy(store->bytes, store->to);
+      std::copy_n(store->bytes.begin(), store->size, store->to);
   grid.version += std::erase_if(wave.lateStores, isDue);
 }
 
+/// The next program takes over the shared memory, so the copy engine must be done with it. An AMD
+/// wave waits for that as it ends.
 Block::State Block::finish() {
   for (Wave &wave : waves)
     landStores(wave, UINT32_MAX);
   for (const Wave &wave : waves)
-    if (wave.bulkStores.lastIssue > wave.bulkStores.done)
+    if (code.target->isNvidia() && wave.bulkStores.lastIssue > wave.bulkStores.done)
       fail(Fault::Kind::Race, wave.bulkStores.lastSite,
            "the program ends while this bulk store still reads its shared memory");
   for (const auto &[address, barrier] : transactionBarriers)
     if (barrier.lastCopy > barrier.lastAwaited)
       fail(Fault::Kind::Race, barrier.copySite,
            "the program ends while this bulk load still writes its shared memory");
+  for (const auto &reservation : tensors.reservations)
+    fail(Fault::Kind::Illegal, reservation.site,
+         "the program ends with no tcgen05.dealloc of this tensor memory");
   return grid.fault ? State::Faulted : State::Ended;
 }
 
@@ -174,6 +179,10 @@ std::string Block::describe(Stamp stamp) const {
     return "a wgmma of the warp group of " + issuer;
   case AgentKind::BulkLoads:
     return "a bulk load";
+  case AgentKind::TensorUnit:
+    return "a tcgen05 instruction of " + issuer;
+  case AgentKind::TileCopies:
+    return "a tensor copy of " + issuer;
   }
   return issuer;
 }

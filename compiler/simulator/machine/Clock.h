@@ -73,10 +73,13 @@ struct Knowledge {
   /// The accesses that asynchronous operations come after: by a proxy fence (PTX ISA, "Async
   /// Proxy"), or on AMD by a wait on `lgkmcnt`.
   Clock fenced;
+  /// The complete accesses to tensor memory that a fence or a commit has handed on.
+  Clock tensorsReleased;
 
   void join(const Knowledge &other) {
     ordered.join(other.ordered);
     fenced.join(other.fenced);
+    tensorsReleased.join(other.tensorsReleased);
   }
 };
 

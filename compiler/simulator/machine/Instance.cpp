@@ -90,7 +90,9 @@ bool Instance::reportConflict(const Accessor &accessor, const Conflict &conflict
   std::string verb = conflict.kind == Conflict::Kind::Access || isOvertaken ? "read" : "written";
   std::string missing = wasAsynchronous ? "wait that covers it" : "barrier";
   if (conflict.kind == Conflict::Kind::MissingProxyFence || isOvertaken)
-    missing = block.code.target->has(BulkCopy) ? "fence.proxy.async" : "s_waitcnt on lgkmcnt";
+    missing = block.code.target->isNvidia()           ? "fence.proxy.async"
+              : block.code.target->has(SplitCounters) ? "s_wait_dscnt"
+                                                      : "s_waitcnt on lgkmcnt";
   fail(Fault::Kind::Race,
        "race on shared memory: " + block.describe(accessor.stamp) +
            (writes ? " writes" : " reads") + " at byte " + std::to_string(address - kSharedBase) +

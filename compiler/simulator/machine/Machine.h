@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/simulator/machine/SharedMemory.h"
+#include "compiler/simulator/machine/TensorMemory.h"
 
 #include <deque>
 #include <map>
@@ -9,7 +10,15 @@
 
 namespace nereid::simulator {
 
-enum class AgentKind : uint8_t { Wave, Copies, BulkStores, GroupMultiplies, BulkLoads };
+enum class AgentKind : uint8_t {
+  Wave,
+  Copies,
+  BulkStores,
+  GroupMultiplies,
+  BulkLoads,
+  TensorUnit,
+  TileCopies
+};
 
 /// Asynchronous operations that are committed in groups and awaited in order.
 struct Queue {
@@ -45,6 +54,7 @@ struct Wave {
     uint32_t time;
     /// For a reduction: combines the bytes with those in memory.
     std::function<void(std::byte *, const std::byte *)> combine;
+    uint32_t size = sizeof bytes;
   };
 
   Agent index = 0;
@@ -57,7 +67,10 @@ struct Wave {
   Knowledge knowledge;
   uint32_t time = 1;
   uint32_t converged = 0; ///< When its lanes last ran a collective instruction together.
-  Queue copies, bulkStores, multiplies;
+  Queue copies, multiplies;
+  Queue bulkStores; ///< On AMD, the tensor copies in both directions.
+  Queue tensorLoads, tensorStores, tensorProducts;
+  Clock tensorsAcquired; ///< The accesses to tensor memory that its own come after.
   std::vector<LateStore> lateStores;
   bool multipliesFenced = false;
   std::optional<uint32_t> barrierRound; ///< Of the barrier at which it has arrived.
@@ -125,6 +138,7 @@ public:
   std::array<uint32_t, 3> id{};
   std::vector<Wave> waves;
   SharedMemory shared;
+  TensorMemory tensors;
   std::vector<std::byte> privateMemory;
   std::array<NamedBarrier, 16> barriers;
   std::map<Word, TransactionBarrier> transactionBarriers;

@@ -29,6 +29,7 @@ constexpr Encoding kEncodings[] = {
     {8, 2, 15, 0x7B, 0x7C, 0x7F},
     {8, 3, 8, 0x7F, 0x80, 0x80},
     {8, 2, 16, 0x7F, 0x80, 0x80},
+    {4, 1, 1, 0x7, 0x7, 0x7},
 };
 constexpr unsigned kTf32Padding = 13;
 
@@ -94,6 +95,12 @@ double decode(Type type, Word bits) {
     return asFloat(bits & ~lowBits(kTf32Padding));
   case Format::F64:
     return std::bit_cast<double>(bits);
+  case Format::E2M1: {
+    constexpr double kValues[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
+    return kValues[bits >> (type.bits == 8 ? 2 : 0) & 0xF];
+  }
+  case Format::E8M0:
+    return (bits & 0xFF) == 0xFF ? NAN : std::bit_cast<double>(((bits & 0xFF) + 1023 - 127) << 52);
   default:
     return decodeNarrow(encodingOf(type.format), bits & lowBits(type.bits));
   }

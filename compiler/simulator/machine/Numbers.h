@@ -17,6 +17,8 @@ enum class Format : uint8_t {
   E5M2,
   E4M3Fnuz,
   E5M2Fnuz,
+  E2M1, ///< In a type of eight bits, it lies in bits 2 to 5.
+  E8M0, ///< A power of two. It is only decoded.
 };
 
 struct Type {
@@ -30,7 +32,10 @@ struct Type {
 inline constexpr Type kI8{8, Format::Signed}, kU8{8}, kI32{32, Format::Signed}, kU32{32};
 inline constexpr Type kF16{16, Format::F16}, kBF16{16, Format::BF16}, kF32{32, Format::F32},
     kF64{64, Format::F64}, kTF32{32, Format::TF32}, kE4M3{8, Format::E4M3}, kE5M2{8, Format::E5M2},
-    kE4M3Fnuz{8, Format::E4M3Fnuz}, kE5M2Fnuz{8, Format::E5M2Fnuz};
+    kE4M3Fnuz{8, Format::E4M3Fnuz}, kE5M2Fnuz{8, Format::E5M2Fnuz}, kE2M1{4, Format::E2M1},
+    kE8M0{8, Format::E8M0};
+/// A scale, whose sign bit is not read.
+inline constexpr Type kUE4M3{7, Format::E4M3};
 
 enum class Rounding : uint8_t { NearestEven, NearestAway, TowardZero, Down, Up };
 

@@ -50,7 +50,7 @@ public:
   std::span<std::byte> bytes() { return data; }
 
 private:
-  /// Agents that read get a column each: at most three for each wave, and one for each warp group.
+  /// Agents that read get a column each: at most four for each wave.
   using Columns = std::array<Mask, 2>;
 
   struct Cell {

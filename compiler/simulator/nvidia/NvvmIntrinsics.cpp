@@ -18,6 +18,8 @@ constexpr std::pair<std::string_view, std::string_view> kTemplates[] = {
     {"cp.async.wait.group", "cp.async.wait_group $0;"},
     {"cp.async.wait.all", "cp.async.wait_all;"},
     {"cp.async.mbarrier.arrive.noinc.shared", "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];"},
+    {"fence.proxy.async", "fence.proxy.async;"},
+    {"fence.proxy.async.shared_cta", "fence.proxy.async.shared::cta;"},
     {"elect.sync", "elect.sync $0|$1, $2;"},
     {"vote.ballot.sync", "vote.sync.ballot.b32 $0, $2, $1;"},
     {"vote.all.sync", "vote.sync.all.pred $0, $2, $1;"},
@@ -46,6 +48,26 @@ constexpr std::pair<std::string_view, std::string_view> kTemplates[] = {
     {"f16x2.to.e5m2x2.rn", "cvt.rn.satfinite.e5m2x2.f16x2 $0, $1;"},
     {"e4m3x2.to.f16x2.rn", "cvt.rn.f16x2.e4m3x2 $0, $1;"},
     {"e5m2x2.to.f16x2.rn", "cvt.rn.f16x2.e5m2x2 $0, $1;"},
+    {"ff.to.e2m1x2.rn.satfinite", "cvt.rn.satfinite.e2m1x2.f32 $0, $1, $2;"},
+    {"e2m1x2.to.f16x2.rn", "cvt.rn.f16x2.e2m1x2 $0, $1;"},
+    {"tcgen05.alloc.cg1", "tcgen05.alloc.cta_group::1.b32 [$0], $1;"},
+    {"tcgen05.alloc.shared.cg1", "tcgen05.alloc.cta_group::1.shared.b32 [$0], $1;"},
+    {"tcgen05.dealloc.cg1", "tcgen05.dealloc.cta_group::1.b32 $0, $1;"},
+    {"tcgen05.relinq.alloc.permit.cg1", "tcgen05.relinquish_alloc_permit.cta_group::1;"},
+    {"tcgen05.commit.cg1", "tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [$0];"},
+    {"tcgen05.commit.shared.cg1",
+     "tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared.b64 [$0];"},
+    {"tcgen05.wait.ld", "tcgen05.wait::ld;"},
+    {"tcgen05.wait.st", "tcgen05.wait::st;"},
+    {"tcgen05.fence.before.thread.sync", "tcgen05.fence::before_thread_sync;"},
+    {"tcgen05.fence.after.thread.sync", "tcgen05.fence::after_thread_sync;"},
+    {"tcgen05.cp.128x256b.cg1", "tcgen05.cp.cta_group::1.128x256b [$0], $1;"},
+    {"tcgen05.cp.128x128b.cg1", "tcgen05.cp.cta_group::1.128x128b [$0], $1;"},
+    {"tcgen05.cp.64x128b_warpx2_02_13.cg1",
+     "tcgen05.cp.cta_group::1.64x128b.warpx2::02_13 [$0], $1;"},
+    {"tcgen05.cp.64x128b_warpx2_01_23.cg1",
+     "tcgen05.cp.cta_group::1.64x128b.warpx2::01_23 [$0], $1;"},
+    {"tcgen05.cp.32x128b_warpx4.cg1", "tcgen05.cp.cta_group::1.32x128b.warpx4 [$0], $1;"},
 };
 
 constexpr std::string_view kFloatInstructions[] = {
@@ -87,8 +109,65 @@ std::string spellMma(const Call &call, const std::vector<std::string_view> &part
          operands(results + factors, results) + "};";
 }
 
+/// `mma.block.scale.m16n8k64.row.col.mxf4.scale.2x.f32.e2m1.e2m1.f32.ue8m0`, in which `scale.2x`
+/// may be left out. Every form has four registers of A and two of B.
+std::string spellScaledMma(const std::vector<std::string_view> &parts) {
+  std::string text =
+      "mma.block_scale." + std::string(parts[3]) + ".row.col.kind::" + std::string(parts[6]);
+  if (parts[7] == "scale")
+    text += ".scale_vec::" + std::string(parts[8].substr(0, 1)) + "X";
+  for (std::string_view type : std::span(parts).last(5))
+    text += "." + std::string(type);
+  return text +
+         " {$0,$1,$2,$3},{$4,$5,$6,$7},{$8,$9},{$10,$11,$12,$13},$14,{$15,$16},$17,{$18,$19};";
+}
+
+/// `tcgen05.mma.shared` and `tcgen05.mma.tensor.mxf4.block_scale.block32`. The last arguments are
+/// the kind if the name has none, the number of blocks, and the use of the collector.
+std::string spellTensorProduct(Builder &b, const Call &call,
+                               const std::vector<std::string_view> &parts) {
+  constexpr std::string_view kKinds[] = {"f16", "tf32", "f8f6f4", "i8"};
+  size_t count = call.arguments.size();
+  bool isScaled = parts.size() > 4 && parts[4] == "block_scale";
+  if ((parts[2] != "shared" && parts[2] != "tensor") || (parts.size() > 3 && !isScaled) ||
+      b.immediate(call[count - 2]) != 1 || b.immediate(call[count - 1]) != 0)
+    return "";
+  std::string_view kind = isScaled ? call.name.substr(call.name.find("mxf"))
+                                   : kKinds[b.immediate(call[5]) % std::size(kKinds)];
+  return "tcgen05.mma.cta_group::1.kind::" + std::string(kind) +
+         (parts[2] == "tensor" ? " [$0], [$1], $2, $3, " : " [$0], $1, $2, $3, ") +
+         (isScaled ? "[$5], [$6], $4;" : "$4;");
+}
+
+/// `tcgen05.ld.32x32b.x4`, with its vector in single registers. The last argument says to pack.
+std::string spellTensorMove(Builder &b, const Call &call, bool isSplit) {
+  size_t results = call.results.size(), arguments = call.arguments.size();
+  std::string name(call.name);
+  if (b.immediate(call[arguments - 1]) != 0)
+    name += results != 0 ? ".pack::16b" : ".unpack::16b";
+  if (results != 0)
+    return name + " {" + operands(0, results) + "}, [" + operands(results, 1) + "]" +
+           (isSplit ? ", " + operands(results + 1, 1) : "") + ";";
+  size_t first = isSplit ? 2 : 1;
+  return name + (isSplit ? " [$0], $1, {" : " [$0], {") + operands(first, arguments - first - 1) +
+         "};";
+}
+
+/// A vector of words is a register for each.
+std::vector<Value> splitVectors(const std::vector<Value> &values) {
+  std::vector<Value> result;
+  for (const Value &value : values) {
+    if (value.element != kU32 || value.rows.size() == 1)
+      result.push_back(value);
+    else
+      for (Row row : value.rows)
+        result.push_back({kU32, {row}});
+  }
+  return result;
+}
+
 /// Gives nothing for an unknown intrinsic.
-std::string spell(const Call &call) {
+std::string spell(Builder &b, const Call &call) {
   if (const std::string_view *text = lookUp(kTemplates, call.name))
     return std::string(*text);
   std::string name(call.name);
@@ -97,7 +176,11 @@ std::string spell(const Call &call) {
   if (std::string_view special = call.name; consumePrefix(special, "read.ptx.sreg."))
     return "mov.u32 $0, %" + std::string(special) + ";";
   if (parts[0] == "mma")
-    return spellMma(call, parts);
+    return parts[1] == "block" ? spellScaledMma(parts) : spellMma(call, parts);
+  if (parts[0] == "tcgen05" && parts[1] == "mma")
+    return spellTensorProduct(b, call, parts);
+  if (parts[0] == "tcgen05" && (parts[1] == "ld" || parts[1] == "st"))
+    return spellTensorMove(b, call, parts[2] == "16x32bx2");
   if (parts[0] == "shfl" && results == 1 && arguments == 4)
     return "shfl.sync." + std::string(parts[2]) + ".b32 $0, $2, $3, $4, $1;";
   if (parts[0] == "ldmatrix" || parts[0] == "stmatrix") {
@@ -116,8 +199,9 @@ std::string spell(const Call &call) {
 
 } // namespace
 
-std::optional<Rows> lowerNvvmIntrinsic(Builder &b, const Call &call) {
-  std::string text = spell(call);
+std::optional<Rows> lowerNvvmIntrinsic(Builder &b, const Call &whole) {
+  Call call{whole.name, splitVectors(whole.arguments), splitVectors(whole.results)};
+  std::string text = spell(b, call);
   if (text.empty())
     return std::nullopt;
   std::vector<Register> registers;

@@ -14,10 +14,10 @@ namespace {
 constexpr Type kPredicate{1};
 
 constexpr std::pair<std::string_view, PackedType> kNamedTypes[] = {
-    {"f32", {kF32}},        {"f16", {kF16}},      {"bf16", {kBF16}},      {"f64", {kF64}},
-    {"tf32", {kTF32}},      {"e4m3", {kE4M3}},    {"e5m2", {kE5M2}},      {"f16x2", {kF16, 2}},
-    {"bf16x2", {kBF16, 2}}, {"f32x2", {kF32, 2}}, {"e4m3x2", {kE4M3, 2}}, {"e5m2x2", {kE5M2, 2}},
-    {"pred", {kPredicate}},
+    {"f32", {kF32}},        {"f16", {kF16}},        {"bf16", {kBF16}},      {"f64", {kF64}},
+    {"tf32", {kTF32}},      {"e4m3", {kE4M3}},      {"e5m2", {kE5M2}},      {"f16x2", {kF16, 2}},
+    {"bf16x2", {kBF16, 2}}, {"f32x2", {kF32, 2}},   {"e4m3x2", {kE4M3, 2}}, {"e5m2x2", {kE5M2, 2}},
+    {"e2m1", {kE2M1}},      {"e2m1x2", {kE2M1, 2}}, {"pred", {kPredicate}},
 };
 
 constexpr std::pair<std::string_view, Rounding> kRoundings[] = {

@@ -72,5 +72,10 @@ bool lowerMemory(Instruction &it);
 bool lowerSynchronization(Instruction &it);
 bool lowerMatrix(Instruction &it);
 void lowerBulkCopy(Instruction &it);
+void lowerTensorMemory(Instruction &it);
+void lowerTensorProduct(Instruction &it);
+
+/// Takes the qualifiers of a block-scaled product of this kind, and gives its scales along K.
+unsigned takeScaleCount(Instruction &it, std::string_view kind);
 
 } // namespace nereid::simulator::ptx

@@ -2,10 +2,9 @@
 // Instructions" and "Asynchronous Warpgroup Level Matrix Multiply-Accumulate Instructions").
 #include "compiler/simulator/lower/Matrix.h"
 #include "compiler/simulator/machine/Machine.h"
+#include "compiler/simulator/nvidia/MatrixDescriptor.h"
 #include "compiler/simulator/nvidia/Ptx.h"
 #include "compiler/simulator/nvidia/Swizzle.h"
-
-#include <cstring>
 
 namespace nereid::simulator::ptx {
 namespace {
@@ -63,14 +62,40 @@ Shape takeShape(Instruction &it) {
   return shape;
 }
 
+/// "Block Scaling": each four lanes hold the scales of a column of B in one of them, and those of
+/// two rows of A in a pair. The operands from the fifth on are each side's bytes and selectors.
+void takeScales(Instruction &it, std::string_view kind, Product &product, Rows &inputs) {
+  unsigned count = takeScaleCount(it, kind);
+  Type type = count == 4 && it.take("ue4m3") ? kUE4M3 : kE8M0;
+  if ((type == kE8M0 && !it.take("ue8m0")) || product.shape.m != 16 ||
+      product.shape.k != (kind == "mxf8f6f4" ? 32 : 64))
+    return it.reject();
+  for (size_t side = 0; side < 2; ++side) {
+    Rows selectors = it.readList(5 + 2 * side, {16});
+    if (selectors.size() != 2)
+      return it.reject();
+    Word byte = it.b.immediate(selectors[0]), thread = it.b.immediate(selectors[1]);
+    if (byte > 3 || byte % count != 0 || thread > (side == 0 ? 1 : 3))
+      return it.reject();
+    inputs.push_back(it.read(4 + 2 * side, kU32));
+    product.scales.push_back(
+        {type, count, static_cast<unsigned>(byte), [=](unsigned outer, unsigned) -> unsigned {
+           return side == 0 ? outer % 8 * 4 + thread * 2 + outer / 8 : outer * 4 + thread;
+         }});
+  }
+}
+
 void lowerMma(Instruction &it) {
   it.ignore({"sync", "aligned"});
   Shape shape = takeShape(it);
   Type d = it.takeType().element, a = it.takeType().element, b = it.takeType().element,
        c = it.takeType().element;
+  std::string_view kind = it.takePrefixed("kind::").value_or("");
+  if (kind.ends_with("f8f6f4"))
+    a.bits = b.bits = 8;
   unsigned depth = shape.k * a.bits / registerBits(a);
   if (!it.take("row") || !it.take("col") || (shape.m != 8 && shape.m != 16) || shape.n != 8 ||
-      a.bits != b.bits || a.bits < 8 || c.bits < 16 || d.bits < 16 ||
+      a.bits != b.bits || (a.bits < 8) != kind.starts_with("mxf4") || c.bits < 16 || d.bits < 16 ||
       (depth != 4 && depth != 8 && depth != 16))
     return it.reject();
   Rows inputs;
@@ -84,6 +109,8 @@ void lowerMma(Instruction &it) {
                   sumFragment(c, shape, lanes),
                   sumFragment(d, shape, lanes),
                   it.take("satfinite")};
+  if (kind.starts_with("mx"))
+    takeScales(it, kind, product, inputs);
   // On Hopper, ptxas turns this instruction into products of fp16.
   if (a.isFloat() && a.bits == 8 && it.b.target().has(ShortFp8Sums) &&
       it.b.target().matrix != MatrixFamily::Hopper)
@@ -140,30 +167,6 @@ void lowerMatrixMove(Instruction &it) {
     it.write(kU32, results);
 }
 
-/// "Matrix Descriptor Format" and "Canonical Layouts".
-struct Descriptor {
-  explicit Descriptor(Word bits)
-      : start(field(bits)), leading(field(bits >> 16)), stride(field(bits >> 32)),
-        span(bits >> 62 == 0 ? kChunkBytes : 256U >> (bits >> 62)),
-        hasBaseOffset((bits >> 49 & 7) != 0) {}
-
-  static Word field(Word bits) { return (bits & 0x3FFF) << 4; }
-
-  /// The chunk at `byte` of a row. A K-major operand has a row for each M or N, and the other kind
-  /// one for each K.
-  Word locate(unsigned row, unsigned byte, bool kMajor) const {
-    bool swapped = !kMajor && span == kChunkBytes;
-    Word nextRows = swapped ? leading : stride, nextSpan = swapped ? stride : leading;
-    return swizzle(start + row / 8 * nextRows + Word{row % 8} * span + byte / span * nextSpan +
-                       byte % span,
-                   span);
-  }
-
-  Word start, leading, stride;
-  unsigned span;
-  bool hasBaseOffset;
-};
-
 struct GroupOperand {
   Type type;
   bool transposed = false;
@@ -187,31 +190,17 @@ bool GroupProduct::read(Instance &x, const Accessor &unit, bool isA,
                         std::span<double> matrix) const {
   if (!x.requireUniform(isA ? 2 : 0, "a matrix descriptor"))
     return false;
-  Descriptor descriptor(x.first(isA ? 2 : 0));
-  if (descriptor.hasBaseOffset) {
-    x.fail(Fault::Kind::Unsupported, "the simulator does not model a descriptor's base offset");
-    return false;
-  }
+  std::optional<MatrixDescriptor> descriptor =
+      MatrixDescriptor::ofWarpGroup(x, x.first(isA ? 2 : 0));
   auto [type, transposed] = isA ? a : b;
-  unsigned first = isA ? x.wave.index % kGroupWaves * kWaveRows : 0, size = isA ? shape.m : shape.n;
-  unsigned bytes = type.bits / 8, run = kChunkBytes / bytes;
-  size_t nextOuter = isA ? shape.k : 1, nextDepth = isA ? 1 : shape.n;
-  for (unsigned outer = 0; outer < size; outer += transposed ? run : 1) {
-    for (unsigned depth = 0; depth < shape.k; depth += transposed ? 1 : run) {
-      Word address = transposed ? descriptor.locate(depth, (first + outer) * bytes, false)
-                                : descriptor.locate(first + outer, depth * bytes, true);
-      std::array<std::byte, kChunkBytes + sizeof(Word)> chunk{};
-      if (!x.readShared(unit, address, kChunkBytes, &chunk))
-        return false;
-      double *to = &matrix[outer * nextOuter + depth * nextDepth];
-      for (size_t index = 0; index < run; ++index) {
-        Word bits = 0;
-        std::memcpy(&bits, &chunk[index * bytes], sizeof bits);
-        to[index * (transposed ? nextOuter : nextDepth)] = decode(type, bits);
-      }
-    }
-  }
-  return true;
+  SharedOperand operand{type,
+                        kChunkBytes * 8 / type.bits,
+                        transposed,
+                        isA,
+                        isA ? x.wave.index % kGroupWaves * kWaveRows : 0,
+                        isA ? shape.m : shape.n,
+                        shape.k};
+  return descriptor && operand.read(x, unit, *descriptor, matrix);
 }
 
 std::span<Wave> groupOf(Instance &x) {
@@ -350,6 +339,8 @@ bool lowerMatrix(Instruction &it) {
     lowerMatrixMove(it);
   else if (it.name == "wgmma")
     lowerGroupInstruction(it);
+  else if (it.name == "tcgen05")
+    lowerTensorMemory(it);
   else
     return false;
   return true;

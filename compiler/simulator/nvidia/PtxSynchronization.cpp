@@ -21,8 +21,8 @@ Step initializeBarrier(Instance &x) {
       return x.fail(Fault::Kind::Illegal,
                     "an mbarrier cannot await " + std::to_string(count) + " arrivals");
     TransactionBarrier &barrier = x.block.transactionBarriers[address];
-    // Each wave may yet need an agent for each of its three queues.
-    if (barrier.agent == kNoAgent && x.block.agents.size() + 3 * x.block.waves.size() >= kMaxAgents)
+    // Each wave may yet need an agent for five of its queues.
+    if (barrier.agent == kNoAgent && x.block.agents.size() + 5 * x.block.waves.size() >= kMaxAgents)
       return x.fail(Fault::Kind::Unsupported, "the simulator does not model this many mbarriers");
     if (barrier.agent == kNoAgent)
       barrier.agent = x.block.addAgent(AgentKind::BulkLoads, x.wave.index);
@@ -37,19 +37,9 @@ Step arrive(Instance &x, bool afterCopies) {
   x.wave.release(x.lanes, known);
   if (Queue &copies = x.wave.copies; afterCopies && copies.agent != kNoAgent)
     known.ordered.advance(copies.agent, {copies.time++});
-  for (unsigned lane : Lanes{x.lanes}) {
-    TransactionBarrier *barrier = findBarrier(x, lane, x.in(0)[lane]);
-    if (!barrier)
+  for (unsigned lane : Lanes{x.lanes})
+    if (!arriveAt(x, lane, x.in(0)[lane], known, x.in(1)[lane], x.in(2)[lane]))
       return Step::Faulted;
-    barrier->arriving.join(known);
-    barrier->pending -= static_cast<int64_t>(x.in(1)[lane]);
-    barrier->bytes += static_cast<int64_t>(x.in(2)[lane]);
-    if (barrier->pending < 0 || barrier->bytes > kMaxCount)
-      return x.fail(Fault::Kind::Illegal,
-                    barrier->pending < 0 ? "an mbarrier gets more arrivals than its phase awaits"
-                                         : "an mbarrier expects more bytes than it can count");
-    completeIfDone(*barrier);
-  }
   return Step::Next;
 }
 
@@ -252,6 +242,24 @@ TransactionBarrier *findBarrier(Instance &x, unsigned lane, Word address) {
   x.fail(Fault::Kind::Illegal, "no mbarrier has been initialised at byte " +
                                    std::to_string(address - kSharedBase) + " of shared memory");
   return nullptr;
+}
+
+bool arriveAt(Instance &x, unsigned lane, Word address, const Knowledge &known, Word count,
+              Word bytes) {
+  TransactionBarrier *barrier = findBarrier(x, lane, address);
+  if (!barrier)
+    return false;
+  barrier->arriving.join(known);
+  barrier->pending -= static_cast<int64_t>(count);
+  barrier->bytes += static_cast<int64_t>(bytes);
+  if (barrier->pending < 0 || barrier->bytes > kMaxCount) {
+    x.fail(Fault::Kind::Illegal, barrier->pending < 0
+                                     ? "an mbarrier gets more arrivals than its phase awaits"
+                                     : "an mbarrier expects more bytes than it can count");
+    return false;
+  }
+  completeIfDone(*barrier);
+  return true;
 }
 
 void completeIfDone(TransactionBarrier &barrier) {

@@ -1,6 +1,7 @@
 // Every yardstick kernel on every target: ptxas accepts the PTX, and what the code declares agrees
 // with what the runtime passes, as a stand-in driver reads it from the cubin or the code object.
 #include "compiler/jit/Ptxas.h"
+#include "runtime/Compatibility.h"
 #include "runtime/LoadedKernel.h"
 #include "runtime/Target.h"
 #include "runtime/bundle/BundleFormat.h"
