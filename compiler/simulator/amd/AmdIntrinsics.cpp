@@ -39,19 +39,36 @@ Word permuteBytes(Word high, Word low, Word selectors) {
   return result;
 }
 
+/// V_CVT_SCALE_PK8 on gfx1250, as MLIR's `amdgpu.scaled_ext_packed_matrix` describes it: the lower
+/// half of the wave holds the scales of both halves, in one byte for blocks of 32 fp8 and else in
+/// two.
+Row findOctetScale(Builder &b, const Call &call, Type small) {
+  Word selector = b.immediate(call[2]);
+  if (selector != 0 && (selector != 8 || small == kE2M1))
+    b.unsupported("scale selector " + std::to_string(selector) + " of a conversion");
+  unsigned upperShift = small == kE2M1 || selector == 8 ? 8 : 0;
+  return b.effect({call[1]}, 1, [upperShift](Instance &x) {
+    for (unsigned lane : Lanes{x.lanes})
+      x.out(0)[lane] = x.in(0)[lane % 16] >> lane / 16 * upperShift & 0xFF;
+    return x.requireWholeWave("a conversion of eight values") ? Step::Next : Step::Faulted;
+  })[0];
+}
+
 /// CDNA4 ISA, V_CVT_SCALEF32_PK_F32_FP4 and its kin: the last argument chooses a pair of the word,
 /// and only the exponent of the scale counts.
 std::optional<Rows> lowerScaledConversion(Builder &b, const Call &call) {
   std::string_view name = call.name;
-  if (!consumePrefix(name, "cvt.scalef32.pk.") || !call.results[0].element.isFloat() ||
-      b.target().matrix != MatrixFamily::Cdna4)
+  bool isPair = name.starts_with("cvt.scalef32.pk.") && b.target().matrix == MatrixFamily::Cdna4;
+  bool isOctet = name.starts_with("cvt.scale.pk8.") && b.target().matrix == MatrixFamily::Cdna5;
+  if ((!isPair && !isOctet) || !call.results[0].element.isFloat())
     return std::nullopt;
   Type small = name.ends_with("fp4") ? kE2M1 : name.ends_with("fp8") ? kE4M3 : kE5M2;
-  Row factor = convert(b, kE8M0, kF64, extractBits(b, call[1], 23, 8));
-  Rows results;
-  for (Word index = 2 * b.immediate(call[2]); results.size() < 2; ++index) {
-    Row exact =
-        convert(b, small, kF64, extractBits(b, call[0], index * small.bits % 32, small.bits));
+  Row factor = convert(b, kE8M0, kF64,
+                       isPair ? extractBits(b, call[1], 23, 8) : findOctetScale(b, call, small));
+  Rows codes = regroup(b, call.arguments[0].rows, 32, small.bits), results;
+  Word first = isPair ? 2 * b.immediate(call[2]) : 0;
+  for (Word index = first; results.size() < call.results[0].rows.size(); ++index) {
+    Row exact = convert(b, small, kF64, codes[index % codes.size()]);
     results.push_back(
         convert(b, kF64, call.results[0].element, floatOp(b, FloatOp::Mul, kF64, exact, factor)));
   }

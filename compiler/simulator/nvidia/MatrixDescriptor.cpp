@@ -7,7 +7,8 @@
 namespace nereid::simulator::ptx {
 
 std::optional<MatrixDescriptor> MatrixDescriptor::open(Instance &x, Word bits, unsigned span) {
-  if ((bits >> 49 & 7) != 0) {
+  // The base offset moves the swizzle's pattern, if there is one.
+  if ((bits >> 49 & 7) != 0 && span != kChunkBytes) {
     x.fail(Fault::Kind::Unsupported, "the simulator does not model a descriptor's base offset");
     return std::nullopt;
   }
