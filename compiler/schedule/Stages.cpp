@@ -190,7 +190,7 @@ scf::ForOp copyThroughRing(const Stages &stages, KernelContext &context) {
   return ahead.loop;
 }
 
-scf::ForOp loadEarly(scf::ForOp loop, int64_t round, bool writesAtTop) {
+scf::ForOp loadEarly(scf::ForOp loop, int64_t round, bool writesAtTop, const Target &target) {
   removeDeadOps(loop);
   SmallVector<tile::LoadOp> loads;
   for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
@@ -210,6 +210,10 @@ scf::ForOp loadEarly(scf::ForOp loop, int64_t round, bool writesAtTop) {
   state.pop_back_n(loads.size());
 
   builder.setInsertionPointToStart(ahead.loop.getBody());
+  // Where loads count among the copies, the wait for a ring would wait for these too.
+  if (Operation &first = ahead.loop.getBody()->front();
+      isa<wave::AwaitOp>(first) && target.has(DirectToShared))
+    builder.setInsertionPointAfter(&first);
   ahead.followLoop(builder, state);
   SmallVector<tile::LoadOp> early = ahead.step(builder, state);
   Operation *top = builder.getInsertionPoint()->getPrevNode();
@@ -280,7 +284,7 @@ void expandStages(const Stages &stages, KernelContext &context) {
   if (!stages.ring.empty())
     loop = copyThroughRing(stages, context);
   for (int64_t round = 0; round < stages.early.size(); ++round)
-    loop = loadEarly(loop, round, stages.writesAtTop);
+    loop = loadEarly(loop, round, stages.writesAtTop, context.target());
   if (stages.delayed)
     delayProduct(loop, stages.delayed, context);
   for (tile::LoadOp load : collectOps<tile::LoadOp>(parent))
