@@ -14,12 +14,15 @@ constexpr uint64_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomic
 constexpr uint64_t kHopper =
     kSm90 | BulkCopy | WarpGroups | ShortFp8Sums | EmulatedFp8 | FastDoubles;
 constexpr uint64_t kBlackwell = kSm90;
-constexpr uint64_t kBlackwellRtx = kSm90;
+constexpr uint64_t kBlackwellRtx = kSm90 | ScaledProducts | FineScales;
 constexpr uint64_t kCdna =
     BufferAccess | MaskRegisters | PackedFloat | MatrixRegisters | FastDoubles | TallGrids;
 constexpr uint64_t kCdna4 =
-    kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap;
+    kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap | ScaledProducts;
 constexpr uint64_t kRdna = BufferAccess | MaskRegisters | RowXorMask;
+constexpr uint64_t kCdna5 = kRdna | PackedFloat | PackedBf16Cast | TransposingRead |
+                            ScaledProducts | FineScales | TensorCopy | AsyncToShared |
+                            SplitCounters;
 
 using enum Vendor;
 using enum MatrixFamily;
@@ -36,8 +39,8 @@ constexpr Target kTargets[] = {
   {"sm_100a", Nvidia, Ada,          Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   88, 512, kBlackwell | FastDoubles},
   {"sm_103a", Nvidia, Ada,          Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   88, 512, kBlackwell},
   {"sm_120",  Nvidia, Ada,          Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   87, 0,   kSm90},
-  {"sm_120a", Nvidia, Ada,          Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   88, 0,   kBlackwellRtx},
-  {"sm_121a", Nvidia, Ada,          Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   88, 0,   kBlackwellRtx},
+  {"sm_120a", Nvidia, BlackwellRtx, Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   88, 0,   kBlackwellRtx},
+  {"sm_121a", Nvidia, BlackwellRtx, Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   88, 0,   kBlackwellRtx},
   {"gfx90a",  Amd,    Cdna2,        None, 64,  64 * kKiB,  64 * kKiB,  32,   512,  128 * kKiB, 32,   32,    0,    1024, 1,   10,  0,  0,   kCdna | FlushingProducts},
   {"gfx942",  Amd,    Cdna3,        Fnuz, 64,  64 * kKiB,  64 * kKiB,  32,   512,  128 * kKiB, 32,   32,    0,    2048, 8,   10,  0,  0,   kCdna | DefaultTf32},
   {"gfx950",  Amd,    Cdna4,        Ocp,  64,  160 * kKiB, 160 * kKiB, 64,   512,  128 * kKiB, 32,   32,    0,    4096, 8,   10,  0,  0,   kCdna4},
@@ -47,6 +50,7 @@ constexpr Target kTargets[] = {
   {"gfx1151", Amd,    Rdna3,        None, 32,  64 * kKiB,  128 * kKiB, 32,   256,  192 * kKiB, 64,   64,    0,    1024, 1,   10,  0,  0,   kRdna | TallGrids},
   {"gfx1200", Amd,    Rdna4,        Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256,  192 * kKiB, 64,   64,    0,    2048, 1,   10,  0,  0,   kRdna},
   {"gfx1201", Amd,    Rdna4,        Ocp,  32,  64 * kKiB,  128 * kKiB, 32,   256,  192 * kKiB, 64,   64,    0,    2048, 1,   10,  0,  0,   kRdna},
+  {"gfx1250", Amd,    Cdna5,        Ocp,  32,  320 * kKiB, 320 * kKiB, 64,   1024, 128 * kKiB, 64,   64,    0,    8192, 8,   10,  0,  0,   kCdna5},
 };
 // clang-format on
 

@@ -1,5 +1,5 @@
 // On a chip with `TensorCopy`, each wave copies its share of a tile's rows with one instruction, if
-// 1. the pointers are a compact view of rank two, whose rows are whole vectors and start at zero;
+// 1. the pointers are a compact view of rank two, whose rows are whole words and start at zero;
 // 2. masked elements are zero, and what mask there is holds for all elements or for none; and
 // 3. each wave gets a row, and no row is longer than the engine can pad.
 //
@@ -52,13 +52,13 @@ std::optional<Stream> Stream::byRows(tile::LoadOp load, ThreadShape threads, con
   std::optional<unsigned> inner = view ? BulkBox::innerDimension(view) : std::nullopt;
   unsigned unit = tile::elementBytes(load.getType());
   if (!target.has(TensorCopy) || !inner || !view->hasAttr(wave::kCompactAttr) ||
-      !view.getStarts().empty() || (unit << Contiguity::of(load).vectorBits) != kVectorBytes ||
+      !view.getStarts().empty() || (unit << Contiguity::of(load).vectorBits) < sizeof(uint32_t) ||
       load->use_empty() || !isZeroFill(load.getOther()) ||
       (load.getMask() && !splatSource(load.getMask())))
     return std::nullopt;
   ArrayRef<int64_t> shape = view.getType().getShape();
   unsigned columns = shape[*inner], rows = shape[1 - *inner] >> threads.waveBits;
-  if (rows == 0 || rows > UINT16_MAX || columns * unit < kVectorBytes ||
+  if (rows == 0 || rows > UINT16_MAX || columns * unit < sizeof(uint32_t) ||
       columns * unit > kLongestRowBytes)
     return std::nullopt;
 

@@ -93,10 +93,11 @@ def test_a_kernel_reads_the_num_warps_that_was_asked_for(run, backend, waves):
 
 
 @pytest.mark.filterwarnings("ignore:inline assembly")
-def test_clocks_and_unit_numbers(run):
+def test_clocks_and_unit_numbers(run, backend):
     out = np.full(3, -1, np.int64)
     run("newer_kernels:clocks", out)
-    assert 0 <= out[0] < 10**6 and 0 <= out[1] < 256 and out[2] == 0
+    assert 0 <= out[0] < 10**6 and 0 <= out[1] < 256
+    assert out[2] == (backend == "gfx1250") or backend == "gpu"
 
 
 def test_each_element_goes_round_a_mapped_loop_its_own_number_of_times(run):

@@ -6,6 +6,7 @@ import shutil
 from xml.etree import ElementTree
 
 import ml_dtypes
+import nereid
 import numpy as np
 import pytest
 from support import DATA, SAMPLES, cli, needs_ptxas, stand_in
@@ -120,7 +121,7 @@ def test_randn_is_normal(tmp_path):
 def test_check_agrees_on_every_target():
     rows = cli("check", SAMPLES, "-n", "product", "--grid", "1", "a=randn:fp16:32x32", "b=randn:fp16:32x32",
                "c=zeros:fp32:32x32", "N=32").stdout.splitlines()
-    assert len(rows) == 15 and all(re.search("identical|agrees", row) for row in rows[1:])
+    assert len(rows) == len(nereid.TARGETS) and all(re.search("identical|agrees", row) for row in rows[1:])
 
 
 def test_check_names_the_first_element_that_differs():

@@ -62,7 +62,9 @@ const ErrorText &findError(int code) {
 
 Chip describeChip(std::string architecture) {
   uint32_t waveSize = architecture.starts_with("gfx9") ? 64 : 32;
-  uint32_t kibibytes = architecture.starts_with("gfx950") ? 160 : 64;
+  uint32_t kibibytes = architecture.starts_with("gfx1250")  ? 320
+                       : architecture.starts_with("gfx950") ? 160
+                                                            : 64;
   return {std::move(architecture), waveSize, kibibytes * 1024, 304};
 }
 

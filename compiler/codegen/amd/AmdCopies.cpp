@@ -69,13 +69,15 @@ void AmdIsa::copyRows(Value *shared, const GlobalRows &source) {
   Value *address = builder.CreatePtrToInt(source.base, builder.getInt64Ty());
   Value *high = builder.CreateAnd(builder.CreateTrunc(builder.CreateLShr(address, 32), word),
                                   kHighAddressMask);
+  // LLVM clamps in vector registers, and would then build the whole group there.
+  auto extent = [&](Value *count) { return builder.CreateShl(uniform(count), 16); };
   Value *zero = builder.getInt32(0);
   builder.CreateIntrinsic(
       intrinsic::amdgcn_tensor_load_to_lds_d2,
       {group({builder.getInt32(kEnabled), builder.CreatePtrToInt(shared, word),
               builder.CreateTrunc(address, word), builder.CreateOr(high, kImageType)}),
-       group({builder.getInt32(formatWord(source)), builder.CreateShl(source.validColumns, 16),
-              builder.CreateShl(source.validRows, 16), builder.getInt32(source.columns << 16),
+       group({builder.getInt32(formatWord(source)), extent(source.validColumns),
+              extent(source.validRows), builder.getInt32(source.columns << 16),
               builder.getInt32(source.rows), builder.CreateTrunc(source.stride, word), zero, zero}),
        builder.getInt32(cacheBits(source.cache))});
 }

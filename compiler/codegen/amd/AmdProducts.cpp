@@ -2,7 +2,6 @@
 #include "compiler/codegen/amd/AmdIsa.h"
 #include "compiler/codegen/scalar/Packing.h"
 
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
 
 namespace nereid::codegen {
@@ -28,17 +27,13 @@ struct Side {
   Value *code(Builder &builder) const { return builder.getInt32(amdFormatCode(format)); }
 };
 
-/// LLVM takes constant scales of zero to mean that there are none.
-Value *hideConstant(Builder &builder, Value *word) {
-  if (!llvm::isa<llvm::Constant>(word))
-    return word;
-  auto *type = llvm::FunctionType::get(word->getType(), word->getType(), /*isVarArg=*/false);
-  llvm::CallInst *copy =
-      builder.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/false), word);
-  copy->setDoesNotAccessMemory();
-  copy->setDoesNotThrow();
-  copy->addFnAttr(llvm::Attribute::WillReturn);
-  return copy;
+/// The byte's number and its word. LLVM takes words that it finds to be zero to mean that there are
+/// no scales, so one that is not from memory gets a one in another byte.
+Scalars scaleOperands(Builder &builder, llvm::ArrayRef<Value *> scale) {
+  auto [word, position] = wordHolding(builder, scale);
+  if (!llvm::isa<llvm::ExtractElementInst, llvm::LoadInst, llvm::CallInst, llvm::PHINode>(scale[0]))
+    word = builder.CreateOr(word, 1U << 8);
+  return {builder.getInt32(position), word};
 }
 
 Scalars mfmaOperands(Builder &builder, intrinsic::ID id, const Side &a, const Side &b, Value *sum) {
@@ -50,14 +45,8 @@ Scalars mfmaOperands(Builder &builder, intrinsic::ID id, const Side &a, const Si
   }
   // The f8f6f4 forms take the formats in CBSZ and BLGP, and then each scale's byte and its word.
   Scalars operands{a.packed(builder), b.packed(builder), sum, a.code(builder), b.code(builder)};
-  for (const Side &side : {a, b}) {
-    if (side.scales.empty()) {
-      operands.append(2, zero);
-    } else {
-      auto [word, position] = wordHolding(builder, side.scales);
-      operands.append({builder.getInt32(position), hideConstant(builder, word)});
-    }
-  }
+  for (const Side &side : {a, b})
+    operands.append(side.scales.empty() ? Scalars(2, zero) : scaleOperands(builder, side.scales));
   return operands;
 }
 
