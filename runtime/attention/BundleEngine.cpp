@@ -76,7 +76,11 @@ public:
         const BundleRequirement *found = requirementOf(*kernel, variant, name);
         return found ? static_cast<unsigned>(found->constant.bits) : 0;
       };
-      unsigned distance = targetDistance(variant.image->target, target.name).value_or(~0U);
+      // A chip gets a row without a suffix only if it cannot run the code of the row with one.
+      std::string_view built = variant.image->target;
+      if (built.ends_with('a') && built != target.name)
+        continue;
+      unsigned distance = targetDistance(built, target.name).value_or(~0U);
       if (distance < least && constant("D") == sizes.key && constant("DV") == sizes.value) {
         least = distance;
         nearest = {constant("BM"), constant("BN")};
