@@ -13,8 +13,8 @@ constexpr uint64_t kAmpere = AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduc
 constexpr uint64_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
 constexpr uint64_t kHopper =
     kSm90 | BulkCopy | WarpGroups | ShortFp8Sums | EmulatedFp8 | FastDoubles;
-constexpr uint64_t kBlackwell = kSm90;
-constexpr uint64_t kBlackwellRtx = kSm90 | ScaledProducts | FineScales;
+constexpr uint64_t kBlackwellRtx = kSm90 | BulkCopy | ScaledProducts | FineScales;
+constexpr uint64_t kBlackwell = kBlackwellRtx | TensorMemory;
 constexpr uint64_t kCdna =
     BufferAccess | MaskRegisters | PackedFloat | MatrixRegisters | FastDoubles | TallGrids;
 constexpr uint64_t kCdna4 =
@@ -36,8 +36,8 @@ constexpr Target kTargets[] = {
   {"sm_89",   Nvidia, Ada,          Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   84, 0,   kAmpere | ShortFp8Sums},
   {"sm_90a",  Nvidia, Hopper,       Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   84, 0,   kHopper},
   {"sm_100",  Nvidia, Ada,          Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   87, 0,   kSm90 | FastDoubles},
-  {"sm_100a", Nvidia, Ada,          Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   88, 512, kBlackwell | FastDoubles},
-  {"sm_103a", Nvidia, Ada,          Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 4096, 1,   1,   88, 512, kBlackwell},
+  {"sm_100a", Nvidia, Blackwell,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 8192, 1,   1,   88, 512, kBlackwell | TensorIntegers | FastDoubles},
+  {"sm_103a", Nvidia, Blackwell,    Ocp,  32,  227 * kKiB, 228 * kKiB, 32,   255,  64 * kKiB,  64,   32,    kKiB, 8192, 1,   1,   88, 512, kBlackwell},
   {"sm_120",  Nvidia, Ada,          Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   87, 0,   kSm90},
   {"sm_120a", Nvidia, BlackwellRtx, Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   88, 0,   kBlackwellRtx},
   {"sm_121a", Nvidia, BlackwellRtx, Ocp,  32,  99 * kKiB,  100 * kKiB, 32,   255,  64 * kKiB,  48,   24,    kKiB, 1024, 1,   1,   88, 0,   kBlackwellRtx},

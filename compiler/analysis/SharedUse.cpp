@@ -1,6 +1,7 @@
 #include "compiler/analysis/SharedUse.h"
 
 #include "compiler/layout/Exchange.h"
+#include "compiler/layout/TensorMemory.h"
 
 using namespace mlir;
 
@@ -24,10 +25,13 @@ SharedUse::SharedUse(tile::KernelOp kernel) {
     if (isa<wave::AllocOp, wave::ChannelOp>(op))
       for (Operation *user : wave::accessorsOf(op->getResult(0)))
         life.end = std::max(life.end, spanOf(op->getBlock()->findAncestorOpInBlock(*user)).end);
-    if (auto alloc = dyn_cast<wave::AllocOp>(op))
+    if (auto alloc = dyn_cast<wave::AllocOp>(op);
+        alloc && alloc.getType().getSpace() == wave::MemorySpace::Shared)
       addTiles(op, alloc.getType(), alloc.getSlots(), life);
     else if (auto channel = dyn_cast<wave::ChannelOp>(op))
       addChannel(op, channel.getSlots(), life);
+    else if (op == kernel && op->hasAttr(wave::kColumnsAttr))
+      buffers.push_back({op, TensorCells::kControlBytes, kVectorBytes, life});
     else if (unsigned bytes = scratchBytes(op))
       buffers.push_back({op, bytes, kVectorBytes, life});
   });

@@ -31,24 +31,14 @@ Emitter::Cursor advance(Emitter &emitter, mlir::Value channel,
   return now;
 }
 
-/// Runs `body` on one thread of the role. That is in its last wave, since small tiles go to the
-/// first.
-void onOneThread(Emitter &emitter, llvm::function_ref<void()> body) {
-  Builder &builder = emitter.builder;
-  emitter.when(
-      builder.CreateICmpEQ(emitter.firstThreadOfWave(),
-                           builder.getInt32(emitter.role.firstThread +
-                                            (emitter.waves() - 1) * emitter.target.waveSize)),
-      [&] { emitter.when(emitter.isa->copyEngine().elect(), body); });
-}
-
 void emitRole(Emitter &emitter, mlir::Block &block) {
   CopyEngine &engine = emitter.isa->copyEngine();
-  bool copiesInBulk = false, gathers = false, storesInBulk = false;
+  bool copiesInBulk = false, gathers = false, storesInBulk = false, issues = false;
   block.walk([&](mlir::Operation *op) {
     if (auto copy = llvm::dyn_cast<wave::CopyOp>(op))
       (copy.getMap() ? copiesInBulk : gathers) = true;
     storesInBulk |= llvm::isa<wave::StoreBulkOp>(op);
+    issues |= llvm::isa<wave::IssueOp>(op);
   });
   auto prefetch = [&] {
     for (llvm::Value *map : emitter.tensorMaps)
@@ -66,9 +56,38 @@ void emitRole(Emitter &emitter, mlir::Block &block) {
   }
   if (storesInBulk)
     engine.waitBulkReads(0);
+  if (issues)
+    emitter.tensor->drain();
+  else if (emitter.tensor && emitter.role.number == 0)
+    emitter.tensor->close();
+}
+
+/// Emits `body`, and a return, for the waves from a thread on. The others go past.
+void branchOff(Emitter &emitter, unsigned firstThread, llvm::function_ref<void()> body) {
+  Builder &builder = emitter.builder;
+  if (firstThread == 0)
+    return body();
+  llvm::BasicBlock *own = emitter.newBlock(), *others = emitter.newBlock();
+  builder.CreateCondBr(
+      builder.CreateICmpUGE(emitter.firstThreadOfWave(), builder.getInt32(firstThread)), own,
+      others);
+  builder.SetInsertPoint(own);
+  body();
+  builder.CreateRetVoid();
+  others->moveAfter(builder.GetInsertBlock());
+  builder.SetInsertPoint(others);
 }
 
 } // namespace
+
+void onOneThread(Emitter &emitter, llvm::function_ref<void()> body) {
+  Builder &builder = emitter.builder;
+  emitter.when(
+      builder.CreateICmpEQ(emitter.firstThreadOfWave(),
+                           builder.getInt32(emitter.role.firstThread +
+                                            (emitter.waves() - 1) * emitter.target.waveSize)),
+      [&] { emitter.when(emitter.isa->copyEngine().elect(), body); });
+}
 
 llvm::Value *fullBarrier(Emitter &emitter, mlir::Value channel, llvm::Value *slot) {
   return emitter.offsetBy(emitter.memoryOf(channel.getDefiningOp()),
@@ -101,35 +120,32 @@ void emitOp(Emitter &emitter, wave::RolesOp op) {
   emitter.barrier();
 
   llvm::Value *wave = emitter.firstThreadOfWave();
-  unsigned end = emitter.role.threads;
-  for (mlir::Region &region : llvm::reverse(op.getRoles())) {
-    unsigned number = region.getRegionNumber();
-    unsigned size = op.getWaves()[number] * emitter.target.waveSize,
-             threads = op.getThreads()[number];
-    end -= size;
-    llvm::SaveAndRestore role(emitter.role, {number, end, threads});
-    llvm::BasicBlock *others = nullptr;
-    if (number > 0) {
-      llvm::BasicBlock *own = emitter.newBlock();
-      others = emitter.newBlock();
-      builder.CreateCondBr(builder.CreateICmpUGE(wave, builder.getInt32(end)), own, others);
-      builder.SetInsertPoint(own);
-    }
-    if (unsigned registers = op.getRegisters()[number])
-      engine.setRegisterLimit(registers,
-                              registers > wave::resourcesOf(emitter.kernel).getRegisters());
-    auto body = [&] { emitRole(emitter, region.front()); };
+  unsigned waveSize = emitter.target.waveSize;
+  auto firstOf = [&](size_t number) -> unsigned {
+    return llvm::sum_of(op.getWaves().take_front(number)) * waveSize;
+  };
+  auto emitOne = [&](unsigned number) {
+    unsigned first = firstOf(number), threads = op.getThreads()[number];
+    llvm::SaveAndRestore role(emitter.role, {number, first, threads});
+    auto body = [&] { emitRole(emitter, op.getRoles()[number].front()); };
     if (threads == 1)
-      onOneThread(emitter, body);
-    else
-      emitter.when(threads < size ? builder.CreateICmpULT(wave, builder.getInt32(end + threads))
-                                  : nullptr,
-                   body);
-    if (others) {
-      builder.CreateRetVoid();
-      others->moveAfter(builder.GetInsertBlock());
-      builder.SetInsertPoint(others);
-    }
+      return onOneThread(emitter, body);
+    bool hasIdle = first + threads < firstOf(number + 1);
+    emitter.when(hasIdle ? builder.CreateICmpULT(wave, builder.getInt32(first + threads)) : nullptr,
+                 body);
+  };
+  // All waves of a warp group must change their registers by one instruction.
+  for (unsigned end = op.getRoles().size(), begin = end; end > 0; end = begin) {
+    while (firstOf(--begin) % (WarpGroup::kWaves * waveSize) != 0)
+      continue;
+    branchOff(emitter, firstOf(begin), [&] {
+      if (unsigned registers = op.getRegisters()[begin])
+        engine.setRegisterLimit(registers,
+                                registers > wave::resourcesOf(emitter.kernel).getRegisters());
+      for (unsigned number = end - 1; number > begin; --number)
+        branchOff(emitter, firstOf(number), [&] { emitOne(number); });
+      emitOne(begin);
+    });
   }
 }
 
@@ -150,6 +166,8 @@ void emitOp(Emitter &emitter, wave::PublishOp op) {
     engine.arriveExpecting(full, *bytes);
   else if (op.getCopies())
     engine.arriveAfterCopies(full);
+  else if (op.getProducts())
+    emitter.isa->tensorUnit().arriveAfterProducts(full);
   else
     engine.arrive(full, nullptr);
 }
@@ -163,8 +181,12 @@ void emitOp(Emitter &emitter, wave::GetOp op) {
 void emitOp(Emitter &emitter, wave::ReleaseOp op) {
   CopyEngine &engine = emitter.isa->copyEngine();
   llvm::Value *condition = op.getCondition() ? emitter.scalar(op.getCondition()) : nullptr;
-  engine.arrive(freeBarrier(emitter, op.getChannel(), emitter.scalar(op.getSlot())),
-                emitter.both(engine.elect(), condition));
+  llvm::Value *free = freeBarrier(emitter, op.getChannel(), emitter.scalar(op.getSlot()));
+  if (op.getProducts())
+    emitter.when(condition, [&] { emitter.isa->tensorUnit().arriveAfterProducts(free); });
+  else
+    engine.arrive(free,
+                  emitter.both(emitter.role.threads > 1 ? engine.elect() : nullptr, condition));
 }
 
 void emitOp(Emitter &emitter, wave::DrawOp op) {

@@ -86,7 +86,11 @@ mlir::LogicalResult Emitter::run() {
   thread = entryThread = isa->threadId();
   if (unsigned bytes = wave::resourcesOf(kernel).getShared())
     shared = isa->sharedMemory(bytes);
+  if (kernel->hasAttr(wave::kColumnsAttr))
+    tensor.emplace(*this);
   emitBlock(*kernel.getBody());
+  if (tensor && kernel.getOps<wave::RolesOp>().empty())
+    tensor->close();
   builder.CreateRetVoid();
   isa->finishKernel(*function);
   if (lines)
@@ -122,6 +126,8 @@ void Emitter::emit(mlir::Operation *op) {
   if (lines)
     builder.SetCurrentDebugLocation(lines->translate(op->getLoc()));
   llvm::SaveAndRestore emitting(current, op);
+  if (tensor && tensor->emit(op))
+    return;
   auto define = [&](llvm::Value *value) { set(op->getResult(0), {value}); };
   llvm::TypeSwitch<mlir::Operation *>(op)
       .Case<mlir::scf::ForOp, mlir::scf::IfOp, mlir::scf::WhileOp, tile::LoadOp, tile::StoreOp,

@@ -6,6 +6,7 @@
 #include "compiler/analysis/Strides.h"
 #include "compiler/codegen/Isa.h"
 #include "compiler/codegen/LineTable.h"
+#include "compiler/codegen/TensorMemory.h"
 #include "compiler/layout/SharedLayout.h"
 
 namespace nereid::codegen {
@@ -82,6 +83,7 @@ public:
     Cursor acquire, get;
   };
   llvm::DenseMap<mlir::Value, Ring> rings;
+  std::optional<TensorEmitter> tensor; ///< If the kernel uses tensor memory.
 
 private:
   void declare();
@@ -149,6 +151,9 @@ void emitOp(Emitter &emitter, wave::PublishOp op);
 void emitOp(Emitter &emitter, wave::GetOp op);
 void emitOp(Emitter &emitter, wave::ReleaseOp op);
 void emitOp(Emitter &emitter, wave::DrawOp op);
+/// Runs `body` on one thread of the role. That is in its last wave, since small tiles go to the
+/// first.
+void onOneThread(Emitter &emitter, llvm::function_ref<void()> body);
 /// The barrier that says that a slot of a channel is full.
 llvm::Value *fullBarrier(Emitter &emitter, mlir::Value channel, llvm::Value *slot);
 

@@ -21,6 +21,8 @@ CopyEngine &Isa::copyEngine() { llvm_unreachable("the target lacks BulkCopy"); }
 
 WarpGroupUnit &Isa::warpGroups() { llvm_unreachable("the target lacks WarpGroups"); }
 
+TensorUnit &Isa::tensorUnit() { llvm_unreachable("the target lacks TensorMemory"); }
+
 std::unique_ptr<Isa> makeIsa(Builder &builder, const Target &target) {
   if (target.vendor == Vendor::Nvidia)
     return std::make_unique<NvidiaIsa>(builder, target);

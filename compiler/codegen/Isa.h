@@ -89,6 +89,7 @@ protected:
 
 class Emitter;
 class ScalarIsa;
+class TensorUnit;
 
 /// What a chip with `WarpGroups` has.
 class WarpGroupUnit {
@@ -195,9 +196,10 @@ public:
 
   /// Math, conversions and atomics.
   virtual ScalarIsa &scalar() = 0;
-  /// `BulkCopy` and `WarpGroups`.
+  /// `BulkCopy`, `WarpGroups` and `TensorMemory`.
   virtual CopyEngine &copyEngine();
   virtual WarpGroupUnit &warpGroups();
+  virtual TensorUnit &tensorUnit();
 
 protected:
   Builder &builder;

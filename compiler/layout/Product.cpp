@@ -7,7 +7,7 @@ namespace {
 
 bool isLeft(Role role) { return role == Role::Lhs || role == Role::LhsScale; }
 
-/// Of a `tile.dot` or a `wave.mma`.
+/// Of an op whose operands are in the order of `Role`.
 Product productOf(Operation *op, bool isScaled) {
   Product product = Product::of(op->getOperand(0).getType(), op->getOperand(1).getType());
   if (!isScaled)
@@ -59,6 +59,10 @@ Product Product::of(Type lhs, Type rhs) {
 }
 
 Product Product::of(tile::DotOp dot) { return productOf(dot, dot.isScaled()); }
+
+Product Product::withoutInstruction(Operation *op) {
+  return productOf(op, op->getNumOperands() > static_cast<unsigned>(Role::RhsScale));
+}
 
 Product Product::of(wave::MmaOp op, const Target &target) {
   Product product = productOf(op, !op.getScales().empty());

@@ -10,7 +10,8 @@ namespace nereid {
 enum class Role : uint8_t { Lhs, Rhs, Result, LhsScale, RhsScale };
 inline constexpr std::array kScaleRoles{Role::LhsScale, Role::RhsScale};
 
-/// `wgmma` multiplies 64 rows by up to 256 columns over 32 bytes of depth, on four waves.
+/// `wgmma` multiplies 64 rows by up to 256 columns over 32 bytes of depth, on four waves. With
+/// `TensorMemory` the product is of 64 or 128 rows, and four waves can read its sum.
 struct WarpGroup {
   static constexpr unsigned kWaves = 4;
   static constexpr unsigned kRows = 64;
@@ -32,6 +33,8 @@ struct Product {
   static Product of(mlir::Type lhs, mlir::Type rhs);
   static Product of(tile::DotOp dot);
   static Product of(wave::MmaOp op, const Target &target);
+  /// Just the sizes, of a `wave.mma` or a `wave.issue`.
+  static Product withoutInstruction(mlir::Operation *op);
 
   /// How many low bits of K a tile lacks: 1 for bytes of E2M1, 5 for a scale of 32 elements.
   unsigned coarse(Role role) const { return coarseBits[static_cast<size_t>(role)]; }

@@ -66,6 +66,7 @@ constexpr Entry kPlacing[] = {
 constexpr Entry kScheduling[] = {
     {"check-overlaps", run<checkOverlaps>, kOptional, kPlaced},
     {"schedule", run<schedule>, kAlways, kPlaced},
+    {"allocate-tensor-memory", run<allocateTensorMemory>, kAlways, kPlaced},
     {"allocate-shared", run<allocateShared>, kAlways, kPlaced},
     {"place-waits", run<placeWaits>, kAlways, kPlaced},
     {"place-barriers", run<placeBarriers>, kAlways, kPlaced},

@@ -3,6 +3,7 @@
 #include "compiler/analysis/Registers.h"
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/layout/Product.h"
+#include "compiler/schedule/TensorColumns.h"
 
 using namespace mlir;
 
@@ -98,7 +99,7 @@ void holdInvariantOperands(tile::KernelOp kernel, KernelContext &context) {
   std::optional<RegisterPressure> pressure;
   for (wave::MmaOp op : collectOps<wave::MmaOp>(kernel)) {
     auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
-    if (!loop || !(op.getInstruction() || op.getWarpGroup()))
+    if (!loop || !(op.getInstruction() || op.getWarpGroup()) || isTensorProduct(op, target))
       continue;
     for (OpOperand &operand : op->getOpOperands().take_front(op.getWarpGroup() ? 1 : 2)) {
       auto buffer = dyn_cast<wave::BufferType>(operand.get().getType());

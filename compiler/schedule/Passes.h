@@ -8,6 +8,8 @@ namespace nereid {
 /// Decides how each load travels, which roles there are, and what a block takes, and then rewrites
 /// the kernel to that. It fails, with an error, only if no schedule fits shared memory.
 mlir::LogicalResult schedule(tile::KernelOp kernel, KernelContext &context);
+/// Gives each sum, operand and scale in tensor memory its columns.
+void allocateTensorMemory(tile::KernelOp kernel, KernelContext &context);
 /// Gives each buffer its offset.
 void allocateShared(tile::KernelOp kernel, KernelContext &context);
 /// Makes the products of warp groups asynchronous, and derives waits, releases and proxy fences.

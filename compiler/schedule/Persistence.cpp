@@ -195,9 +195,11 @@ void drawPrograms(wave::RolesOp roles, unsigned queue, const Target &target) {
   Location where = roles.getLoc();
   Type i32 = top.getI32Type();
   unsigned threads = roles.getThreads()[1];
+  // A lone producer keeps the number that it draws. The roles after it are lone threads.
+  size_t others = roles.getRoles().size() - 2;
   Value channel =
       wave::ChannelOp::create(top, where, top.getType<wave::ChannelType>(), kProgramSlots, 1,
-                              roles.getWaves()[0] + threads / target.waveSize);
+                              roles.getWaves()[0] + threads / target.waveSize + others);
   Value buffer =
       wave::AllocOp::create(top, where, programBuffer(roles.getContext()), kProgramSlots);
   auto slotAt = [&](OpBuilder &builder, Value index) -> Value {
@@ -226,6 +228,8 @@ void drawPrograms(wave::RolesOp roles, unsigned queue, const Target &target) {
     return next.getResult(0);
   };
   replaceStep(roles.getRoles()[0], receive);
+  for (Region &role : roles.getRoles().take_back(others))
+    replaceStep(role, receive);
   replaceStep(roles.getRoles()[1], [&](OpBuilder &builder, scf::ForOp loop) -> Value {
     if (threads == 1)
       return send(builder, loop);

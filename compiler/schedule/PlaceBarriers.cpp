@@ -342,6 +342,9 @@ private:
       pending.shared.clear();
       return;
     }
+    // The waves meet before one of their threads issues a product for all.
+    if (isa<wave::MmaOp>(op) && op->hasAttr(wave::kColumnsAttr))
+      pending.shared.clear();
     if (isGlobal(op))
       orderInGlobal(op, pending);
     orderInShared(op, pending);

@@ -1,11 +1,14 @@
 // Gives each warp group's product a token, and awaits it as late as can be: where its result is
-// needed, where its operands' registers or bytes are taken for something else, or at the end of its
-// block. One that the scheduler has marked `carried` is awaited in the next iteration instead.
+// needed, where its operands' registers or bytes or its columns of tensor memory are taken for
+// something else, or at the end of its block. One that the scheduler has marked `carried` is
+// awaited in the next iteration instead.
 //
 // A channel's slot is released after its last use, which for a product is the wait. Proxy fences go
 // wherever threads and the asynchronous units hand bytes to one another.
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Producer.h"
+#include "compiler/schedule/TensorColumns.h"
 #include "compiler/schedule/Tokens.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -21,18 +24,15 @@ SmallVector<Value> buffersOf(Operation *op) {
                                 [](Value value) { return isa<wave::BufferType>(value.getType()); });
 }
 
-/// The `wave.get` that gave a buffer's slot, or null.
-wave::GetOp sourceOf(Value buffer) {
-  if (auto view = buffer.getDefiningOp<wave::ReinterpretOp>())
-    buffer = view.getSource();
-  auto slot = buffer.getDefiningOp<wave::SlotOp>();
-  return slot ? slot.getIndex().getDefiningOp<wave::GetOp>() : nullptr;
-}
+using scheduling::getOf;
 
 bool isAsyncProduct(Operation *op) {
   auto product = dyn_cast<wave::MmaOp>(op);
   return product && product.getWarpGroup();
 }
+
+/// Whether an op reads shared memory through the proxy of the asynchronous units.
+bool readsAsync(Operation *op) { return isAsyncProduct(op) || isa<wave::IssueOp>(op); }
 
 bool isFilledInBulk(Value buffer) {
   return llvm::any_of(wave::accessorsOf(wave::allocationOf(buffer)), [](Operation *op) {
@@ -42,11 +42,11 @@ bool isFilledInBulk(Value buffer) {
 }
 
 /// Whether a slot has a buffer that is read, and was filled, by a unit of its own or by threads.
-bool isHandedOver(wave::GetOp get, bool readsAsync, bool fillsAsync) {
+bool isHandedOver(wave::GetOp get, bool byUnit, bool fillsAsync) {
   return llvm::any_of(wave::accessorsOf(get), [&](Operation *user) {
-    return isa<wave::ReadOp, wave::MmaOp>(user) && isAsyncProduct(user) == readsAsync &&
+    return isa<wave::ReadOp, wave::MmaOp, wave::IssueOp>(user) && readsAsync(user) == byUnit &&
            llvm::any_of(buffersOf(user), [&](Value buffer) {
-             return sourceOf(buffer) == get && isFilledInBulk(buffer) == fillsAsync;
+             return getOf(buffer) == get && isFilledInBulk(buffer) == fillsAsync;
            });
   });
 }
@@ -54,9 +54,10 @@ bool isHandedOver(wave::GetOp get, bool readsAsync, bool fillsAsync) {
 /// The copy engine may refill the slot at once, and only a fence puts that after the reads that the
 /// threads made themselves.
 void release(OpBuilder &builder, wave::GetOp get, Value slot, Value condition = {}) {
-  if (isHandedOver(get, /*readsAsync=*/false, /*fillsAsync=*/true))
+  if (isHandedOver(get, /*byUnit=*/false, /*fillsAsync=*/true))
     wave::FenceProxyOp::create(builder, get.getLoc());
-  wave::ReleaseOp::create(builder, get.getLoc(), get.getChannel(), slot, condition);
+  wave::ReleaseOp::create(builder, get.getLoc(), get.getChannel(), slot, condition,
+                          llvm::any_of(wave::accessorsOf(get), llvm::IsaPred<wave::IssueOp>));
 }
 
 /// What the allocator gave to each op. It is noted first, since it depends on the operands' types.
@@ -116,7 +117,7 @@ private:
     carried = op;
     loop = cast<scf::ForOp>(block.getParentOp());
     for (Value buffer : buffersOf(op))
-      if (wave::GetOp get = sourceOf(buffer);
+      if (wave::GetOp get = getOf(buffer);
           get && get->getBlock() == &block && releasedLate.insert(get).second)
         heldSlots.push_back(get);
     OpBuilder builder(loop);
@@ -131,7 +132,15 @@ private:
     builder.setInsertionPoint(loop);
     init.set(wave::ReadyOp::create(builder, op.getLoc(), tokenise(loop.getResult(index)).getType(),
                                    init.get()));
+    if (op->hasAttr(wave::kColumnsAttr))
+      TensorPlaces{TensorPlaces::of(op).sum}.record(init.get().getDefiningOp());
     inFlight.push_back({tokenise(loop.getRegionIterArg(index)), op, /*isPrevious=*/true});
+  }
+
+  /// Whether a product can add to another's sum while that is in flight.
+  static bool mayFollow(wave::MmaOp earlier, wave::MmaOp later) {
+    return later->hasAttr(wave::kColumnsAttr) ? scheduling::continuesInPlace(earlier, later)
+                                              : earlier.getColumns() == later.getColumns();
   }
 
   /// How many of the oldest products must be complete before `op` runs.
@@ -148,10 +157,12 @@ private:
                                              entry.op.getLhs().getDefiningOp() == op
                                        : takesOperands(op, entry.op, places);
       if (isAsyncProduct(op) && entry.token.hasOneUse() && op->getOperand(2) == entry.token &&
-          cast<wave::MmaOp>(op).getColumns() == entry.op.getColumns())
+          mayFollow(entry.op, cast<wave::MmaOp>(op)))
         entry.isTaken = true;
       else
-        isNeeded |= llvm::any_of(entry.token.getUsers(),
+        isNeeded |= (!entry.isTaken && scheduling::overwritesSum(op, entry.op)) ||
+                    scheduling::overwritesOperands(op, entry.op) ||
+                    llvm::any_of(entry.token.getUsers(),
                                  [&](Operation *user) { return op->isAncestor(user); });
       needed = isNeeded ? std::max(needed, position + 1) : needed;
     }
@@ -244,7 +255,7 @@ void overlapLoads(Block &block) {
 
 void keepInvariantOperand(wave::MmaOp op) {
   Value lhs = op.getLhs();
-  if (!op.getWarpGroup() || !tile::isTile(lhs))
+  if (!op.getWarpGroup() || !tile::isTile(lhs) || op->hasAttr(wave::kColumnsAttr))
     return;
   auto convert = lhs.getDefiningOp<wave::ConvertOp>();
   Operation *outermost = nullptr;
@@ -266,7 +277,7 @@ void keepInvariantOperand(wave::MmaOp op) {
 /// A warp group reads shared memory through another proxy than the one that threads write through.
 bool showsThreadWrites(Operation *op) {
   if (auto get = dyn_cast<wave::GetOp>(op))
-    return isHandedOver(get, /*readsAsync=*/true, /*fillsAsync=*/false);
+    return isHandedOver(get, /*byUnit=*/true, /*fillsAsync=*/false);
   auto await = dyn_cast<wave::AwaitOp>(op);
   return (isa<wave::WriteOp>(op) || (await && await.isForCopies())) &&
          llvm::any_of(buffersOf(op), [](Value buffer) {
@@ -302,6 +313,8 @@ void placeWaits(tile::KernelOp kernel, KernelContext &context) {
       wave::FenceProxyOp::create(builder, op->getLoc());
     }
   }
+  if (kernel->hasAttr(wave::kColumnsAttr))
+    scheduling::keepSumsInPlace(kernel);
   scheduling::countPending(kernel, context.target());
 }
 

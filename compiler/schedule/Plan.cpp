@@ -8,6 +8,7 @@
 #include "compiler/schedule/Persistence.h"
 #include "compiler/schedule/Producer.h"
 #include "compiler/schedule/Stages.h"
+#include "compiler/schedule/TensorColumns.h"
 #include "compiler/transforms/Rewriting.h"
 
 #include <mlir/IR/Iterators.h>
@@ -67,7 +68,7 @@ public:
           std::min(limit, consumerShare(std::max(schedule.blocks, 1U), schedule.producer->need));
     for (scf::ForOp loop : loopsOf(kernel)) {
       wave::MmaOp op = lastProduct(loop);
-      unsigned words = op ? operandWords(op, loop) : 0;
+      unsigned words = op && !isTensorProduct(op, target) ? operandWords(op, loop) : 0;
       unsigned need = pressure.within(loop) - saved + early.lookup(loop) + words;
       if (op && (words == 0 || need <= limit) && carry(op))
         schedule.need = std::max(schedule.need, need);
@@ -107,9 +108,11 @@ private:
   // Products that stay in flight
 
   /// A loop's last product, if its result is only carried and nothing forces a wait for it.
-  static wave::MmaOp lastProduct(scf::ForOp loop) {
+  wave::MmaOp lastProduct(scf::ForOp loop) const {
     Block &body = *loop.getBody();
-    auto last = llvm::find_if(llvm::reverse(body), isWarpGroupProduct);
+    auto last = llvm::find_if(llvm::reverse(body), [&](Operation &op) {
+      return isWarpGroupProduct(op) && !(schedule.producer && schedule.producer->issues(&op));
+    });
     auto holdsProducts = [](Operation &op) {
       return op.getNumRegions() > 0 && containsOp<wave::MmaOp>(&op);
     };
@@ -191,9 +194,23 @@ private:
     // The estimate of registers errs on the high side, which must not make shared memory look free.
     unsigned registers =
         std::min(schedule.need - RegisterPressure::kSpare / 2, context.registerLimit());
-    schedule.blocks = schedule.producer
-                          ? producerBlocks(schedule.shared)
-                          : Occupancy::of(target, waves, registers, schedule.shared).blocks;
+    schedule.blocks =
+        schedule.producer
+            ? producerBlocks(schedule.shared)
+            : std::min(Occupancy::of(target, waves, registers, schedule.shared).blocks,
+                       tensorBlocks());
+  }
+
+  /// The most blocks that tensor memory has room for.
+  unsigned tensorBlocks() const {
+    if (!kernel->hasAttr(wave::kColumnsAttr))
+      return ~0U;
+    const Issuer none;
+    const Issuer &issuer =
+        schedule.producer && schedule.producer->issuer ? *schedule.producer->issuer : none;
+    return target.tensorColumns /
+           reservedColumns(
+               TensorColumns::pack(kernel, target, issuer.columns, issuer.products).end);
   }
 
   void addProducer(SharedUse &use, Producer &producer) {
@@ -207,6 +224,9 @@ private:
     }
     for (size_t left = producer.meetings.size(); left > 0; --left)
       use.addChannel(kernel, kMeetingSlots, always);
+    if (producer.issuer)
+      for (const SumRing &ring : producer.issuer->rings)
+        use.addChannel(kernel, ring.slots, always);
     use.addChannel(kernel, kProgramSlots, always);
     use.addTiles(kernel, programBuffer(kernel.getContext()), kProgramSlots, always);
     for (const Staging &staging : producer.stagings) {
@@ -229,13 +249,17 @@ private:
 
   // Every thread starts with the same registers. The producer then gives some to the consumers.
 
-  unsigned launchShare(unsigned blocks) const {
-    return registersFor(target, blocks * (waves + WarpGroup::kWaves));
+  unsigned issuerWaves() const {
+    return schedule.producer->hasSecondGroup() ? WarpGroup::kWaves : 0;
   }
+  unsigned allWaves() const { return waves + WarpGroup::kWaves + issuerWaves(); }
+
+  unsigned launchShare(unsigned blocks) const { return registersFor(target, blocks * allWaves()); }
 
   unsigned consumerShare(unsigned blocks, unsigned producer) const {
-    unsigned pool = launchShare(blocks) * (waves + WarpGroup::kWaves);
-    unsigned left = pool - std::min(producer, launchShare(blocks)) * WarpGroup::kWaves;
+    unsigned pool = launchShare(blocks) * allWaves();
+    unsigned left = pool - std::min(producer, launchShare(blocks)) * WarpGroup::kWaves -
+                    std::min(Issuer::kRegisters, launchShare(blocks)) * issuerWaves();
     return llvm::alignDown(left / waves, kRegisterGranule);
   }
 
@@ -245,9 +269,10 @@ private:
       // One instruction has two rows for each thread.
       uint32_t columns = Layout::of(op.getType()).registerMask() &
                          (wave::tileOf(op.getType()).getShape().back() - 1);
-      widest = std::max(widest, 2U << llvm::popcount(columns));
+      widest = std::max(widest, target.has(WarpGroups) ? 2U << llvm::popcount(columns)
+                                                       : WarpGroup::kSpareRegisters);
     });
-    unsigned blocks = Occupancy::of(target, waves + WarpGroup::kWaves, 0, shared).blocks;
+    unsigned blocks = std::min(Occupancy::of(target, allWaves(), 0, shared).blocks, tensorBlocks());
     // ptxas refuses an instruction whose operands do not fit the registers of the launch.
     while (blocks > 1 && (launchShare(blocks) < std::max(widest + WarpGroup::kSpareRegisters,
                                                          schedule.producer->need) ||

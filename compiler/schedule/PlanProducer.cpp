@@ -17,7 +17,9 @@
 #include "compiler/analysis/Slice.h"
 #include "compiler/layout/Product.h"
 #include "compiler/schedule/BulkCopies.h"
+#include "compiler/schedule/Issuer.h"
 #include "compiler/schedule/Producer.h"
+#include "compiler/transforms/Products.h"
 
 using namespace mlir;
 
@@ -30,6 +32,10 @@ constexpr unsigned kSmallBytes = 2048;
 constexpr unsigned kLoneRegisters = 24, kGatheringRegisters = 32;
 
 Operation *loopOf(Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); }
+
+bool copiesInBulk(const Group &group) {
+  return llvm::any_of(group.streams, [](const Stream &stream) { return stream.box.has_value(); });
+}
 
 class ProducerPlanner {
 public:
@@ -50,6 +56,9 @@ public:
         addOperand(load, /*mayGather=*/true);
     if (llvm::none_of(groups, [&](const Group &group) { return slotsFor(group) > 1; }))
       return decline("no operand of a loop's product can be loaded early");
+    // Single waves that gather for themselves lose nothing by it, and keep their registers.
+    if (feedsSingleWaves(context.target()) && llvm::none_of(groups, copiesInBulk))
+      return decline("the copy engine can load no operand");
     for (tile::LoadOp load : loads)
       if (!loopOf(load) && stagingWrite(load))
         addOperand(load, gatheredBytes() > kSmallBytes && bytesOf(load) <= choice.sideBytes);
@@ -58,6 +67,9 @@ public:
     Producer producer{.need = kLoneRegisters};
     if (gatheredBytes() > 0)
       prepareToGather(producer);
+    producer.issuer = planIssuer(kernel, context, groups);
+    if (producer.issuer)
+      producer.need = std::max(producer.need, Issuer::kRegisters);
     llvm::stable_sort(groups, [&](const Group &a, const Group &b) {
       return llvm::find(loads, a.streams[0].load) < llvm::find(loads, b.streams[0].load);
     });
@@ -161,6 +173,7 @@ private:
   }
 
   /// A store needs no meeting if all of the producer has filled a slot since its last small load.
+  /// That says nothing about an issuer, which repeats those loads too.
   void planMeetings(Block &block, Producer &producer) const {
     auto showsProgress = [&](Operation *op) {
       return llvm::any_of(groups, [&](const Group &group) {
@@ -176,7 +189,7 @@ private:
         producer.meetings.push_back(&op);
         mayLag = false;
       }
-      mayLag &= !showsProgress(&op);
+      mayLag &= producer.issuer || !showsProgress(&op);
       op.walk([&](tile::LoadOp load) { mayLag |= slice.contains(load.getOperation()); });
     }
   }

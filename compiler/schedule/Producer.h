@@ -15,4 +15,10 @@ std::optional<Producer> planProducer(tile::KernelOp kernel, const KernelContext 
 void splitRoles(tile::KernelOp kernel, KernelContext &context, const Producer &producer,
                 unsigned blocks);
 
+/// Makes another role publish a meeting, where it repeats the consumers' `get`.
+void arriveAt(mlir::OpBuilder &builder, wave::GetOp meeting);
+
+/// The `wave.get` that gave a buffer's slot, or null.
+wave::GetOp getOf(mlir::Value buffer);
+
 } // namespace nereid::scheduling

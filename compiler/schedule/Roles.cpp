@@ -4,6 +4,7 @@
 #include "compiler/analysis/Slice.h"
 #include "compiler/layout/Product.h"
 #include "compiler/schedule/BulkCopies.h"
+#include "compiler/schedule/Issuer.h"
 #include "compiler/schedule/Persistence.h"
 #include "compiler/schedule/Producer.h"
 #include "compiler/transforms/Rewriting.h"
@@ -44,29 +45,42 @@ public:
   wave::RolesOp run() {
     Block *body = kernel.getBody();
     OpBuilder builder = OpBuilder::atBlockEnd(body);
-    auto pair = [](unsigned consumers, unsigned other) {
-      return SmallVector{static_cast<int32_t>(consumers), static_cast<int32_t>(other)};
-    };
-    auto roles = wave::RolesOp::create(builder, kernel.getLoc(),
-                                       pair(context.options.numWarps, WarpGroup::kWaves),
-                                       pair(context.computeThreads(), producer.threads),
-                                       pair(producer.consumerRegisters, producer.registers), 2);
+    wave::RolesOp roles = makeRoles(builder);
     Block &consumer = roles.getRoles()[0].emplaceBlock();
     consumer.getOperations().splice(consumer.end(), body->getOperations(), body->begin(),
                                     roles->getIterator());
     builder.setInsertionPoint(roles);
     for (const Channel &channel : producer.channels)
       open(builder, channel);
-    for (Operation *store : producer.meetings)
-      meetAt(builder, store);
+    auto meetings = llvm::map_to_vector(producer.meetings,
+                                        [&](Operation *store) { return meetAt(builder, store); });
     fillProducer(roles);
     for (const Link &link : links)
       consume(link);
+    if (producer.issuer)
+      splitIssuer(roles, *producer.issuer, meetings, context);
     storeInBulk(builder, producer.stagings, context);
     return roles;
   }
 
 private:
+  wave::RolesOp makeRoles(OpBuilder &builder) const {
+    SmallVector<int32_t> waves, threads, registers;
+    auto add = [&](unsigned ownWaves, unsigned ownThreads, unsigned ownRegisters) {
+      waves.push_back(static_cast<int32_t>(ownWaves));
+      threads.push_back(static_cast<int32_t>(ownThreads));
+      registers.push_back(static_cast<int32_t>(ownRegisters));
+    };
+    add(context.options.numWarps, context.computeThreads(), producer.consumerRegisters);
+    bool sharesGroup = producer.issuer && !producer.hasSecondGroup();
+    unsigned size = WarpGroup::kWaves / (sharesGroup ? 2 : 1);
+    add(size, producer.threads, producer.registers);
+    if (producer.issuer)
+      add(size, 1, std::min(producer.registers, sharesGroup ? ~0U : Issuer::kRegisters));
+    return wave::RolesOp::create(builder, kernel->getLoc(), waves, threads, registers,
+                                 waves.size());
+  }
+
   void open(OpBuilder &builder, const Channel &channel) {
     const Group &first = channel.groups[0];
     unsigned fills = (gathers(first) ? producer.threads : 0) + (bulkBytes(first) > 0 ? 1 : 0);
@@ -83,18 +97,13 @@ private:
   }
 
   /// A channel with no buffers. The producer publishes where it finds this `get`.
-  void meetAt(OpBuilder &top, Operation *store) const {
-    Value channel =
-        wave::ChannelOp::create(top, store->getLoc(), top.getType<wave::ChannelType>(),
-                                kMeetingSlots, producer.threads, context.options.numWarps);
+  wave::ChannelOp meetAt(OpBuilder &top, Operation *store) const {
+    auto channel = wave::ChannelOp::create(
+        top, store->getLoc(), top.getType<wave::ChannelType>(), kMeetingSlots,
+        producer.threads + (producer.issuer ? 1 : 0), context.options.numWarps);
     OpBuilder builder(store);
     wave::GetOp::create(builder, store->getLoc(), builder.getI32Type(), channel);
-  }
-
-  static void arrive(OpBuilder &builder, wave::GetOp meeting) {
-    Value channel = meeting.getChannel();
-    Value index = wave::AcquireOp::create(builder, meeting.getLoc(), builder.getI32Type(), channel);
-    wave::PublishOp::create(builder, meeting.getLoc(), channel, index, nullptr);
+    return channel;
   }
 
   void fillProducer(wave::RolesOp roles) {
@@ -119,7 +128,7 @@ private:
       if (isa<tile::AwaitLaunchOp>(op))
         builder.clone(*op);
       else if (auto meeting = dyn_cast<wave::GetOp>(op))
-        arrive(builder, meeting);
+        arriveAt(builder, meeting);
       else if (const Link *link = lastLoads.lookup(op))
         produce(builder, *link, mapping);
     });
@@ -203,6 +212,19 @@ private:
 };
 
 } // namespace
+
+void arriveAt(OpBuilder &builder, wave::GetOp meeting) {
+  Value channel = meeting.getChannel();
+  Value index = wave::AcquireOp::create(builder, meeting.getLoc(), builder.getI32Type(), channel);
+  wave::PublishOp::create(builder, meeting.getLoc(), channel, index, nullptr);
+}
+
+wave::GetOp getOf(Value buffer) {
+  if (auto view = buffer.getDefiningOp<wave::ReinterpretOp>())
+    buffer = view.getSource();
+  auto slot = buffer.getDefiningOp<wave::SlotOp>();
+  return slot ? slot.getIndex().getDefiningOp<wave::GetOp>() : nullptr;
+}
 
 void splitRoles(tile::KernelOp kernel, KernelContext &context, const Producer &producer,
                 unsigned blocks) {

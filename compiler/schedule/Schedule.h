@@ -68,6 +68,29 @@ struct Staging {
 /// How many times the producer may pass a meeting before the consumers do.
 inline constexpr unsigned kMeetingSlots = 4;
 
+/// A sum that passes from zero through products alone. It starts and ends in one block.
+struct IssuedSum {
+  mlir::Operation *first = nullptr; ///< Its first product, or the loop that holds that.
+  mlir::Value result;
+  llvm::SmallVector<wave::MmaOp, 1> products;
+};
+
+/// Slots in tensor memory, which some sums take one after another.
+struct SumRing {
+  unsigned slots = 1;
+  llvm::SmallVector<IssuedSum, 1> sums;
+};
+
+/// A role of one thread that only starts products, whose operands a producer loads.
+struct Issuer {
+  /// What it needs, where it does not share a warp group with the producer.
+  static constexpr unsigned kRegisters = 32;
+
+  llvm::SmallVector<SumRing, 1> rings;
+  llvm::DenseSet<mlir::Operation *> products;
+  unsigned columns = 0; ///< Of tensor memory.
+};
+
 /// A role that only loads. It runs as far ahead as slots allow, across loops and programs.
 struct Producer {
   unsigned threads = 1;                          ///< More than one if it gathers.
@@ -77,6 +100,13 @@ struct Producer {
   llvm::SmallVector<Staging, 1> stagings;
   /// Stores, or ops that hold some, at which the consumers wait for the producer to come as far.
   llvm::SmallVector<mlir::Operation *, 1> meetings;
+  std::optional<Issuer> issuer;
+
+  bool issues(mlir::Operation *product) const {
+    return issuer && issuer->products.contains(product);
+  }
+  /// The issuer shares the warp group of a lone thread, but not of one that gathers.
+  bool hasSecondGroup() const { return issuer && threads > 1; }
 };
 
 /// What the computing waves start early in one loop.

@@ -16,6 +16,8 @@
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Producer.h"
 #include "compiler/schedule/Stages.h"
+#include "compiler/schedule/TensorColumns.h"
+#include "compiler/transforms/Products.h"
 #include "compiler/transforms/Rewriting.h"
 
 using namespace mlir;
@@ -82,8 +84,9 @@ public:
 private:
   bool wantsProducer() const {
     return context.options.optimize && target.has(BulkCopy) &&
-           llvm::any_of(collectOps<wave::MmaOp>(kernel), [](wave::MmaOp op) {
-             return op.getWarpGroup() && op->getParentOfType<LoopLikeOpInterface>();
+           llvm::any_of(collectOps<wave::MmaOp>(kernel), [&](wave::MmaOp op) {
+             return (op.getWarpGroup() || (op.getInstruction() && feedsSingleWaves(target))) &&
+                    op->getParentOfType<LoopLikeOpInterface>();
            });
   }
 
@@ -104,6 +107,8 @@ private:
       return object("the loops are too short");
     if (containsOp<tile::PrintOp, tile::AssertOp>(kernel))
       return object("nothing may run ahead of an assertion or a print");
+    if (context.options.numWarps < WarpGroup::kWaves)
+      return object("the block has less than a warp group");
     if (context.computeThreads() + WarpGroup::kWaves * target.waveSize > Target::kMaxThreads)
       return object("the block has no room for more waves");
     return true;
@@ -120,7 +125,10 @@ private:
   }
 
   bool hasLoneGroup(const Schedule &it) const {
-    return it.producer && it.blocks * context.options.numWarps == WarpGroup::kWaves;
+    bool multiplies = llvm::any_of(collectOps<wave::MmaOp>(kernel), [&](wave::MmaOp op) {
+      return !it.producer || !it.producer->issues(op);
+    });
+    return it.producer && multiplies && it.blocks * context.options.numWarps == WarpGroup::kWaves;
   }
 
   std::optional<Schedule> attempt(const Choice &choice) {
@@ -241,6 +249,10 @@ void materialise(tile::KernelOp kernel, KernelContext &context, const Schedule &
 } // namespace
 
 LogicalResult schedule(tile::KernelOp kernel, KernelContext &context) {
+  // Until `allocate-tensor-memory` knows better.
+  if (llvm::any_of(collectOps<wave::MmaOp>(kernel),
+                   [&](wave::MmaOp op) { return isTensorProduct(op, context.target()); }))
+    reserveColumns(kernel, context.target().tensorColumns);
   holdInvariantOperands(kernel, context);
   if (context.options.optimize)
     hoistEpilogueLoads(kernel, context);

@@ -6,6 +6,7 @@
 #include "compiler/layout/Exchange.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/ScaledProducts.h"
+#include "compiler/transforms/TensorProducts.h"
 
 using namespace mlir;
 
@@ -62,13 +63,17 @@ bool isPackedAcross(tile::DotOp dot, Role role) {
          packedDepthBits(dot, role) == 0;
 }
 
-/// Whether `wgmma` takes the dot. Its operands must fill whole swizzled rows.
-bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, const Target &target) {
+/// The operands of an asynchronous product must fill whole swizzled rows.
+bool fitsWarpGroup(tile::DotOp dot, const Product &product, const CompileOptions &options) {
+  const Target &target = *options.target;
+  if (target.has(TensorMemory) ? tensorObstacle(dot, options) != nullptr
+                               : !target.has(WarpGroups) || dot.isScaled())
+    return false;
   auto isTaken = [&](Type type) {
     return isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type>(type) ||
            type.isInteger(8) || (type.isF32() && dot.getPrecision() == tile::Precision::Tf32);
   };
-  unsigned groups = waves / WarpGroup::kWaves;
+  unsigned groups = options.numWarps / WarpGroup::kWaves;
   unsigned rowGroups = (1U << product.m) / WarpGroup::kRows;
   // It rounds as one wave's instruction does only on 16-bit floats, and takes K in order.
   if (auto bits = dot->getAttrOfType<DenseI32ArrayAttr>(tile::kDepthBitsAttr);
@@ -78,11 +83,12 @@ bool fitsWarpGroup(tile::DotOp dot, const Product &product, unsigned waves, cons
   // A narrow product is bound by unpacking, which is quickest when the order of K is free.
   if ((1U << product.n) < WarpGroup::kRows && packedDepthBits(dot, Role::Lhs) > 0)
     return false;
-  return target.has(WarpGroups) && !dot.isScaled() && groups > 0 && rowGroups > 0 &&
-         dot.getType().getRank() == 2 && isTaken(getElementTypeOrSelf(dot.getLhs())) &&
+  return groups > 0 && rowGroups > 0 && dot.getType().getRank() == 2 &&
+         isTaken(getElementTypeOrSelf(dot.getLhs())) &&
          isTaken(getElementTypeOrSelf(dot.getRhs())) &&
          (1U << product.n) >= 16 * std::max(1U, groups / rowGroups) &&
-         (tile::elementBytes(dot.getLhs().getType()) << product.k) >= WarpGroup::kDepthBytes;
+         (tile::elementBytes(dot.getLhs().getType()) << (product.k - product.coarse(Role::Lhs))) >=
+             WarpGroup::kDepthBytes;
 }
 
 SmallVector<const MatrixInstruction *> instructionsFor(tile::DotOp dot, const Target &target) {
@@ -158,6 +164,19 @@ bool mayComputeInPlace(tile::DotOp dot, Role role, const Layout &layout) {
   return copyBits == 0 || (copyBits == 1 && (isLoaded(source) || packedDepthBits(dot, role) > 0));
 }
 
+/// Only accesses that stay whole in a buffer can be copied to it asynchronously.
+void narrowToBuffer(tile::LoadOp load, wave::BufferType buffer) {
+  Contiguity contiguity = Contiguity::of(load);
+  unsigned whole = 0;
+  while (whole < contiguity.vectorBits &&
+         buffer.getOffsets()[contiguity.bits[whole]] == 1U << whole)
+    ++whole;
+  if (1U << whole >= sizeof(uint32_t)) {
+    contiguity.vectorBits = whole;
+    contiguity.record(load);
+  }
+}
+
 /// A warp group's product has one accumulator, so each chain becomes a product of its own.
 Value splitChains(wave::MmaOp op, const Target &target) {
   ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
@@ -182,8 +201,12 @@ Value splitChains(wave::MmaOp op, const Target &target) {
 
 } // namespace
 
-bool fitsWarpGroup(tile::DotOp dot, unsigned waves, const Target &target) {
-  return fitsWarpGroup(dot, Product::of(dot), waves, target);
+bool fitsWarpGroup(tile::DotOp dot, const CompileOptions &options) {
+  return fitsWarpGroup(dot, Product::of(dot), options);
+}
+
+bool feedsSingleWaves(const Target &target) {
+  return target.has(BulkCopy) && !target.has(WarpGroups) && !target.has(TensorMemory);
 }
 
 void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
@@ -200,7 +223,7 @@ void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
                           fitsWarpGroup(dot,
                                         Product::of(transposed(dot.getRhs().getType()),
                                                     transposed(dot.getLhs().getType())),
-                                        context.options.numWarps, context.target());
+                                        context.options);
     if (!gainsWarpGroup && packedDepthBits(dot, Role::Rhs) == 0)
       continue;
     context.applied(dot, "the operands are swapped, so that the longer side gives the rows");
@@ -222,9 +245,12 @@ void transposeShortProducts(tile::KernelOp kernel, KernelContext &context) {
 
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
   kernel.walk([&](tile::DotOp dot) {
+    // The number of waves may have changed since `decode-scales`.
+    if (dot.isScaled() && !hasScaledInstruction(dot, context))
+      decodeScales(dot);
     Product product = Product::of(dot);
     if (!isFp8(getElementTypeOrSelf(dot.getLhs())) || dot.isScaled() ||
-        fitsWarpGroup(dot, context.options.numWarps, context.target()))
+        fitsWarpGroup(dot, context.options))
       return;
     if (llvm::any_of(instructionsFor(dot, context.target()), [&](const MatrixInstruction *row) {
           return laneDepthBits(*row).size() <= product.k;
@@ -255,7 +281,7 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
   for (tile::DotOp dot : dots) {
     Choice choice{dot, Product::of(dot)};
     Product &product = choice.product;
-    choice.isWarpGroup = fitsWarpGroup(dot, context.options.numWarps, context.target());
+    choice.isWarpGroup = fitsWarpGroup(dot, context.options);
     bool wholeRows = choice.isWarpGroup || byRows.contains(dot);
     // The first instruction that keeps every wave busy, or else the one that wastes least.
     auto waste = [&](const MatrixInstruction *row) {
@@ -273,9 +299,30 @@ ProductLowering::ProductLowering(tile::KernelOp kernel, KernelContext &context,
         product.instruction = row;
     if (choice.isWarpGroup)
       product.instruction = &warpGroupInstruction(tile::elementBytes(dot.getLhs().getType()));
-    choice.result = product.resultLayout(threads, wholeRows && product.instruction);
+    choice.result = sumsInTensorMemory(choice)
+                        ? sumLayout(product, threads)
+                        : product.resultLayout(threads, wholeRows && product.instruction);
     choices.push_back(choice);
   }
+}
+
+bool ProductLowering::sumsInTensorMemory(const Choice &choice) const {
+  return choice.isWarpGroup && context.target().has(TensorMemory);
+}
+
+bool ProductLowering::mustBeShared(const Choice &choice, Role role) const {
+  if (role == Role::Rhs)
+    return choice.isWarpGroup;
+  return sumsInTensorMemory(choice) && !mayHoldInTensorMemory(choice.dot, context.target());
+}
+
+std::optional<Layout> ProductLowering::scaleLayout(const Choice &choice, Role role) const {
+  if (!choice.isWarpGroup)
+    return choice.product.operandLayout(role, choice.result);
+  ScaleCells cells(choice.product, role);
+  if (cells.isDense() && isLoaded(choice.dot->getOperand(static_cast<unsigned>(role))))
+    return std::nullopt;
+  return cells.layout(context.threadShape());
 }
 
 /// The order of a sum is free, so lanes can take whichever bits of the depth suit the operands:
@@ -290,7 +337,9 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
     return;
   }
   if (choice.dot.isScaled()) {
-    product.depthBits = scaledDepthBits(product);
+    product.depthBits = choice.isWarpGroup
+                            ? bitsOf((instruction.k << product.coarse(Role::Lhs)) - 1)
+                            : scaledDepthBits(product);
     return;
   }
   BitList lanes = laneDepthBits(instruction);
@@ -381,16 +430,56 @@ void ProductLowering::anchor() {
     for (Role role : {Role::Lhs, Role::Rhs}) {
       Value operand = operandOf(choice.dot, role);
       Layout layout = choice.product.operandLayout(role, choice.result);
-      if (choice.product.instruction && !(choice.isWarpGroup && role == Role::Rhs) &&
-          !isLoaded(operand) && mayComputeInPlace(choice.dot, role, layout) &&
-          !isPackedAcross(choice.dot, role))
+      if (choice.product.instruction && !mustBeShared(choice, role) && !isLoaded(operand) &&
+          mayComputeInPlace(choice.dot, role, layout) && !isPackedAcross(choice.dot, role))
         placement.anchor(operand, layout);
       turnWhileStaging(choice, role);
     }
     for (auto [role, scale] : llvm::zip(kScaleRoles, choice.dot.getScales()))
-      placement.anchor(scale, choice.product.operandLayout(role, choice.result));
+      if (std::optional<Layout> layout = scaleLayout(choice, role))
+        placement.anchor(scale, *layout);
     placement.spread();
   }
+}
+
+/// `run` has the operand's bits that are to stay neighbours.
+SharedOffsets ProductLowering::offsetsFor(const Choice &choice, Role role, BitList run,
+                                          const Layout &writer) const {
+  const Product &product = choice.product;
+  const Target &target = context.target();
+  if (llvm::is_contained(kScaleRoles, role))
+    return ScaleCells(product, role).offsets();
+  Value operand = operandOf(choice.dot, role);
+  unsigned unit = tile::elementBytes(operand.getType());
+  uint32_t depth = product.index(role, 0, 0, 0, (1U << product.k) - 1);
+  uint32_t other = ((1U << writer.bits) - 1) & ~depth;
+  bool runsAcross = !run.empty() && (depth >> run[0] & 1) == 0;
+  auto fillsRow = [&](uint32_t mask) {
+    return (unit << llvm::popcount(mask)) >= WarpGroup::kDepthBytes;
+  };
+  auto panels = [&](bool isAcross) {
+    return isAcross ? panelOffsets(other, depth, unit) : panelOffsets(depth, other, unit);
+  };
+  if (choice.isWarpGroup) {
+    bool mayTranspose = unit == 2 || (unit == 1 && sumsInTensorMemory(choice) &&
+                                      product.coarse(role) == 0 && fillsRow(other));
+    return panels(runsAcross && mayTranspose);
+  }
+
+  Layout reader = product.operandLayout(role, choice.result);
+  run.truncate(std::min<size_t>(run.size(), llvm::Log2_32(kVectorBytes / unit)));
+  SharedOffsets own = swizzledOffsets(target, unit, run, writer, reader, product.slotBits(role));
+  if (!feedsSingleWaves(target) || !isLoaded(operand) || product.batch > 0 ||
+      !fillsRow(runsAcross ? other : depth))
+    return own;
+  // The copy engine knows only panels. They are taken if they can be read as quickly.
+  auto cyclesOf = [&](ArrayRef<uint32_t> offsets) {
+    SharedAccess access = planSharedAccess(reader, offsets, unit, target.features & kReadForms,
+                                           product.slotBits(role));
+    return (reader.registers() >> access.bits.size()) *
+           bankConflicts(target, access, offsets, unit, /*writes=*/false);
+  };
+  return cyclesOf(panels(runsAcross)) <= cyclesOf(own) ? panels(runsAcross) : own;
 }
 
 /// Writes the tile behind an operand to shared memory, once for all dots that can share the copy.
@@ -406,7 +495,6 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
   BitList run = load ? Contiguity::of(load).bits : BitList();
   for (int32_t &bit : run)
     bit = toOperand[bit];
-  uint32_t depth = choice.product.index(role, 0, 0, 0, (1U << choice.product.k) - 1);
   if (turned.contains(source.getDefiningOp()))
     run = depthRun(choice.product, role, choice.result, unit);
   // A panel's swizzle is fixed, so its rows must run the way that the writer's lanes do.
@@ -415,22 +503,13 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
   if (run.empty())
     run = bitsOf(held.bits > 0 ? dimensionMask(type.getShape(), type.getRank() - 1) : 0);
 
-  SharedOffsets offsets;
-  if (choice.isWarpGroup) {
-    uint32_t other = ((1U << held.bits) - 1) & ~depth;
-    // Only 16-bit operands can be transposed by the instruction.
-    bool isDepthMajor = unit != 2 || (depth >> run[0] & 1) != 0;
-    offsets = isDepthMajor ? panelOffsets(depth, other, unit) : panelOffsets(other, depth, unit);
-  } else {
-    run.truncate(std::min<size_t>(run.size(), llvm::Log2_32(kVectorBytes / unit)));
-    offsets = swizzledOffsets(context.target(), unit, run, held.map(toOperand, held.bits),
-                              choice.product.operandLayout(role, choice.result),
-                              choice.product.slotBits(role));
-  }
+  SharedOffsets offsets = offsetsFor(choice, role, run, held.map(toOperand, held.bits));
   auto relabel = [](ArrayRef<uint32_t> from, const BitMap &map) {
     return llvm::map_to_vector<16>(map, [&](int32_t bit) { return from[bit]; });
   };
   auto stored = wave::BufferType::inShared(source.getType(), relabel(offsets, toOperand));
+  if (load && llvm::is_contained(kScaleRoles, role))
+    narrowToBuffer(load, stored);
 
   SmallVector<Value, 1> &copies = staged[source];
   Value *found = llvm::find_if(copies, [&](Value copy) {
@@ -453,19 +532,24 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
 Value ProductLowering::route(Choice &choice, Role role) {
   Value operand = operandOf(choice.dot, role);
   Layout layout = choice.product.operandLayout(role, choice.result);
-  bool mustBeShared = choice.isWarpGroup && role == Role::Rhs;
+  bool isShared = mustBeShared(choice, role);
   if (!wave::layoutAttrOf(operand.getType())) {
-    if (!mustBeShared)
+    if (!isShared)
       return placement.convert(operand, layout, choice.dot);
     operand = placement.convert(operand, coalescedLayout(layout.bits, {}, 3, context.threadShape()),
                                 choice.dot);
   }
   unsigned unit = tile::elementBytes(operand.getType());
-  if (!mustBeShared && !isLoaded(operand) &&
+  if (!isShared && !isLoaded(operand) &&
       !Exchange::plan(Layout::of(operand.getType()), layout, unit).throughShared)
     return placement.convert(operand, layout, choice.dot);
 
   return stage(choice, role, operand);
+}
+
+Value ProductLowering::routeScale(const Choice &choice, Role role, Value scale) {
+  std::optional<Layout> layout = scaleLayout(choice, role);
+  return layout ? placement.convert(scale, *layout, choice.dot) : stage(choice, role, scale);
 }
 
 void ProductLowering::lower() {
@@ -475,8 +559,7 @@ void ProductLowering::lower() {
     Value lhs = route(choice, Role::Lhs), rhs = route(choice, Role::Rhs);
     SmallVector<Value, 2> scales;
     for (auto [role, scale] : llvm::zip(kScaleRoles, dot.getScales()))
-      scales.push_back(
-          placement.convert(scale, choice.product.operandLayout(role, choice.result), dot));
+      scales.push_back(routeScale(choice, role, scale));
     const MatrixInstruction *instruction = choice.product.instruction;
     OpBuilder builder(dot);
     DenseI32ArrayAttr steps;
@@ -492,15 +575,21 @@ void ProductLowering::lower() {
             builder, dot.getLoc(), dot.getType(), lhs, rhs, dot.getAccumulator(), scales,
             instruction && !choice.isWarpGroup ? builder.getStringAttr(instruction->name) : nullptr,
             choice.isWarpGroup, choice.product.depthBits, steps, dot.getColumnsAttr()));
-    dot->removeAttr(tile::kInstructionAttr);
-    dot->removeAttr(tile::kDepthBitsAttr);
-    replacements.back().second.getDefiningOp()->setDiscardableAttrs(
-        dot->getDiscardableAttrDictionary());
+    NamedAttrList marks = dot->getDiscardableAttrDictionary();
+    marks.erase(tile::kInstructionAttr);
+    marks.erase(tile::kDepthBitsAttr);
+    replacements.back().second.getDefiningOp()->setDiscardableAttrs(marks);
     if (choice.isWarpGroup)
       replacements.back().second =
           splitChains(replacements.back().second.getDefiningOp<wave::MmaOp>(), context.target());
+    if (context.target().has(TensorMemory) && !choice.isWarpGroup) {
+      const char *obstacle = tensorObstacle(dot, context.options);
+      context.missed(dot, Twine("not summed in tensor memory: ") +
+                              (obstacle ? obstacle : "no instruction has these types and sides"));
+    }
     if (instruction)
-      context.applied(dot, "matrix instruction " + Twine(instruction->name));
+      context.applied(dot, "matrix instruction " +
+                               (sumsInTensorMemory(choice) ? "tcgen05.mma" : instruction->name));
     else
       context.missed(dot, "no matrix instruction for this type and shape; scalar multiply-adds");
   }

@@ -14,8 +14,12 @@ namespace nereid {
 ///    Only if the sum starts from zero, since that accumulator is short.
 void transposeShortProducts(tile::KernelOp kernel, KernelContext &context);
 
-/// Whether `wgmma` would take a dot, in a block of these waves.
-bool fitsWarpGroup(tile::DotOp dot, unsigned waves, const Target &target);
+/// Whether the chip's asynchronous product would take a dot, in a block of `options.numWarps`.
+bool fitsWarpGroup(tile::DotOp dot, const CompileOptions &options);
+
+/// Whether a producer with a copy engine is to feed the products of single waves, since the chip
+/// has no others.
+bool feedsSingleWaves(const Target &target);
 
 /// Widens the fp8 operands that the chip cannot multiply.
 void widenForeignOperands(tile::KernelOp kernel, KernelContext &context);
@@ -37,9 +41,16 @@ private:
     bool isWarpGroup = false;
   };
 
+  bool sumsInTensorMemory(const Choice &choice) const;
+  bool mustBeShared(const Choice &choice, Role role) const;
+  /// The layout in which threads hold a scale; nothing if it goes through shared memory.
+  std::optional<Layout> scaleLayout(const Choice &choice, Role role) const;
   void chooseDepthBits(Choice &choice);
   void turnWhileStaging(const Choice &choice, Role role);
   mlir::Value route(Choice &choice, Role role);
+  mlir::Value routeScale(const Choice &choice, Role role, mlir::Value scale);
+  SharedOffsets offsetsFor(const Choice &choice, Role role, BitList run,
+                           const Layout &writer) const;
   mlir::Value stage(const Choice &choice, Role role, mlir::Value operand);
 
   KernelContext &context;

@@ -8,6 +8,7 @@
 
 #include "compiler/analysis/Affine.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Products.h"
 #include "compiler/transforms/Rewriting.h"
 
 #include <llvm/ADT/Sequence.h>
@@ -137,7 +138,8 @@ SmallVector<const MatrixInstruction *> scaledInstructionsFor(tile::DotOp dot,
 }
 
 bool hasScaledInstruction(tile::DotOp dot, const KernelContext &context) {
-  return !scaledInstructionsFor(dot, context.target()).empty();
+  return fitsWarpGroup(dot, context.options) ||
+         !scaledInstructionsFor(dot, context.target()).empty();
 }
 
 BitList scaledDepthBits(const Product &product) {

@@ -23,10 +23,11 @@ unsigned largestTile(tile::KernelOp kernel) {
   return 1U << bits;
 }
 
-bool gainsWarpGroup(tile::KernelOp kernel, const Target &target) {
+bool gainsWarpGroup(tile::KernelOp kernel, CompileOptions options) {
+  options.numWarps = WarpGroup::kWaves;
   SmallVector<tile::DotOp> dots = collectOps<tile::DotOp>(kernel);
   auto isRepeated = [](tile::DotOp dot) { return dot->getParentOfType<LoopLikeOpInterface>(); };
-  auto fits = [&](tile::DotOp dot) { return fitsWarpGroup(dot, WarpGroup::kWaves, target); };
+  auto fits = [&](tile::DotOp dot) { return fitsWarpGroup(dot, options); };
   return llvm::none_of(dots, isRepeated) && llvm::any_of(dots, fits);
 }
 
@@ -49,7 +50,7 @@ void fitWavesToTiles(tile::KernelOp kernel, KernelContext &context) {
     context.applied(kernel, "the tiles are too small for " + Twine(waves) +
                                 " waves, so there are " + Twine(enough));
     waves = enough;
-  } else if (waves < WarpGroup::kWaves && gainsWarpGroup(kernel, context.target())) {
+  } else if (waves < WarpGroup::kWaves && gainsWarpGroup(kernel, context.options)) {
     context.applied(kernel, "there are 4 waves, so that they can multiply as a warp group");
     waves = WarpGroup::kWaves;
   }

@@ -14,6 +14,10 @@ endfunction()
 add_custom_target(standins)
 add_compile_options(-O0)
 nereid_standin(cuda cuda 1 Common.cpp Cuda.cpp)
+# It depends on whichever libcuda.so.1 the loader finds, which supplies all other functions.
+nereid_standin(sm_120a disguise 1 Disguise.cpp)
+target_link_libraries(standin_sm_120a PRIVATE -Wl,--no-as-needed standin_cuda)
+set_target_properties(standin_sm_120a PROPERTIES SKIP_BUILD_RPATH ON)
 
 add_library(standin_hip_common OBJECT Common.cpp CodeObject.cpp)
 target_compile_definitions(standin_hip_common PRIVATE STANDIN_HIP)

@@ -29,7 +29,8 @@ bool NvidiaToolchain::skipsPass(llvm::StringRef name, const Target &) const {
 Usage NvidiaToolchain::readUsage(llvm::StringRef assembly, llvm::StringRef assemblerLog) const {
   Usage usage{.registers = numberAfter(assemblerLog, ": Used"),
               .spillBytes = numberAfter(assemblerLog, "bytes stack frame,"),
-              .matrixInstructions = findOpcodes(assembly, {"wgmma.mma_async", "mma.sync"})};
+              .matrixInstructions =
+                  findOpcodes(assembly, {"tcgen05.mma", "wgmma.mma_async", "mma.sync"})};
   for (llvm::StringRef line : llvm::split(assemblerLog, '\n'))
     if (line.contains("(C75") || line.contains("warning"))
       usage.assemblerNotes.push_back(line.split(':').second.trim().str());

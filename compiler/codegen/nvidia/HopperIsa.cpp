@@ -1,4 +1,4 @@
-// The part of NvidiaIsa that needs sm_90a: mbarriers, bulk copies and wgmma.
+// The part of NvidiaIsa that came with Hopper: mbarriers, bulk copies and wgmma.
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/nvidia/Ptx.h"
 
@@ -90,8 +90,11 @@ void NvidiaIsa::waitBarrier(Value *barrier, Value *parity) {
 
 void NvidiaIsa::loadBulk(Value *shared, Value *barrier, Value *map,
                          llvm::ArrayRef<Value *> coordinates) {
+  // Only from PTX 8.6 on can a copy say that it stays in its block, which sm_120 does natively.
+  constexpr unsigned kOwnBlockVersion = 86;
   Ptx(builder, "cp.async.bulk.tensor." + llvm::Twine(coordinates.size()) +
-                   "d.shared::cluster.global.mbarrier::complete_tx::bytes")
+                   "d.shared::" + (target.ptxVersion >= kOwnBlockVersion ? "cta" : "cluster") +
+                   ".global.mbarrier::complete_tx::bytes")
       .address(shared)
       .tensor(map, coordinates)
       .address(barrier)

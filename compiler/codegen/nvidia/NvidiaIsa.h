@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/Isa.h"
 #include "compiler/codegen/nvidia/NvidiaScalarIsa.h"
+#include "compiler/codegen/nvidia/Tcgen05.h"
 
 namespace nereid::codegen {
 
@@ -52,6 +53,7 @@ public:
   ScalarIsa &scalar() override { return scalarIsa; }
   CopyEngine &copyEngine() override { return *this; }
   WarpGroupUnit &warpGroups() override { return *this; }
+  TensorUnit &tensorUnit() override { return tcgen05; }
 
   llvm::Value *declareTensorMap(llvm::Argument &parameter) override;
   void prefetchTensorMap(llvm::Value *map) override;
@@ -82,6 +84,7 @@ public:
 
 private:
   NvidiaScalarIsa scalarIsa{builder, target};
+  Tcgen05 tcgen05{builder};
 };
 
 } // namespace nereid::codegen

@@ -1,59 +1,12 @@
 // A whole product as `wgmma` instructions.
 #include "compiler/analysis/Memory.h"
 #include "compiler/codegen/Fragments.h"
+#include "compiler/codegen/nvidia/Descriptors.h"
 #include "compiler/codegen/nvidia/NvidiaIsa.h"
 #include "compiler/codegen/scalar/Packing.h"
 
 namespace nereid::codegen {
 namespace {
-
-/// The descriptors of one `wgmma` operand in swizzled panels; PTX ISA, "Matrix Descriptor Format".
-class Descriptors {
-public:
-  Descriptors(Emitter &emitter, const Product &product, Role role, mlir::Value buffer,
-              const Layout &result)
-      : builder(emitter.builder), product(product), role(role) {
-    auto type = llvm::cast<wave::BufferType>(buffer.getType());
-    // The hardware swizzles the address itself.
-    for (uint32_t offset : type.getOffsets())
-      offsets.push_back(llvm::bit_floor(offset) * tile::elementBytes(type.getTile()));
-    uint32_t nextDepth = offsetOf(offsets, product.index(role, 0, 0, 0, 1));
-    uint32_t nextAcross = offsetOf(offsets, product.index(role, 0, 1, 1, 0));
-    isTransposed = nextAcross < nextDepth;
-    uint64_t rowBytes = std::max(nextDepth, nextAcross);
-    uint32_t perRow = rowBytes / nextAcross;
-    uint64_t panelBytes =
-        isTransposed ? offsetOf(offsets, product.index(role, 0, perRow, perRow, 0)) : 0;
-    uint64_t swizzle = llvm::Log2_32(2 * kPanelBytes / rowBytes);
-
-    llvm::SmallVector<uint32_t> groups(result.lanes.size() + llvm::Log2_32(WarpGroup::kWaves));
-    for (uint32_t entry : llvm::drop_begin(result.waves, llvm::Log2_32(WarpGroup::kWaves)))
-      groups.push_back(offsetOf(offsets, product.operandIndex(role, entry, 0)));
-    llvm::Value *address =
-        builder.CreateAdd(builder.CreatePtrToInt(emitter.scalar(buffer), builder.getInt32Ty()),
-                          emitter.combineThreadBits(groups, emitter.firstThreadOfWave()));
-    low =
-        builder.CreateAdd(builder.CreateLShr(address, 4), builder.getInt32(panelBytes >> 4 << 16));
-    high = swizzle << 62 | (8 * rowBytes) >> 4 << 32;
-  }
-
-  llvm::Value *at(uint32_t resultIndex, uint32_t depth) {
-    uint32_t bytes = offsetOf(offsets, product.operandIndex(role, resultIndex, depth));
-    return builder.CreateOr(builder.CreateZExt(builder.CreateAdd(low, builder.getInt32(bytes >> 4)),
-                                               builder.getInt64Ty()),
-                            high);
-  }
-
-  bool isTransposed = false;
-
-private:
-  Builder &builder;
-  const Product &product;
-  Role role;
-  SharedOffsets offsets;
-  llvm::Value *low = nullptr;
-  uint64_t high = 0;
-};
 
 /// The widest instructions that cover the columns in use: 80 take one of 64 and one of 16.
 llvm::SmallVector<Part> widestParts(Emitter &emitter, wave::MmaOp op, const Product &product,
@@ -92,13 +45,14 @@ llvm::SmallVector<Part> widestParts(Emitter &emitter, wave::MmaOp op, const Prod
 void NvidiaIsa::startProduct(Emitter &emitter, wave::MmaOp op, Scalars &sum) {
   Product product = Product::of(op, target);
   Layout layout = Layout::of(wave::tileOf(op.getType()));
-  Descriptors rhs(emitter, product, Role::Rhs, op.getRhs(), layout);
+  auto groups = llvm::ArrayRef(layout.waves).drop_front(llvm::Log2_32(WarpGroup::kWaves));
+  Descriptors rhs(emitter, product, Role::Rhs, op.getRhs(), groups);
   std::optional<Descriptors> lhs;
   std::optional<Operand> held;
   if (tile::isTile(op.getLhs()))
     held.emplace(emitter, product, Role::Lhs, op.getLhs(), layout);
   else
-    lhs.emplace(emitter, product, Role::Lhs, op.getLhs(), layout);
+    lhs.emplace(emitter, product, Role::Lhs, op.getLhs(), groups);
 
   // An operand's registers are all written before the fence.
   llvm::SmallVector<Part> parts = widestParts(emitter, op, product, layout);
