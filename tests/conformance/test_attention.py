@@ -11,7 +11,7 @@ from nereid.attention import Packing, Tiling, backward, decode, forward
 NAMES = "the output", "the log-sum-exp", "the gradient of q", "the gradient of k", "the gradient of v"
 HEADER = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
 # One target for each way of feeding the matrix units: the copy engine, cp.async, and registers.
-FAMILIES = "sm_90a", "sm_80", "gfx942", "gfx1100"
+FAMILIES = "sm_90a", "sm_100a", "sm_80", "gfx942", "gfx1100"
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from random_kernels import family_of, generate
 
 def pytest_generate_tests(metafunc):
     backends = metafunc.config.getoption("--on").split(",")
-    # The producer and its bulk copies exist only on this target.
-    weights = [3 if backend == "sm_90a" else 1 for backend in backends]
+    # Asynchronous products, and a producer that feeds them, exist only on these targets.
+    weights = [3 if backend in ("sm_90a", "sm_100a") else 1 for backend in backends]
     cases = []
     for seed in range(*map(int, metafunc.config.getoption("--seeds").split(":"))):
         backend, family = random.Random(f"back end {seed}").choices(backends, weights)[0], family_of(seed)

@@ -91,6 +91,8 @@ void lowerMma(Instruction &it) {
   Type d = it.takeType().element, a = it.takeType().element, b = it.takeType().element,
        c = it.takeType().element;
   std::string_view kind = it.takePrefixed("kind::").value_or("");
+  if (!kind.empty() && it.b.target().matrix != MatrixFamily::BlackwellRtx)
+    return it.reject();
   if (kind.ends_with("f8f6f4"))
     a.bits = b.bits = 8;
   unsigned depth = shape.k * a.bits / registerBits(a);
