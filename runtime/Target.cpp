@@ -13,16 +13,16 @@ constexpr uint64_t kAmpere = AsyncCopy | MatrixLoad | PackedBf16Cast | WaveReduc
 constexpr uint64_t kSm90 = kAmpere | MatrixStore | Bf16Arithmetic | VectorAtomics | DependentLaunch;
 constexpr uint64_t kHopper =
     kSm90 | BulkCopy | WarpGroups | ShortFp8Sums | EmulatedFp8 | FastDoubles;
-constexpr uint64_t kBlackwellRtx = kSm90 | BulkCopy | ScaledProducts | FineScales;
+constexpr uint64_t kBlackwellRtx = kSm90 | BulkCopy | ScaledProducts | FineScales | Fp4Casts;
 constexpr uint64_t kBlackwell = kBlackwellRtx | TensorMemory;
 constexpr uint64_t kCdna =
     BufferAccess | MaskRegisters | PackedFloat | MatrixRegisters | FastDoubles | TallGrids;
-constexpr uint64_t kCdna4 =
-    kCdna | PackedBf16Cast | DirectToShared | TransposingRead | PermlaneSwap | ScaledProducts;
+constexpr uint64_t kCdna4 = kCdna | PackedBf16Cast | DirectToShared | TransposingRead |
+                            PermlaneSwap | ScaledProducts | Fp4Casts;
 constexpr uint64_t kRdna = BufferAccess | MaskRegisters | RowXorMask;
 constexpr uint64_t kCdna5 = kRdna | PackedFloat | PackedBf16Cast | TransposingRead |
                             ScaledProducts | FineScales | TensorCopy | AsyncToShared |
-                            SplitCounters;
+                            SplitCounters | Fp4Casts;
 
 using enum Vendor;
 using enum MatrixFamily;

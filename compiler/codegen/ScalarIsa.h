@@ -44,6 +44,10 @@ public:
   virtual Scalars decodeFp8(llvm::ArrayRef<llvm::Value *> bytes, const Fp8Format &format) = 0;
   /// For the encoding `target.fp8`: rounds `float` values to nearest even, and saturates.
   virtual Scalars encodeFp8(llvm::ArrayRef<llvm::Value *> values, const Fp8Format &format) = 0;
+  /// `Fp4Casts`: all elements of these bytes, of fp4 or OCP's fp8, as `bfloat`. Each is multiplied
+  /// by `power`, a `float` that is a power of two or NaN.
+  virtual Scalars decodeScaled(llvm::ArrayRef<llvm::Value *> bytes, MatrixFormat format,
+                               llvm::Value *power) = 0;
   /// Whether `encodeFp8` takes `half` values too.
   virtual bool encodesHalves() const = 0;
 

@@ -18,7 +18,7 @@ bool hasScaledInstruction(tile::DotOp dot, const KernelContext &context);
 /// and an instruction of 64 whose lanes take K5, it is 0 1 2 3 4 7.
 BitList scaledDepthBits(const Product &product);
 
-/// Multiplies the operands by their scales in float32, and leaves a dot of 16-bit floats.
-void decodeScales(tile::DotOp dot);
+/// Multiplies the operands by their scales, and leaves a dot of 16-bit floats.
+void decodeScales(tile::DotOp dot, bool hasCasts = false);
 
 } // namespace nereid

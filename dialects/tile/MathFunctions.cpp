@@ -44,6 +44,9 @@ constexpr MathFunction kFunctions[] = {
   {"ffs", 'i', "i"}, {"ffs", 'i', "l"}, {"brev", 'i', "i"}, {"brev", 'l', "l"},
   {"float_as_int", 'i', "f"}, {"int_as_float", 'f', "i"},
   {"double_as_longlong", 'l', "d"}, {"longlong_as_double", 'd', "l"},
+
+  // Microscaling formats
+  {"scaled_e2m1", 'h', "cf"}, {"scaled_e4m3", 'h', "cf"}, {"scaled_e5m2", 'h', "cf"},
 };
 #undef UNARY
 #undef BINARY
@@ -56,6 +59,10 @@ mlir::Type typeOf(char letter, mlir::MLIRContext *context) {
     return mlir::Float32Type::get(context);
   case 'd':
     return mlir::Float64Type::get(context);
+  case 'h':
+    return mlir::BFloat16Type::get(context);
+  case 'c':
+    return mlir::IntegerType::get(context, 8);
   case 'b':
     return mlir::IntegerType::get(context, 1);
   default:
@@ -65,8 +72,8 @@ mlir::Type typeOf(char letter, mlir::MLIRContext *context) {
 
 /// The name here of a libdevice function; empty for our own names that libdevice lacks.
 llvm::StringRef fromLibdevice(llvm::StringRef name) {
-  if (name.ends_with("_fast") || name == "exp_precise" || name == "tanh_abs" ||
-      name == "isfinite" || name == "umulhi")
+  if (name.ends_with("_fast") || name.starts_with("scaled_") || name == "exp_precise" ||
+      name == "tanh_abs" || name == "isfinite" || name == "umulhi")
     return "";
   return llvm::StringSwitch<llvm::StringRef>(name)
       .Case("exp", "exp_precise")

@@ -12,9 +12,13 @@ namespace nereid::tile {
 /// `exp`, `exp2`, `sqrt` and `rsqrt` of `f32` are the hardware's approximations, as are the names
 /// that end in `_fast`. `tanh_abs` is a `tanh` whose error is small only in absolute terms. The
 /// rest are accurate to a few units in the last place.
+///
+/// `scaled_e2m1` and its like multiply the code in a byte by a power of two, or by NaN. Only chips
+/// with `Fp4Casts` have them.
 struct MathFunction {
   std::string_view name;
-  /// One letter a type: `b` is `i1`, `i` is `i32`, `l` is `i64`, `f` is `f32` and `d` is `f64`.
+  /// One letter a type: `b` is `i1`, `c` is `i8`, `i` is `i32`, `l` is `i64`, `h` is `bf16`, `f` is
+  /// `f32` and `d` is `f64`.
   char result;
   std::string_view operands;
 

@@ -59,13 +59,15 @@ def test_scales_of_e4m3_for_blocks_of_16(run, m, bk):
 
 
 @pytest.mark.parametrize("a, b, scaled", [("e4m3", "e2m1", (False, True)), ("e2m1", "e5m2", (True, False)),
-                                          ("bf16", "e2m1", (False, True)), ("e4m3", "fp16", (True, False))])
+                                          ("bf16", "e2m1", (False, True)), ("e5m2", "bf16", (True, False)),
+                                          ("e4m3", "fp16", (True, False))])
 def test_an_operand_without_scales(run, a, b, scaled):
     check_product(run, a, b, 32, 64, 128, scaled=scaled)
 
 
-def test_operands_and_scales_that_lie_across_the_depth(run):
-    check_product(run, "e4m3", "e2m1", 64, 64, 128, by_rows=False)
+@pytest.mark.parametrize("a, b", [("e4m3", "e2m1"), ("bf16", "e4m3")])
+def test_operands_and_scales_that_lie_across_the_depth(run, a, b):
+    check_product(run, a, b, 64, 64, 128, scaled=(a != "bf16", True), by_rows=False)
 
 
 def test_bytes_that_hold_two_rows(run):
@@ -105,12 +107,13 @@ def test_a_scale_of_zero_is_the_smallest_and_not_none(run, left, right):
     assert_array_equal(out, (x @ y.T * 2.0 ** (left + right - 254)).astype(np.float32))
 
 
-def test_a_scale_of_255_spoils_only_its_own_row_or_column(run):
+@pytest.mark.parametrize("format", ["e2m1", pytest.param("bf16", marks=beyond_triton)])
+def test_a_scale_of_255_spoils_only_its_own_row_or_column(run, format):
     rng = np.random.default_rng(4)
-    (a, s, x), (b, t, y) = operand(rng, "e2m1", 32, 128), operand(rng, "e2m1", 32, 128)
+    (a, s, x), (b, t, y) = operand(rng, format, 32, 128), operand(rng, "e2m1", 32, 128)
     s[9, 2] = t[20, 1] = 255
     x[9] = y[20] = np.nan
-    run("scaled_kernels:product", a, s, b, t, out := np.zeros((32, 32), np.float32), 1, "e2m1", "e2m1", 32, 32, 32, 128, True)
+    run("scaled_kernels:product", a, s, b, t, out := np.zeros((32, 32), np.float32), 1, format, "e2m1", 32, 32, 32, 128, True)
     assert_array_equal(out, x @ y.T)
 
 

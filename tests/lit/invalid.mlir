@@ -15,6 +15,15 @@ tile.kernel "dot" divisors [1, 1] {
 
 // -----
 
+tile.kernel "scale_of_other_rows" divisors [1, 1, 1, 1] {
+^bb0(%a: tensor<32x16xi8>, %b: tensor<16x32xi8>, %s: tensor<16x1xi8>, %c: tensor<32x32xf32>):
+  // expected-error @below {{expected a scale of shape}}
+  %d = tile.dot ieee %a, %b, %c scales(%s, %s : tensor<16x1xi8>, tensor<16x1xi8>)
+      : tensor<32x16xi8>, tensor<16x32xi8> -> tensor<32x32xf32>
+}
+
+// -----
+
 tile.kernel "broadcast" divisors [] {
   %i = tile.iota : tensor<2xi32>
   // expected-error @below {{cannot stretch [2] to [4]}}

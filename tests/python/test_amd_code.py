@@ -55,7 +55,7 @@ def test_reductions_use_each_chips_lane_exchange(target, across_rows):
     assert "quad_perm" in assembly and across_rows in assembly
 
 
-@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"])
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "gfx1250"])
 @pytest.mark.parametrize("launch", ["matmul", "mlp", "attention", "transpose"])
 def test_tiles_in_lds_have_no_bank_conflicts(launch, target):
     assert [remark.rendered for remark in compiled(launch, target).remarks() if "bank" in remark.message] == []
@@ -111,3 +111,34 @@ def test_one_wave_finishes_its_reads_before_a_direct_copy_overwrites_them():
     steps = re.findall(r"s_waitcnt vmcnt\(0\)|s_waitcnt lgkmcnt\(0\)|ds_read|offen lds", assembly)
     top = steps.index("s_waitcnt vmcnt(0)")
     assert steps[top + 1 : top + 3] == ["s_waitcnt lgkmcnt(0)", "offen lds"] and "ds_read" in steps[top:]
+
+
+def test_early_loads_start_after_the_wait_for_a_ring_whose_counter_they_share():
+    signature = "*u8:16, " * 4 + "*fp32:16, " + "i32:16, " * 6 + "'e2m1', 'e2m1', 32, 128, 128, 256"
+    kernel = nereid.load(ROOT / "tests/benchmarks/kernels/gemm.py").matmul_scaled.compile(signature, "gfx950", num_warps=8)
+    loop = kernel.text("wave").partition("scf.for")[2]
+    assert loop.index("wave.await") < loop.index("tile.load") < loop.index("wave.mma")
+
+
+@pytest.mark.parametrize("launch", ["matmul", "mlp", "attention"])
+def test_gfx1250_fills_rings_of_views_by_tensor_copies(launch):
+    assembly = compiled(launch, "gfx1250").text("asm")
+    assert all(name in assembly for name in ["tensor_load_to_lds", "s_wait_tensorcnt", "ds_load_tr16_b128", "_16x16x32_"])
+    assert "async" not in assembly
+
+
+def test_gfx1250_gathers_by_copies_of_each_lane():
+    assembly = compiled("decode", "gfx1250").text("asm")
+    assert "global_load_async_to_lds_b128" in assembly and "s_wait_asynccnt" in assembly and "tensor_load" not in assembly
+
+
+def test_rows_that_may_end_inside_a_word_get_no_tensor_copy():
+    module = nereid.load(ROOT / "tests/benchmarks/kernels/gemm.py")
+    assert "tensor_load" not in module.matmul.compile(LAUNCHES["matmul"][2].replace(N, "i32"), "gfx1250").text("asm")
+
+
+def test_gfx1250_has_room_for_five_stages_of_48_kib():
+    module = nereid.load(ROOT / "tests/benchmarks/kernels/gemm.py")
+    signature = LAUNCHES["matmul"][2].replace("64, 64, 64", "128, 64, 128")
+    kernel = module.matmul.compile(signature, "gfx1250", num_stages=5, pin_schedule=True)
+    assert 5 * 48 * 1024 < kernel.resources().shared_bytes <= 320 * 1024

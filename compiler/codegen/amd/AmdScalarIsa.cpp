@@ -1,5 +1,6 @@
 #include "compiler/codegen/amd/AmdScalarIsa.h"
 
+#include "compiler/codegen/scalar/Microscaling.h"
 #include "compiler/codegen/scalar/Packing.h"
 
 #include <llvm/IR/IntrinsicsAMDGPU.h>
@@ -106,6 +107,37 @@ Scalars AmdScalarIsa::decodeFp8(ArrayRef<Value *> bytes, const Fp8Format &format
                             builder.getFloatTy()));
     return singles;
   });
+}
+
+/// CDNA4 converts pairs, and takes the exponent of a float as their scale. Its successor converts
+/// eight, and takes its scales from other lanes, so it gets ones.
+Scalars AmdScalarIsa::decodeScaled(ArrayRef<Value *> bytes, MatrixFormat format, Value *power) {
+  constexpr uint32_t kOnes = 0x7f7f7f7f;
+  bool isFp4 = format == MatrixFormat::E2M1, takesEight = target.matrix == MatrixFamily::Cdna5;
+  intrinsic::ID id = intrinsic::lookupIntrinsicID(
+      (llvm::Twine("llvm.amdgcn.cvt.") + (takesEight ? "scale.pk8" : "scalef32.pk") + ".bf16." +
+       (isFp4                          ? "fp4"
+        : format == MatrixFormat::E4M3 ? "fp8"
+                                       : "bf8"))
+          .str());
+  Scalars words = packWords(builder, bytes), values;
+  auto convert = [&](Value *codes, Value *scale, Value *selector) {
+    values.append(unpack(builder, builder.CreateIntrinsic(id, {codes, scale, selector}),
+                         builder.getBFloatTy()));
+  };
+  if (!takesEight) {
+    for (Value *word : words)
+      for (unsigned pair = 0; pair < (isFp4 ? 4 : 2); ++pair)
+        convert(word, power, builder.getIntN(isFp4 ? 32 : 1, pair));
+    return values;
+  }
+  unsigned count = isFp4 ? 1 : 2;
+  words.resize(llvm::alignTo(words.size(), count), builder.getInt32(0));
+  for (size_t i = 0; i < words.size(); i += count)
+    convert(pack(builder, ArrayRef(words).slice(i, count),
+                 carrierType(4 * count, builder.getContext())),
+            builder.getInt32(kOnes), builder.getInt32(0));
+  return scalePairs(builder, values, power);
 }
 
 /// V_CVT_PK_FP8_F32 does not saturate, so the values are clamped first.

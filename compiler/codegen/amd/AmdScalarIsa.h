@@ -15,6 +15,8 @@ public:
   llvm::Value *narrowPair(llvm::ArrayRef<llvm::Value *> pair, llvm::Type *to) override;
   Scalars decodeFp8(llvm::ArrayRef<llvm::Value *> bytes, const Fp8Format &format) override;
   Scalars encodeFp8(llvm::ArrayRef<llvm::Value *> values, const Fp8Format &format) override;
+  Scalars decodeScaled(llvm::ArrayRef<llvm::Value *> bytes, MatrixFormat format,
+                       llvm::Value *power) override;
   bool encodesHalves() const override { return false; }
   llvm::SyncScope::ID syncScope(tile::Scope scope) override;
   llvm::Value *readModifyWrite(llvm::AtomicRMWInst::BinOp operation, llvm::Value *pointer,

@@ -1,6 +1,7 @@
 #include "compiler/codegen/nvidia/NvidiaScalarIsa.h"
 
 #include "compiler/codegen/nvidia/Ptx.h"
+#include "compiler/codegen/scalar/Microscaling.h"
 #include "compiler/codegen/scalar/Packing.h"
 
 #include <llvm/ADT/StringSwitch.h>
@@ -80,6 +81,25 @@ Scalars NvidiaScalarIsa::decodeFp8(ArrayRef<Value *> bytes, const Fp8Format &for
     Value *halves = builder.CreateIntrinsic(id, {pack(builder, pair, builder.getInt16Ty())});
     return unpack(builder, halves, builder.getHalfTy());
   });
+}
+
+/// The conversions give fp16, whose range is too short for the scale.
+Scalars NvidiaScalarIsa::decodeScaled(ArrayRef<Value *> bytes, MatrixFormat format, Value *power) {
+  bool isFp4 = format == MatrixFormat::E2M1;
+  auto id = isFp4                          ? intrinsic::nvvm_e2m1x2_to_f16x2_rn
+            : format == MatrixFormat::E4M3 ? intrinsic::nvvm_e4m3x2_to_f16x2_rn
+                                           : intrinsic::nvvm_e5m2x2_to_f16x2_rn;
+  Scalars values;
+  for (size_t i = 0; i < bytes.size(); i += isFp4 ? 1 : 2) {
+    Value *codes = isFp4 || i + 1 == bytes.size()
+                       ? builder.CreateZExt(bytes[i], builder.getInt16Ty())
+                       : pack(builder, bytes.slice(i, 2), builder.getInt16Ty());
+    Scalars pair = unpack(builder, builder.CreateIntrinsic(id, {codes}), builder.getHalfTy());
+    for (Value *&x : pair)
+      x = builder.CreateFPExt(x, builder.getFloatTy());
+    values.append(unpack(builder, narrowPair(pair, builder.getBFloatTy()), builder.getBFloatTy()));
+  }
+  return scalePairs(builder, values, power);
 }
 
 Scalars NvidiaScalarIsa::encodeFp8(ArrayRef<Value *> values, const Fp8Format &format) {

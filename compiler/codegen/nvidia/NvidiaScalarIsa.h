@@ -16,6 +16,8 @@ public:
   llvm::Value *maskAndFlip(llvm::Value *word, uint32_t mask, uint32_t flips) override;
   Scalars decodeFp8(llvm::ArrayRef<llvm::Value *> bytes, const Fp8Format &format) override;
   Scalars encodeFp8(llvm::ArrayRef<llvm::Value *> values, const Fp8Format &format) override;
+  Scalars decodeScaled(llvm::ArrayRef<llvm::Value *> bytes, MatrixFormat format,
+                       llvm::Value *power) override;
   bool encodesHalves() const override { return true; }
   llvm::SyncScope::ID syncScope(tile::Scope scope) override;
   std::optional<Scalars> predicatedAtomic(tile::AtomicOp op, tile::AtomicKind kind,

@@ -3,6 +3,7 @@
 #include "compiler/analysis/Division.h"
 #include "compiler/codegen/scalar/FloatCast.h"
 #include "compiler/codegen/scalar/Math.h"
+#include "compiler/codegen/scalar/Microscaling.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/codegen/scalar/UserAssembly.h"
 #include "dialects/tile/MathFunctions.h"
@@ -366,6 +367,8 @@ std::optional<Scalars> Batch::otherOp() {
       .Case([&](tile::MathOp math) -> std::optional<Scalars> {
         if (!tile::findMathFunction(math.getFunction(), math.getInputs().getTypes()))
           return std::nullopt;
+        if (llvm::StringRef format = math.getFunction(); format.consume_front("scaled_"))
+          return emitScaled(isa, format, operands[0], operands[1]);
         if (math.getFunction() == "exp" && type->isFloatTy() && target.has(PackedFloat)) {
           Scalars powers = inPairs([&](ArrayRef<Value *> x) {
             return builder.CreateFMul(x[0],

@@ -18,9 +18,11 @@ std::string spelling(mlir::Type type) {
 }
 
 TEST(Elementwise, EveryMathFunctionCompiles) {
-  for (std::string_view name : {"sm_80", "gfx942", "gfx1201"}) {
+  for (std::string_view name : {"sm_80", "sm_120a", "gfx942", "gfx950", "gfx1201", "gfx1250"}) {
     TestKernel kernel(targetNamed(name));
     for (const tile::MathFunction &function : tile::allMathFunctions()) {
+      if (function.name.starts_with("scaled_") && !targetNamed(name).has(Fp4Casts))
+        continue;
       std::vector<std::string> values;
       std::vector<std::string> types;
       for (unsigned i = 0; i < function.arity(); ++i) {
@@ -30,7 +32,7 @@ TEST(Elementwise, EveryMathFunctionCompiles) {
       std::string op = llvm::formatv("%r = tile.math \"{0}\"({1}) : ({2}) -> {3}", function.name,
                                      llvm::join(values, ","), llvm::join(types, ","),
                                      spelling(function.resultType(&kernel.types)));
-      EXPECT_EQ(kernel.emitOps("%f: f32, %d: f64, %i: i32, %l: i64", op, 1), "") << op;
+      EXPECT_EQ(kernel.emitOps("%f: f32, %d: f64, %c: i8, %i: i32, %l: i64", op, 1), "") << op;
     }
     EXPECT_TRUE(compilesTo(kernel));
   }
