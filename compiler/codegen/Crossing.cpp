@@ -4,6 +4,7 @@
 #include "compiler/codegen/SharedTile.h"
 #include "compiler/codegen/scalar/Packing.h"
 #include "compiler/layout/Exchange.h"
+#include "compiler/layout/Product.h"
 
 namespace nereid::codegen {
 namespace {
@@ -159,8 +160,15 @@ void emitOp(Emitter &emitter, wave::WriteOp op) {
 }
 
 void emitOp(Emitter &emitter, wave::ReadOp op) {
+  // In a role, ptxas would gather a held operand's registers anew for each instruction.
+  BitList slots;
+  for (mlir::OpOperand &use : op->getUses())
+    if (auto product = llvm::dyn_cast<wave::MmaOp>(use.getOwner());
+        product && product.getInstruction() && op->getParentOfType<wave::RolesOp>())
+      slots =
+          Product::of(product, emitter.target).slotBits(static_cast<Role>(use.getOperandNumber()));
   Scalars elements = SharedTile(emitter, op.getBuffer(), emitter.layoutOf(op.getType()))
-                         .allowMatrices(kReadForms)
+                         .allowMatrices(kReadForms, slots)
                          .read();
   // An integer may well steer a branch or a bulk copy.
   emitter.set(op,

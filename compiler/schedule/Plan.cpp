@@ -147,7 +147,7 @@ private:
     bool isLone = llvm::hasSingleElement(loop.getOps<wave::MmaOp>());
     unsigned wanted = !isLone ? 1 : isBoundByLoads(op) ? 3 : canWait ? 2 : 1;
     Stages *ring = nullptr;
-    for (Value buffer : {Value(op.getLhs()), Value(op.getRhs())}) {
+    for (Value buffer : op->getOperands()) {
       if (tile::isTile(buffer) || loop.isDefinedOutsideOfLoop(buffer))
         continue;
       auto fills = [&](const Stream &stream) {

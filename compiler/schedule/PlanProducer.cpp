@@ -60,7 +60,7 @@ public:
     if (feedsSingleWaves(context.target()) && llvm::none_of(groups, copiesInBulk))
       return decline("the copy engine can load no operand");
     for (tile::LoadOp load : loads)
-      if (!loopOf(load) && stagingWrite(load))
+      if (!loopOf(load) && stagingWrite(load) && !choice.isLean)
         addOperand(load, gatheredBytes() > kSmallBytes && bytesOf(load) <= choice.sideBytes);
     addSideLoads(loads);
 
@@ -75,7 +75,8 @@ public:
     });
     for (Group &group : groups)
       channelFor(group, producer).groups.push_back(group);
-    producer.stagings = planBulkStores(kernel, context);
+    if (!choice.isLean)
+      producer.stagings = planBulkStores(kernel, context);
     kernel->walk([&](Block *block) { planMeetings(*block, producer); });
     return producer;
   }

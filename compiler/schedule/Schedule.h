@@ -15,6 +15,8 @@ struct Choice {
   unsigned mostStages = ~0U;
   /// The largest tile that may go through shared memory when no product reads it there.
   unsigned sideBytes = ~0U;
+  /// The producer takes only the loads of loops, and there are no bulk stores.
+  bool isLean = false;
 
   /// How many iterations of a loop's loads may be in flight, counting the current one.
   unsigned stagesOf(mlir::Operation *loop, const KernelContext &context) const;

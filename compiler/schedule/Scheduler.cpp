@@ -8,6 +8,8 @@
 // 4. That is done with a producer and without. The producer wins unless it makes the kernel spill,
 //    or more blocks fit without it and the loop has the vector work to need them. Loops of one or
 //    two steps get none.
+// 5. Single waves keep their invariant operands in registers, and need no buffer for them while a
+//    loop runs. So a producer that feeds them is also tried lean, which wins if more blocks fit.
 #include "compiler/analysis/Registers.h"
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/layout/Product.h"
@@ -75,6 +77,10 @@ public:
     if (!wantsProducer())
       return plain;
     std::optional<Schedule> split = bestOf(/*hasProducer=*/true);
+    if (feedsSingleWaves(target))
+      if (std::optional<Schedule> lean = bestOf(/*hasProducer=*/true, /*isLean=*/true);
+          lean && (!split || lean->blocks > split->blocks))
+        split = std::move(lean);
     if (!plain || (split && keeps(*split, *plain)))
       return split;
     plain->remarks.append(objections);
@@ -140,12 +146,14 @@ private:
     return std::nullopt;
   }
 
-  std::optional<Schedule> bestOf(bool hasProducer) {
+  std::optional<Schedule> bestOf(bool hasProducer, bool isLean = false) {
     if (hasProducer && !mayHaveProducer())
       return std::nullopt;
     bool mayDeepen =
         context.options.optimize && !context.options.pinned && containsOp<wave::MmaOp>(kernel);
-    Choice chosen{.hasProducer = hasProducer, .fewestStages = hasProducer && mayDeepen ? 2U : 1U};
+    Choice chosen{.hasProducer = hasProducer,
+                  .fewestStages = hasProducer && mayDeepen ? 2U : 1U,
+                  .isLean = isLean};
     std::optional<Schedule> best = firstThatFits(chosen);
     if (!best || !mayDeepen)
       return best;

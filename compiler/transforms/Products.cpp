@@ -337,9 +337,9 @@ void ProductLowering::chooseDepthBits(Choice &choice) {
     return;
   }
   if (choice.dot.isScaled()) {
-    product.depthBits = choice.isWarpGroup
-                            ? bitsOf((instruction.k << product.coarse(Role::Lhs)) - 1)
-                            : scaledDepthBits(product);
+    unsigned packing = std::min(product.coarse(Role::Lhs), product.coarse(Role::Rhs));
+    product.depthBits =
+        choice.isWarpGroup ? bitsOf((instruction.k << packing) - 1) : scaledDepthBits(product);
     return;
   }
   BitList lanes = laneDepthBits(instruction);
@@ -460,6 +460,8 @@ SharedOffsets ProductLowering::offsetsFor(const Choice &choice, Role role, BitLi
   auto panels = [&](bool isAcross) {
     return isAcross ? panelOffsets(other, depth, unit) : panelOffsets(depth, other, unit);
   };
+  if (choice.isWarpGroup && isSpreadOut(product, role))
+    return spreadOffsets(depth, other);
   if (choice.isWarpGroup) {
     bool mayTranspose = unit == 2 || (unit == 1 && sumsInTensorMemory(choice) &&
                                       product.coarse(role) == 0 && fillsRow(other));
@@ -508,7 +510,7 @@ Value ProductLowering::stage(const Choice &choice, Role role, Value operand) {
     return llvm::map_to_vector<16>(map, [&](int32_t bit) { return from[bit]; });
   };
   auto stored = wave::BufferType::inShared(source.getType(), relabel(offsets, toOperand));
-  if (load && llvm::is_contained(kScaleRoles, role))
+  if (load && choice.isWarpGroup && scaleColumnsOf(choice.product) > 0)
     narrowToBuffer(load, stored);
 
   SmallVector<Value, 1> &copies = staged[source];

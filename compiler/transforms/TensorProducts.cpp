@@ -10,11 +10,11 @@ bool takesScales(tile::DotOp dot, const Product &product) {
   Type scale = getElementTypeOrSelf(dot.getScales()[0]);
   unsigned block = 1U << product.coarse(Role::LhsScale);
   if (scale != getElementTypeOrSelf(dot.getScales()[1]) ||
-      block != 1U << product.coarse(Role::RhsScale) || dot.isPacked(0) != dot.isPacked(1) ||
+      block != 1U << product.coarse(Role::RhsScale) ||
       tile::elementBytes(dot.getLhs().getType()) != 1 ||
       tile::elementBytes(dot.getRhs().getType()) != 1)
     return false;
-  if (dot.isPacked(0) && block == 16)
+  if (dot.isPacked(0) && dot.isPacked(1) && block == 16)
     return scale.isInteger(8) || isa<Float8E4M3FNType>(scale);
   return block == 32 && scale.isInteger(8);
 }
@@ -43,6 +43,20 @@ const char *tensorObstacle(tile::DotOp dot, const CompileOptions &options) {
   if (dot->hasAttr(tile::kInstructionAttr))
     return "it must round as one wave's instruction does";
   return nullptr;
+}
+
+bool isSpreadOut(const Product &product, Role role) {
+  return product.coarse(role) > product.coarse(role == Role::Lhs ? Role::Rhs : Role::Lhs);
+}
+
+SharedOffsets spreadOffsets(uint32_t depthMask, uint32_t otherMask) {
+  // The panels of a tile that has one more bit of depth, which is always zero.
+  constexpr unsigned kRunBits = 3;
+  unsigned gap = llvm::countr_zero(depthMask) + kRunBits;
+  auto widen = [&](uint32_t mask) { return depositBits(mask, ~(1U << gap)); };
+  SharedOffsets offsets = panelOffsets(widen(depthMask) | 1U << gap, widen(otherMask), 1);
+  offsets.erase(offsets.begin() + gap);
+  return offsets;
 }
 
 bool mayHoldInTensorMemory(tile::DotOp dot, const Target &target) {

@@ -183,6 +183,8 @@ BufferType BufferType::inShared(Type data, ArrayRef<uint32_t> offsets, uint32_t 
 
 unsigned BufferType::bytes() const {
   unsigned count = getTile().getNumElements();
+  for (uint32_t offset : getOffsets())
+    count = std::max(count, 2 * llvm::bit_floor(offset));
   if (getPitch() != 0)
     count = count / llvm::bit_floor(getPitch()) * getPitch();
   return count * tile::elementBytes(getTile());
@@ -214,12 +216,12 @@ LogicalResult BufferType::verify(function_ref<InFlightDiagnostic()> emitError, M
                                  uint32_t pitch) {
   if (space == MemorySpace::Tensor)
     return offsets.empty() ? success() : emitError() << "expected no offsets in tensor memory";
-  // Distinct leading bits make the map one to one.
+  // Distinct leading bits make the map one to one. A bit that none has leaves gaps.
   uint64_t leading = 0;
   for (uint32_t offset : offsets)
     leading |= llvm::bit_floor(offset);
   uint64_t count = tile.getNumElements();
-  if (offsets.size() != llvm::Log2_64(count) || leading != count - 1)
+  if (offsets.size() != llvm::Log2_64(count) || llvm::popcount(leading) != offsets.size())
     return emitError() << "expected one offset for each index bit, each with its own leading bit";
   if (llvm::bit_floor(pitch) > count)
     return emitError() << "expected a pitch below " << 2 * count << ", got " << pitch;

@@ -46,6 +46,17 @@ def test_each_block_meets_its_own_scale(run, a, b, m, n, bk, num_warps):
     check_product(run, a, b, m, n, bk, num_warps=num_warps)
 
 
+@pytest.mark.parametrize("a, b, m, n, bk, block, by_rows", [
+    ("e4m3", "e2m1", 128, 128, 128, 32, True), ("e2m1", "e5m2", 128, 16, 64, 32, True),
+    ("e2m1", "e2m1", 256, 128, 128, 32, True), ("e5m2", "e4m3", 128, 128, 128, 32, False),
+    pytest.param("e2m1", "e2m1", 128, 256, 128, 16, True, marks=beyond_triton),
+])
+def test_tiles_that_fill_tensor_memory(run, backend, a, b, m, n, bk, block, by_rows):
+    if backend.startswith("gfx") or backend in ("sm_80", "sm_90a"):
+        pytest.skip("the smaller tiles above take the same paths")
+    check_product(run, a, b, m, n, bk, block, by_rows=by_rows, steps=5, num_warps=8)
+
+
 @beyond_triton
 @pytest.mark.parametrize("a, b, m, n, bk", [("e2m1", "e2m1", 32, 32, 32), ("e4m3", "e2m1", 4, 2, 128)])
 def test_a_tile_smaller_than_the_instruction(run, a, b, m, n, bk):

@@ -79,6 +79,10 @@ mlir::Type elementOf(mlir::Value operand) {
   return wave::tileOf(operand.getType()).getElementType();
 }
 
+bool areBothPacked(const TensorProduct &work) {
+  return elementOf(work.lhs).isInteger() && elementOf(work.rhs).isInteger();
+}
+
 std::string kindOf(const TensorProduct &work) {
   mlir::Type type = elementOf(work.lhs);
   if (work.scales.empty())
@@ -87,17 +91,17 @@ std::string kindOf(const TensorProduct &work) {
            : type.getIntOrFloatBitWidth() == 16 ? "f16"
                                                 : "f8f6f4";
   unsigned block = 1U << work.product.coarse(Role::LhsScale);
-  std::string kind = !type.isInteger() ? "mxf8f6f4" : block == 32 ? "mxf4" : "mxf4nvf4";
+  std::string kind = !areBothPacked(work) ? "mxf8f6f4" : block == 32 ? "mxf4" : "mxf4nvf4";
   return kind + ".block_scale.block" + std::to_string(block);
 }
 
 /// "Instruction descriptor": the fields that all instructions of a product share.
 uint32_t describeTypes(const TensorProduct &work, bool lhsTransposed, bool rhsTransposed) {
-  auto codeOf = [](mlir::Type type) -> uint32_t {
-    if (type.isF32())
-      return 2;
-    // Signed integers, and E2M1 where it is packed, have the second code of their kind.
-    return type.isInteger() || type.isBF16() || mlir::isa<mlir::Float8E5M2Type>(type) ? 1 : 0;
+  auto codeOf = [&](mlir::Type type) -> uint32_t {
+    // Bytes are signed integers, or with scales E2M1, whose code depends on the kind.
+    if (type.isInteger())
+      return areBothPacked(work) ? 1 : 5;
+    return type.isF32() ? 2 : mlir::isa<mlir::BFloat16Type, mlir::Float8E5M2Type>(type) ? 1 : 0;
   };
   uint32_t fields = codeOf(elementOf(work.lhs)) << 7 | codeOf(elementOf(work.rhs)) << 10 |
                     (lhsTransposed ? 1U << 15 : 0) | (rhsTransposed ? 1U << 16 : 0);
