@@ -23,6 +23,7 @@ import nereid
 TESTS = Path(__file__).parent
 LIMIT_SECONDS = 1800
 SUITES_AT_ONCE = 3
+PATHS = "test_matrix_units.py"  # Its tests are listed even if they pass.
 
 
 def execute(*words: object) -> str:
@@ -54,6 +55,8 @@ def conformance(scratch: Path) -> tuple[list[str], bool]:
         cases = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
         passed &= bool(cases)
         for case in cases:
+            if file.name == PATHS and not len(case):
+                lines.append(f"  - {code(case.get('name', ''))}: confirmed")
             for problem in [*case.iter("failure"), *case.iter("error")]:
                 lines.append(f"  - {code(case.get('name', ''))}: {code(problem.get('message', ''))}")
                 passed = False

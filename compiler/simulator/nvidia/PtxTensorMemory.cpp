@@ -255,7 +255,7 @@ bool lowerOwnLanes(Instruction &it) {
 
 void lowerTensorMemory(Instruction &it) {
   Builder &b = it.b;
-  if (b.target().tensorColumns == 0)
+  if (!b.target().has(Feature::TensorMemory))
     return b.unsupported("tcgen05 on " + std::string(b.target().name));
   it.ignore({"sync", "aligned"});
   if (lowerOwnLanes(it))

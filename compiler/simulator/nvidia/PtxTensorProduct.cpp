@@ -238,8 +238,7 @@ unsigned takeScaleCount(Instruction &it, std::string_view kind) {
 void lowerTensorProduct(Instruction &it) {
   std::string_view name = it.takePrefixed("kind::").value_or("");
   const Kind *kind = lookUp(kKinds, name);
-  const Target &target = it.b.target();
-  if (!kind || (name == "i8" && target.has(Feature::TensorMemory) && !target.has(TensorIntegers)))
+  if (!kind || (name == "i8" && !it.b.target().has(TensorIntegers)))
     return it.reject();
   it.ignore({"collector::a::discard"});
   TensorProduct product{kind, it.operand(1).kind == Operand::Kind::Address,
