@@ -53,7 +53,7 @@ def compile_with_triton():
         if newest not in processes:
             processes[newest] = subprocess.Popen(
                 [sys.executable, HERE / "triton_ir.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
-                env=os.environ | {"PYTHONPATH": str(NEWEST_TRITON) if newest else "", "TRITON_DEFAULT_FP_FUSION": "1"})
+                env=os.environ | ({"PYTHONPATH": str(NEWEST_TRITON), "TRITON_DEFAULT_FP_FUSION": "1"} if newest else {}))
         print(json.dumps(request), file=processes[newest].stdin, flush=True)
         answer = json.loads(processes[newest].stdout.readline())
         assert "error" not in answer, answer["error"]

@@ -23,6 +23,13 @@ def gemm(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
 
 
 @triton.jit
+def chained(a, b, c, out, M: tl.constexpr, N: tl.constexpr):
+    x = tl.dot(tl.load(tile(a, 0, M, 0, N, M, N, False)), tl.load(tile(b, 0, N, 0, N, N, N, True)))
+    y = tl.dot(x.to(c.dtype.element_ty), tl.load(tile(c, 0, N, 0, N, N, N, True)))
+    tl.store(tile(out, 0, M, 0, N, M, N, False), y)
+
+
+@triton.jit
 def host_described_gemm(a, b, c, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
     m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
     total = tl.zeros((BM, BN), tl.float32)

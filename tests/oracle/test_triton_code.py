@@ -12,6 +12,7 @@ pytestmark = pytest.mark.xdist_group("oracle")
 F16, BF16, F32, E4M3, E5M2 = np.float16, ml_dtypes.bfloat16, np.float32, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 PRODUCTS = {"sm_100a": r"tcgen05\.mma", "sm_120a": r"mma\.sync", "gfx942": "mfma", "gfx950": "mfma",
             "gfx1100": "wmma", "gfx1201": "wmma", "gfx1250": "wmma"}
+TENSOR_OPERAND = r"tcgen05\.mma\S* \[ \$0 \+ \d+ \], \["
 
 
 def integers(shape, dtype, seed, by_columns=False):
@@ -35,6 +36,7 @@ def gemm(target, dtype, tile=(128, 64, 64), columns="", **options):
     *(gemm(target, np.int8, columns="b", newest=target == "sm_100a") for target in PRODUCTS),
     *(gemm(target, E4M3, columns="b") for target in ("sm_100a", "sm_120a", "gfx950", "gfx1201", "gfx1250")),
     gemm("gfx942", ml_dtypes.float8_e4m3fnuz, columns="b"),
+    gemm("gfx950", BF16, (16, 64, 64), uses=[r"mfma\.f32\.16x16x32", r"buffer\.load\.lds"]),
     gemm("gfx950", E5M2, (64, 64, 128), uses=r"ds\.read\.tr8"),
     gemm("gfx1250", E5M2, (64, 64, 128), uses=[r"ds\.load\.tr8", "16x16x128"]),
     gemm("gfx1250", BF16, columns="a", uses=[r"ds\.load\.tr16", r"load\.async\.to\.lds"]),
@@ -44,6 +46,7 @@ def gemm(target, dtype, tile=(128, 64, 64), columns="", **options):
     gemm("sm_100a", F16, (128, 16, 16)),
     gemm("sm_100a", F16, (128, 256, 32), "ab", num_warps=8),
     gemm("sm_100a", E5M2, (128, 128, 64), "a"),
+    gemm("sm_100a", E4M3, (64, 32, 32), "a"),
     gemm("sm_100a", F32, (128, 64, 32), "b", uses="kind::tf32"),
     gemm("sm_100a", F32, (128, 64, 32), "a", uses="kind::tf32", newest=True),
 ])
@@ -54,6 +57,15 @@ def test_gemm(run_triton, target, dtype, tile, columns, options):
     run_triton("oracle_kernels:gemm", target, a, b, c, m, n, k, grid=(1, 2), num_stages=3 if target[0] == "s" else 2,
                BM=tile[0], BN=tile[1], BK=tile[2], A_BY_COLUMNS="a" in columns, B_BY_COLUMNS="b" in columns, **options)
     np.testing.assert_array_equal(c, product(a, b))
+
+
+@pytest.mark.parametrize("dtype, rows", [(E4M3, 128), (np.int8, 64), (F32, 128)])
+def test_an_operand_in_tensor_memory(run_triton, dtype, rows):
+    a, c = integers((rows, 64), dtype, 0), integers((64, 64), dtype, 1, True)
+    b = np.asfortranarray(np.eye(64, dtype=F32)[np.random.default_rng(2).permutation(64)].astype(dtype))
+    out = np.zeros((rows, 64), np.int32 if dtype == np.int8 else F32)
+    run_triton("oracle_kernels:chained", "sm_100a", a, b, c, out, M=rows, N=64, newest=True, uses=TENSOR_OPERAND)
+    np.testing.assert_array_equal(out, product(product(a, b), c))
 
 
 @pytest.mark.parametrize("target", ["sm_100a", "sm_120a"])
@@ -75,7 +87,7 @@ def test_ragged_gemm_by_tensor_copies(run_triton):
 def test_attention(run_triton, target, rows):
     q, k, v = np.random.default_rng(0).standard_normal((3, 256, 64)).astype(F16)
     out = np.zeros((rows, 64), F32)
-    chained = r"tcgen05\.mma\S* \[ \$0 \+ \d+ \], \[" if target == "sm_100a" else PRODUCTS[target]
+    chained = TENSOR_OPERAND if target == "sm_100a" else PRODUCTS[target]
     run_triton("oracle_kernels:attention", target, q, k, v, out, 256, 0.25, D=64, BM=rows, BN=64, num_stages=2, uses=chained)
     weights = np.exp2(product(q[:rows], k.T) * 0.25)
     np.testing.assert_allclose(out, product(weights / weights.sum(1, keepdims=True), v), atol=2e-3)

@@ -8,6 +8,7 @@ import json
 import sys
 import traceback
 
+from triton import knobs
 from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import ASTSource, make_backend
@@ -25,6 +26,10 @@ def to_llvm(kernel, types, constants, target, options):
     signature = dict(zip(function.arg_names, types + ["constexpr"] * len(constants), strict=True))
     source = (GluonASTSource if function.is_gluon() else ASTSource)(function, signature, constants, hints)
 
+    if target == "gfx950":
+        knobs.amd.use_async_copy = True  # Nereid loads straight to LDS there.
+    else:
+        del knobs.amd.use_async_copy
     backend = make_backend(gpu)
     parsed = backend.parse_options(options)
     context = ir.context()

@@ -107,9 +107,12 @@ const char *Execution::findBrokenRule() const {
     return "floats to negate, and integers to saturate";
   if (shape.m != kLanes && shape.m != kLanes / 2)
     return "an M of 128, or without scales 64";
-  bool isCoarse = (b.transposed && b.type.bits <= 8) || (sum == kI32 && shape.n > 32);
+  // The manual allows more of these than CuTe does.
+  bool isCoarse = (b.transposed && b.type.bits <= 8) || (sum == kI32 && shape.n > 8) ||
+                  (text.hasTensorA && shape.m == kLanes);
   if (shape.n == 0 || shape.n > 256 || (isCoarse && shape.n % 16 != 0))
-    return "an N of at most 256, in steps of 8, or of 16 for integers and transposed bytes";
+    return "an N of at most 256, in steps of 8; or of 16 for integers, for transposed bytes, and "
+           "with 128 rows of A in tensor memory";
   if ((a.transposed && (text.hasTensorA || a.type == kE2M1)) || (b.transposed && b.type == kE2M1))
     return "K-major operands in tensor memory and of four bits";
   unsigned lane = TensorAddress(input(D)).lane;

@@ -31,8 +31,8 @@ enum Line : uint8_t {
   Free,
 };
 
-/// 128 x 8 x 16 in fp16, summed in fp32.
-constexpr uint32_t kProduct = 8 << 24 | 1 << 17 | 1 << 4;
+/// 128 x 16 x 16 in fp16, summed in fp32.
+constexpr uint32_t kProduct = 8 << 24 | 2 << 17 | 1 << 4;
 
 std::string product(std::string_view sums, uint32_t description, bool adds) {
   return "@$0 tcgen05.mma.cta_group::1.kind::f16 [$3" + std::string(sums) + "], [$3+16], $5, " +
@@ -151,14 +151,16 @@ TEST_F(TensorMemoryTest, EachBarrierIsNeeded) {
 
 TEST_F(TensorMemoryTest, AnOperandInSharedMemoryIsInUseUntilTheCommit) {
   EXPECT_TRUE(faultsWith(MultiplyAgain, "@$0 st.shared.b32 [$2], 0;", Race, MultiplyAgain,
-                         "read by a tcgen05 instruction of thread 0"));
+                         "read by a tcgen05 instruction"));
 }
 
 TEST_F(TensorMemoryTest, ProductsKeepOrderOnlyWithOneAccumulatorAndShape) {
   constexpr uint32_t kShort = kProduct - (4 << 24);
   for (const std::string &other : {product("+4", kProduct, true), product("", kShort, true)})
     EXPECT_TRUE(faultsWith(MultiplyAgain, other, Race, MultiplyAgain, "with no tcgen05.commit"));
-  steps[MultiplyAgain] = product("+8", kProduct, false);
+  steps[Allocate] = replaced(steps[Allocate], " 32;", " 64;");
+  steps[Free] = replaced(steps[Free], " 32;", " 64;");
+  steps[MultiplyAgain] = product("+32", kProduct, false);
   EXPECT_TRUE(kernel.runs(body()));
 }
 
@@ -200,9 +202,10 @@ TEST_F(TensorMemoryTest, AllocationsFollowTheManual) {
 
 TEST_F(TensorMemoryTest, DescriptorsFollowTheManual) {
   const std::pair<uint32_t, const char *> kBroken[] = {
-      {kProduct | 1 << 23, "reserved bits"},    {kProduct | 2 << 7, "types that belong"},
-      {kProduct - (6 << 24), "an M of 128"},    {kProduct + (32 << 17), "an N of at most 256"},
-      {kProduct | 1 << 15, "K-major operands"}, {kProduct | 1 << 3, "integers to saturate"}};
+      {kProduct | 1 << 23, "reserved bits"},      {kProduct | 2 << 7, "types that belong"},
+      {kProduct - (6 << 24), "an M of 128"},      {kProduct + (32 << 17), "an N of at most 256"},
+      {kProduct + (1 << 17), "or of 16"},         {kProduct | 1 << 15, "K-major operands"},
+      {kProduct | 1 << 3, "integers to saturate"}};
   for (auto [description, words] : kBroken)
     EXPECT_TRUE(faultsWith(Multiply, product("", description, false), Illegal, Multiply, words));
   EXPECT_TRUE(kernel.faults(replaced(body(), "u0x4000", "u0x0000"), Illegal, Multiply,
@@ -210,7 +213,7 @@ TEST_F(TensorMemoryTest, DescriptorsFollowTheManual) {
 }
 
 TEST_F(TensorMemoryTest, ScalesAreInEveryQuarter) {
-  constexpr uint32_t kScaled = 1 << 27 | 1 << 23 | 1 << 17;
+  constexpr uint32_t kScaled = 1 << 27 | 1 << 23 | 2 << 17;
   steps[Multiply] =
       "@$0 tcgen05.mma.cta_group::1.kind::mxf8f6f4.block_scale.block32 [$3], [$3+16], $5, " +
       std::to_string(kScaled) + ", [$3+16], [$3+16], 0;";
@@ -252,8 +255,8 @@ TEST_F(TensorMemoryTest, IntrinsicsRunAsTheirInstructions) {
     %matrix = or i64 %start, u0x400000080000
     %a = getelementptr i8, ptr addrspace(6) %d, i32 16
     call void @llvm.nvvm.tcgen05.cp.128x256b.cg1(ptr addrspace(6) %a, i64 %matrix)
-    call void @llvm.nvvm.tcgen05.mma.tensor(ptr addrspace(6) %d, ptr addrspace(6) %a, i64 %matrix, i32 u0x08020010, i1 false, i32 0, i32 1, i32 0)
-    call void @llvm.nvvm.tcgen05.mma.shared(ptr addrspace(6) %d, i64 %matrix, i64 %matrix, i32 u0x08020010, i1 true, i32 0, i32 1, i32 0)
+    call void @llvm.nvvm.tcgen05.mma.tensor(ptr addrspace(6) %d, ptr addrspace(6) %a, i64 %matrix, i32 u0x08040010, i1 false, i32 0, i32 1, i32 0)
+    call void @llvm.nvvm.tcgen05.mma.shared(ptr addrspace(6) %d, i64 %matrix, i64 %matrix, i32 u0x08040010, i1 true, i32 0, i32 1, i32 0)
     call void @llvm.nvvm.tcgen05.commit.shared.cg1(ptr addrspace(3) %done)
     br label %read
   read:
