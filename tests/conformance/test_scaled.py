@@ -11,7 +11,7 @@ beyond_triton = pytest.mark.beyond_triton
 pytestmark = pytest.mark.filterwarnings("ignore:.*converted in software")
 
 
-def operand(rng, format, rows, depth, block=32):
+def operand(rng, format, rows, depth, block=32, float_scales=False):
     """Its elements as they are stored, its scales, and what the two mean. Any sum of products is exact."""
     values = (rng.choice([0, 0.5, 1, 1.5, 2, 3, 4, 6], (rows, depth)) * rng.choice([-1, 1], (rows, depth)))
     stored = values.astype(TYPES[format])
@@ -21,17 +21,17 @@ def operand(rng, format, rows, depth, block=32):
         stored = stored[:, 0::2] | stored[:, 1::2] << 4
     if block is None:
         return stored, None, values
-    if block == 16:
+    if float_scales:
         scales = rng.choice([0.5, 0.75, 1, 1.5, 2], (rows, depth // block)).astype(TYPES["e4m3"])
         return stored, scales, values * scales.astype(float).repeat(block, 1)
     scales = rng.integers(125, 129, (rows, depth // block), np.uint8)
     return stored, scales, values * (2.0 ** (scales - 127.0)).repeat(block, 1)
 
 
-def check_product(run, a, b, m, n, bk, block=32, scaled=(True, True), by_rows=True, steps=3, **options):
+def check_product(run, a, b, m, n, bk, block=32, scaled=(True, True), float_scales=False, by_rows=True, steps=3, **options):
     rng = np.random.default_rng(m + n + bk)
-    *left, x = operand(rng, a, m, steps * bk, block if scaled[0] else None)
-    *right, y = operand(rng, b, n, steps * bk, block if scaled[1] else None)
+    *left, x = operand(rng, a, m, steps * bk, block if scaled[0] else None, float_scales)
+    *right, y = operand(rng, b, n, steps * bk, block if scaled[1] else None, float_scales)
     arrays = [None if array is None else array.copy("C" if by_rows else "F") for array in left + right]
     out = np.full((m, n), np.nan, np.float32)
     run("scaled_kernels:product", *arrays, out, steps, A=a, B=b, BLOCK=block, M=m, N=n, BK=bk, BY_ROWS=by_rows, **options)
@@ -64,9 +64,11 @@ def test_a_tile_smaller_than_the_instruction(run, a, b, m, n, bk):
 
 
 @beyond_triton
-@pytest.mark.parametrize("m, bk", [(128, 128), (16, 64)])
-def test_scales_of_e4m3_for_blocks_of_16(run, m, bk):
-    check_product(run, "e2m1", "e2m1", m, 32, bk, block=16)
+@pytest.mark.parametrize("a, m, bk, block, float_scales", [
+    ("e2m1", 128, 128, 16, True), ("e2m1", 16, 64, 16, True), ("e2m1", 32, 128, 32, True), ("e4m3", 32, 128, 16, False),
+])
+def test_scales_of_e4m3_and_blocks_of_16(run, a, m, bk, block, float_scales):
+    check_product(run, a, "e2m1", m, 32, bk, block=block, float_scales=float_scales)
 
 
 @pytest.mark.parametrize("a, b, scaled", [("e4m3", "e2m1", (False, True)), ("e2m1", "e5m2", (True, False)),
