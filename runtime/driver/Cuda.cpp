@@ -215,12 +215,16 @@ Status CudaDriver::encode(const TensorMapDescription &description, TensorMap &ma
                                       {0, kMapBfloat16}};
   static constexpr int kSwizzles[] = {kMapNoSwizzle, kMapSwizzle32, kMapSwizzle64, kMapSwizzle128};
   static constexpr uint32_t kEveryElement[kMaxTensorRank] = {1, 1, 1, 1, 1};
+  // The next tile of a long row will be wanted soon, and memory gives both sooner together.
+  constexpr uint64_t kLongRowBytes = 1024;
+  bool isLong = description.extents[0] * description.elementBytes >= kLongRowBytes;
   Status status = cuda.call(
       cuda.encodeTensorMap, &map,
       kTypes[static_cast<size_t>(description.format)][std::countr_zero(description.elementBytes)],
       description.rank, std::bit_cast<const void *>(description.base), description.extents.data(),
       description.strides.data(), description.box.data(), kEveryElement, kMapNoInterleave,
-      kSwizzles[std::bit_width(description.swizzleBytes / 32)], kMapPromote128, kMapZeroFill);
+      kSwizzles[std::bit_width(description.swizzleBytes / 32)],
+      isLong ? kMapPromote256 : kMapPromote128, kMapZeroFill);
 
   // Drivers up to 13.1 set bit 85 for a tensor that spans 128 KiB or more, and then the chip may
   // touch memory past a smaller allocation. Our extents say nothing about the allocation.

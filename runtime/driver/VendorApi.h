@@ -119,7 +119,7 @@ constexpr int kMapNoSwizzle = 0;
 constexpr int kMapSwizzle32 = 1;
 constexpr int kMapSwizzle64 = 2;
 constexpr int kMapSwizzle128 = 3;
-constexpr int kMapPromote128 = 2;
+constexpr int kMapPromote128 = 2, kMapPromote256 = 3;
 constexpr int kMapZeroFill = 0;
 constexpr int kLaunchMayOverlap = 6;
 
