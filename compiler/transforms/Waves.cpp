@@ -31,6 +31,13 @@ bool gainsWarpGroup(tile::KernelOp kernel, CompileOptions options) {
   return llvm::none_of(dots, isRepeated) && llvm::any_of(dots, fits);
 }
 
+/// Loops with products are bound by those, which several waves share.
+bool reducesInLoop(tile::KernelOp kernel) {
+  auto isRepeated = [](Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); };
+  return llvm::any_of(collectOps<tile::ReduceOp>(kernel), isRepeated) &&
+         llvm::none_of(collectOps<tile::DotOp>(kernel), isRepeated);
+}
+
 } // namespace
 
 bool areWavesOpen(tile::KernelOp kernel, const KernelContext &context) {
@@ -44,9 +51,12 @@ void fitWavesToTiles(tile::KernelOp kernel, KernelContext &context) {
   if (!areWavesOpen(kernel, context))
     return;
   unsigned &waves = context.options.numWarps;
-  unsigned enough =
-      std::max(largestTile(kernel) / kFewestElements / context.target().waveSize, kFewestWaves);
-  if (waves > enough) {
+  unsigned filled = largestTile(kernel) / kFewestElements / context.target().waveSize;
+  unsigned enough = std::max(filled, kFewestWaves);
+  if (filled <= 1 && reducesInLoop(kernel)) {
+    if (std::exchange(waves, 1) > 1)
+      context.applied(kernel, "one wave holds every tile, so its loops reduce with no barrier");
+  } else if (waves > enough) {
     context.applied(kernel, "the tiles are too small for " + Twine(waves) +
                                 " waves, so there are " + Twine(enough));
     waves = enough;
