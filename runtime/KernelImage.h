@@ -138,10 +138,12 @@ struct KernelImage {
   LaunchPlan plan;
   std::vector<DeviceMessage> messages;
   bool cooperative = false; ///< All programs of a launch must run at once.
-  bool dependent = false;   ///< A launch may start before the one in front of it has ended.
+  /// A launch may start before the one in front of it has ended. For code that takes leftovers,
+  /// that holds only behind its merged kernel.
+  bool dependent = false;
   /// The same kernel with several programs in a block, or null. It has the same arguments and no
-  /// messages. A launch for which its guards hold runs it in place of this code, or after this code
-  /// if that takes leftovers.
+  /// messages. A launch for which its guards hold runs it in place of this code, or before this
+  /// code if that takes leftovers. It may have a merged kernel of its own.
   std::shared_ptr<const KernelImage> merged;
 };
 

@@ -86,8 +86,8 @@ const char *findFault(const KernelImage &image) {
     if (!isValid(message.type) || std::ranges::count(message.shape, 0U) != 0)
       return "a message";
   if (const KernelImage *merged = image.merged.get();
-      merged &&
-      (merged->merged || !merged->messages.empty() || !areInterchangeable(*merged, image)))
+      merged && (merged->plan.takesLeftovers() || !merged->messages.empty() ||
+                 !areInterchangeable(*merged, image)))
     return "a merged kernel";
   return nullptr;
 }

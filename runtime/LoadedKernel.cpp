@@ -81,8 +81,10 @@ struct LoadedKernel::State {
   /// Loads the code if the device's present context does not have it.
   Result<ResidentCode *> resident();
   int queueFor(ResidentCode &code, void *stream, bool isCaptured) const;
-  /// Once it is known to run, it has `first` launch the programs that it leaves, if that is set.
-  Result<LaunchOutcome> launch(const Launch &launch, bool withMerged, State *first);
+  /// With `withMerged`, the merged kernel is launched first, once this one is known to run.
+  Result<LaunchOutcome> launch(const Launch &launch, bool withMerged);
+  /// The same for the most merged code whose guards hold.
+  Result<LaunchOutcome> launchBest(const Launch &launch);
 
   GpuDriver &driver;
   const Target &target;
@@ -178,17 +180,21 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
     return failedTo("launch", image, status.error());
 
   Launch launch{*queue, capture != vendor::kNotCapturing, grid, arguments, onPrint};
-  if (state->merged) {
-    Result<LaunchOutcome> outcome = state->merged->state->launch(
-        launch, /*withMerged=*/true, image.plan.takesLeftovers() ? state.get() : nullptr);
+  return state->launchBest(launch);
+}
+
+Result<LaunchOutcome> LoadedKernel::State::launchBest(const Launch &launch) {
+  if (merged) {
+    Result<LaunchOutcome> outcome = image->plan.takesLeftovers()
+                                        ? this->launch(launch, /*withMerged=*/true)
+                                        : merged->state->launchBest(launch);
     if (!outcome || !outcome->failedGuard)
       return outcome;
   }
-  return state->launch(launch, /*withMerged=*/false, nullptr);
+  return this->launch(launch, /*withMerged=*/false);
 }
 
-Result<LaunchOutcome> LoadedKernel::State::launch(const Launch &launch, bool withMerged,
-                                                  State *first) {
+Result<LaunchOutcome> LoadedKernel::State::launch(const Launch &launch, bool withMerged) {
   Result<ResidentCode *> code = resident();
   if (!code)
     return code.error();
@@ -205,14 +211,15 @@ Result<LaunchOutcome> LoadedKernel::State::launch(const Launch &launch, bool wit
   Parameters parameters;
   if (!parameters.fill(driver, *image, plan, launch.arguments))
     return LaunchOutcome{&refusedTensorMap()};
-  if (first)
-    if (Result<LaunchOutcome> outcome = first->launch(launch, withMerged, nullptr);
+  if (withMerged)
+    if (Result<LaunchOutcome> outcome = merged->state->launchBest(launch);
         !outcome || outcome->failedGuard)
       return outcome;
   void **addresses = parameters.count == 0 ? nullptr : parameters.addresses;
-  if (Status status =
-          (*code)->run({launch.queue, launch.isCaptured, plan.grid(), addresses, parameters.log},
-                       launch.onPrint);
+  bool overlaps = image->dependent && (withMerged || !image->plan.takesLeftovers());
+  if (Status status = (*code)->run(
+          {launch.queue, launch.isCaptured, plan.grid(), addresses, parameters.log, overlaps},
+          launch.onPrint);
       !status)
     return status.error();
   return LaunchOutcome();

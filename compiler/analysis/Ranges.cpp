@@ -42,12 +42,12 @@ bool RangeAnalysis::requireExact(ArrayRef<Value> values, Location where) {
   return plan.require(conditions, where, "the index of a mask does not wrap round");
 }
 
-bool RangeAnalysis::requireOne(Value value, Location where) {
-  Range range = fitted(value);
+bool RangeAnalysis::requireUsual(Value divisor, int64_t usual, Location where) {
+  Range range = fitted(divisor);
   if (!range.low)
     return false;
-  range.conditions.push_back(atMost(plan.constant(1), *range.low));
-  return plan.require(range.conditions, where, "a divisor is 1");
+  range.conditions.push_back(atMost(plan.constant(usual), *range.low));
+  return plan.require(range.conditions, where, "a divisor is " + std::to_string(usual));
 }
 
 std::optional<RangeAnalysis::Step> RangeAnalysis::apply(Op op, std::optional<Step> lhs,

@@ -14,8 +14,8 @@ public:
   bool requireNonNegative(llvm::ArrayRef<mlir::Value> values, mlir::Location where);
   /// The same for the sums and products that give the values not having wrapped.
   bool requireExact(llvm::ArrayRef<mlir::Value> values, mlir::Location where);
-  /// The same for a scalar that is at most 1 being just that.
-  bool requireOne(mlir::Value value, mlir::Location where);
+  /// The same for a divisor that is at most `usual` being just that.
+  bool requireUsual(mlir::Value divisor, int64_t usual, mlir::Location where);
 
 private:
   using Step = PlanBuilder::Step;

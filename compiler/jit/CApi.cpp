@@ -72,7 +72,7 @@ Result<Options> readOptions(const nereid_options *given) {
   return Options{options->num_warps,           options->num_stages,     options->max_registers,
                  options->no_reassociate == 0, options->no_fuse == 0,   options->no_optimize == 0,
                  options->cooperative != 0,    options->dependent != 0, options->pinned != 0,
-                 options->merge != 0};
+                 options->no_merge == 0};
 }
 
 Result<ModuleOptions> readModuleOptions(const nereid_module_options *given) {

@@ -69,21 +69,23 @@ Result<KernelResources> CompiledKernel::resources() const {
     return assembly.error();
   const Target &target = *code.request.options.target;
   Result<KernelResources> resources = measure(*code.image, target, *assembly);
-  if (!resources || !code.image->merged)
-    return resources;
-  // Reading the text has compiled it again, unless the code is text itself.
-  const KernelImage &image = *code.image->merged;
-  Result<KernelResources> merged = measure(
-      image, target, backend::needsAssembler(target) ? image.code : state->texts->mergedAssembly);
-  if (!merged)
-    return merged;
-  std::string note = "the merged kernel has " + std::to_string(merged->threads) + " threads and " +
-                     std::to_string(merged->sharedBytes) + " bytes of shared memory";
-  if (merged->registers)
-    note += ", takes " + std::to_string(*merged->registers) + " registers and spills " +
-            std::to_string(merged->spillBytes.value_or(0)) + " bytes";
-  resources->assemblerNotes.push_back(note);
-  llvm::append_range(resources->assemblerNotes, merged->assemblerNotes);
+  size_t number = 0;
+  for (const KernelImage *image = code.image->merged.get(); resources && image;
+       image = image->merged.get()) {
+    // Reading the text has compiled it again, unless the code is text itself.
+    Result<KernelResources> merged = measure(
+        *image, target,
+        backend::needsAssembler(target) ? image->code : state->texts->mergedAssemblies[number++]);
+    if (!merged)
+      return merged;
+    std::string note = image->name + " has " + std::to_string(merged->threads) + " threads and " +
+                       std::to_string(merged->sharedBytes) + " bytes of shared memory";
+    if (merged->registers)
+      note += ", takes " + std::to_string(*merged->registers) + " registers and spills " +
+              std::to_string(merged->spillBytes.value_or(0)) + " bytes";
+    resources->assemblerNotes.push_back(note);
+    llvm::append_range(resources->assemblerNotes, merged->assemblerNotes);
+  }
   return resources;
 }
 

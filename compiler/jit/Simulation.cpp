@@ -78,9 +78,10 @@ struct Launch {
   const PrintHandler &onPrint;
 };
 
-/// Once `code` is known to run, it has `first` launch the programs that it leaves, if that is set.
-Result<LaunchOutcome> start(const SimulatedImage &code, const Launch &launch, bool withMerged,
-                            const SimulatedImage *first) {
+Result<LaunchOutcome> startBest(const SimulatedImage &code, const Launch &launch);
+
+/// With `withMerged`, the merged kernel runs first, once this one is known to run.
+Result<LaunchOutcome> start(const SimulatedImage &code, const Launch &launch, bool withMerged) {
   const KernelImage &image = *code.image;
   // The simulator runs one launch of a kernel with counters at a time.
   EvaluatedPlan plan(image, launch.arguments, launch.grid,
@@ -107,14 +108,26 @@ Result<LaunchOutcome> start(const SimulatedImage &code, const Launch &launch, bo
       return LaunchOutcome{&refusedTensorMap()};
     simulation.maps.push_back(*encoded);
   }
-  if (first)
-    if (Result<LaunchOutcome> outcome = start(*first, launch, withMerged, nullptr);
+  if (withMerged)
+    if (Result<LaunchOutcome> outcome = startBest(*code.merged, launch);
         !outcome || outcome->failedGuard)
       return outcome;
   simulation.allocations = launch.allocations();
   if (Status status = runOnHost(launch.stream, std::move(simulation)); !status)
     return status.error();
   return LaunchOutcome{};
+}
+
+/// The same for the most merged code whose guards hold.
+Result<LaunchOutcome> startBest(const SimulatedImage &code, const Launch &launch) {
+  if (code.merged) {
+    Result<LaunchOutcome> outcome = code.image->plan.takesLeftovers()
+                                        ? start(code, launch, /*withMerged=*/true)
+                                        : startBest(*code.merged, launch);
+    if (!outcome || !outcome->failedGuard)
+      return outcome;
+  }
+  return start(code, launch, /*withMerged=*/false);
 }
 
 class BundledKernel final : public SimulatedKernel {
@@ -171,14 +184,7 @@ Result<LaunchOutcome> SimulatedImage::launch(const Stream &stream, Grid grid,
     return status.error();
   if (grid.empty())
     return LaunchOutcome{};
-  Launch launch{stream, grid, arguments, allocations, onPrint};
-  if (merged) {
-    Result<LaunchOutcome> outcome =
-        start(*merged, launch, /*withMerged=*/true, image->plan.takesLeftovers() ? this : nullptr);
-    if (!outcome || !outcome->failedGuard)
-      return outcome;
-  }
-  return start(*this, launch, /*withMerged=*/false, nullptr);
+  return startBest(*this, {stream, grid, arguments, allocations, onPrint});
 }
 
 Result<std::unique_ptr<SimulatedKernel>> simulateBundled(std::shared_ptr<const KernelImage> image,

@@ -34,7 +34,7 @@ std::string describe(const Options &options) {
   text += options.cooperative ? ", launch_cooperative_grid=True" : "";
   text += options.dependent ? ", launch_pdl=True" : "";
   text += options.pinned ? ", pin_schedule=True" : "";
-  text += options.merge ? ", merge_programs=True" : "";
+  text += options.merge ? "" : ", merge_programs=False";
   return text;
 }
 

@@ -86,12 +86,14 @@ Runs findRuns(Scalars &at, const Partners &partners, tile::KernelOp kernel, Valu
 }
 
 bool setGrid(PlanBuilder &plan, Location where, unsigned axis, unsigned size, int64_t blocksEach) {
+  // Merging a second time saves so much that it may leave half of the device idle.
+  int64_t fewest = plan.current().grid.empty() ? kFewestBlocks : 0;
   std::array grid{plan.programs(0), plan.programs(1), plan.programs(2)};
   grid[axis] = plan.apply(Op::Div, plan.apply(Op::Add, grid[axis], plan.constant(size - 1)),
                           plan.constant(size));
   PlanBuilder::Step groups = plan.apply(Op::Mul, plan.apply(Op::Mul, grid[0], grid[1]), grid[2]);
   PlanBuilder::Step enough =
-      plan.apply(Op::Mul, plan.leaf(Op::Multiprocessors, 0), plan.constant(kFewestBlocks));
+      plan.apply(Op::Mul, plan.leaf(Op::Multiprocessors, 0), plan.constant(fewest));
   grid[axis] = plan.apply(Op::Mul, grid[axis], plan.constant(blocksEach));
   // A short axis would only add members that do nothing.
   std::array conditions{plan.apply(Op::LessEqual, enough, groups),
@@ -108,12 +110,17 @@ std::optional<Group> Group::form(const Partners &partners, unsigned size, tile::
                                  const IRMapping &mapping, PlanBuilder &plan) {
   unsigned axis = partners.axis;
   Group group{.size = size, .hasLeftovers = !partners.requireAgreement(size, plan)};
+  bool isFirst = plan.current().grid.empty();
   // Where positions are divided, the grid is a product of the divisors.
-  PlanBuilder::Step rest = plan.apply(Op::Rem, plan.programs(axis), plan.constant(size));
+  PlanBuilder::Step rest =
+      plan.apply(Op::Rem, plan.programs(axis), plan.constant(size * partners.stride));
   bool isFull = !group.hasLeftovers && !partners.keys.empty() &&
                 plan.require(plan.apply(Op::LessEqual, rest, plan.constant(0)), copy.getLoc(),
                              "the grid is a multiple of the group");
-  if (!setGrid(plan, copy.getLoc(), axis, size, group.hasLeftovers ? 2 : 1))
+  // Members are counted, and leftovers found, in the caller's grid.
+  bool isCallers = plan.programs(axis) == plan.leaf(Op::Grid, axis);
+  if ((!isFirst && group.hasLeftovers) || (!isCallers && !isFull) ||
+      !setGrid(plan, copy.getLoc(), axis, size, group.hasLeftovers ? 2 : 1))
     return std::nullopt;
 
   SmallVector<tile::ProgramIdOp> ids = collectOps<tile::ProgramIdOp>(copy);
@@ -121,46 +128,51 @@ std::optional<Group> Group::form(const Partners &partners, unsigned size, tile::
   Value block = tile::ProgramIdOp::create(at, at.getI32Type(), axis);
   Value place = group.hasLeftovers ? at.apply<arith::DivSIOp>(block, at.number(2)) : block;
   // The longest groups start first. No later pass can tell which those are.
-  if (lengthsOf(partners.kernel).rise[axis]) {
+  if (isCallers && lengthsOf(partners.kernel).rise[axis]) {
     Value end = tile::NumProgramsOp::create(at, at.getI32Type(), axis);
     Value last =
         at.apply<arith::DivSIOp>(at.apply<arith::SubIOp>(end, at.number(1)), at.number(size));
     place = at.apply<arith::SubIOp>(last, place);
   }
-  Value leader = at.apply<arith::MulIOp>(place, at.number(size));
+  Value stride = at.number(partners.stride);
+  Value leader =
+      at.apply<arith::AddIOp>(at.apply<arith::MulIOp>(at.apply<arith::DivSIOp>(place, stride),
+                                                      at.number(size * partners.stride)),
+                              at.apply<arith::RemSIOp>(place, stride));
   if (!isFull)
     group.count = at.countFrom(leader, size, axis);
   if (group.hasLeftovers) {
     Runs runs = findRuns(at, partners, copy, leader, group.count);
     Value zero = at.number(0);
-    Value isFirst = at.apply<arith::CmpIOp>(eq, at.apply<arith::AndIOp>(block, at.number(1)), zero);
+    Value isFront = at.apply<arith::CmpIOp>(eq, at.apply<arith::AndIOp>(block, at.number(1)), zero);
     at.continueIf(at.apply<arith::AndIOp>(
         runs.hasPair,
-        at.apply<arith::OrIOp>(isFirst, at.apply<arith::CmpIOp>(ne, runs.lastStart, zero))));
-    group.count = at.apply<arith::SelectOp>(isFirst, runs.firstEnd,
+        at.apply<arith::OrIOp>(isFront, at.apply<arith::CmpIOp>(ne, runs.lastStart, zero))));
+    group.count = at.apply<arith::SelectOp>(isFront, runs.firstEnd,
                                             at.apply<arith::SubIOp>(group.count, runs.lastStart));
     // The clamp changes nothing, but shows the offset's range.
     Value offset = at.apply<arith::MinSIOp>(at.apply<arith::MaxSIOp>(runs.lastStart, zero),
                                             at.number(size - 1));
-    leader = at.apply<arith::AddIOp>(leader, at.apply<arith::SelectOp>(isFirst, zero, offset));
+    leader = at.apply<arith::AddIOp>(leader, at.apply<arith::SelectOp>(isFront, zero, offset));
   }
 
   // Its operand keeps the count alive until the masks use it.
   group.member =
       UnrealizedConversionCastOp::create(at, at.getI32Type(), isFull ? leader : group.count)
           .getResult(0);
-  auto counted = [&](Value first) {
-    Type type = first.getType();
+  auto counted = [&](Value first, int64_t step) {
+    Value offset = at.apply<arith::MulIOp>(group.member, at.number(step));
     return at.apply<arith::AddIOp>(first,
-                                   type.isInteger(64) ? toI64(at, group.member) : group.member);
+                                   first.getType().isInteger(64) ? toI64(at, offset) : offset);
   };
   for (auto [key, value] : llvm::zip(partners.keys, partners.keysAt(at, copy, leader))) {
-    if (key.step != 0 && !group.hasLeftovers)
+    if (key.step == 1 && !group.hasLeftovers)
       value = tile::HintOp::create(at, value.getType(), value, tile::HintKind::MultipleOf,
                                    ArrayRef(static_cast<int32_t>(size)));
-    mapping.lookup(key.value).replaceAllUsesWith(key.step == 0 ? value : counted(value));
+    mapping.lookupOrDefault(key.value).replaceAllUsesWith(key.step == 0 ? value
+                                                                        : counted(value, key.step));
   }
-  Value position = counted(leader);
+  Value position = counted(leader, partners.stride);
   for (tile::ProgramIdOp id : ids)
     if (id.getAxis() == axis)
       id.replaceAllUsesWith(position);
@@ -212,6 +224,20 @@ void keepLeftovers(const Partners &partners, unsigned size, tile::KernelOp plain
         at, at.apply<arith::OrIOp>(isBetween, at.apply<arith::XOrIOp>(runs.hasPair, always)));
   }
   at.continueIf(isLeft.getResult(0));
+}
+
+void overlapLaunches(tile::KernelOp merged, tile::KernelOp plain) {
+  Scalars front(merged);
+  tile::AdmitLaunchOp::create(front);
+  // The launch that follows waits only for the plain kernel, so that one must end last.
+  Scalars at(plain);
+  auto roles = dyn_cast<wave::RolesOp>(plain.getBody()->back());
+  at.setInsertionPointToEnd(roles ? &roles.getRoles()[0].front() : plain.getBody());
+  Value zero = at.number(0), ids = zero;
+  for (unsigned axis = 0; axis < 3; ++axis)
+    ids = at.apply<arith::OrIOp>(ids, Value(tile::ProgramIdOp::create(at, at.getI32Type(), axis)));
+  at.continueIf(at.apply<arith::CmpIOp>(eq, ids, zero));
+  tile::AwaitLaunchOp::create(at);
 }
 
 } // namespace nereid::merging

@@ -26,4 +26,8 @@ struct Group {
 void keepLeftovers(const Partners &partners, unsigned size, tile::KernelOp plain,
                    PlanBuilder &plan);
 
+/// Lets the plain kernel start on its leftovers while the last merged blocks run. Both kernels are
+/// scheduled.
+void overlapLaunches(tile::KernelOp merged, tile::KernelOp plain);
+
 } // namespace nereid::merging

@@ -3,7 +3,8 @@
 //    used; and none prints or asserts, since the log names programs by their blocks;
 // 2. in no product both operands vary, and in some loop's product one does while the other is
 //    loaded there; and
-// 3. that product is small: the side that would stack is at most 32, or 64 beside 128 or more.
+// 3. that product is small: the side that would stack is at most 32, or it is 64 x 128 or 128 x 64.
+//    One of 64 x 64 is merged both ways or not at all.
 //
 // Three kinds of scalar are taken to be keys, so that what follows from them is shared: the
 // quotient and the remainder of a position, the result of a search, and the condition of a branch.
@@ -25,6 +26,7 @@ namespace {
 
 constexpr unsigned kMostMembers = 8;
 constexpr int64_t kSmallSide = 32, kMediumSide = 64, kLargeSide = 128;
+constexpr int64_t kLongestStep = 1024;
 constexpr unsigned kMaxDepth = 12;
 
 /// The ops that some values are computed by. One with regions counts as a whole.
@@ -59,19 +61,21 @@ std::optional<int64_t> usualValue(Value value) {
 
 class Search {
 public:
-  Search(tile::KernelOp kernel, unsigned axis, const MemorySummary &memory)
-      : found{kernel, axis, kMostMembers}, memory(memory) {}
+  Search(tile::KernelOp kernel, unsigned axis, int64_t stride, const MemorySummary &memory)
+      : found{kernel, axis, stride, kMostMembers}, memory(memory) {}
 
   /// Otherwise `obstacle` says why not, if the programs along this axis do share something.
   std::optional<Partners> run() {
     SmallVector<Value> ids;
     for (tile::ProgramIdOp id : collectOps<tile::ProgramIdOp>(found.kernel))
       if (id.getAxis() == found.axis)
-        steps[ids.emplace_back(id)] = 1;
+        steps[ids.emplace_back(id)] = found.stride;
     Varying varying(found.kernel, ids,
                     [&](Operation *op, const Varying &soFar) { return stopsAt(op, soFar); });
     bool pays = false, shares = false;
-    for (tile::DotOp dot : collectOps<tile::DotOp>(found.kernel)) {
+    int64_t longest = kLargeSide;
+    SmallVector<tile::DotOp> dots = collectOps<tile::DotOp>(found.kernel);
+    for (tile::DotOp dot : dots) {
       bool byColumns = varying.contains(dot.getRhs());
       if ((byColumns && varying.contains(dot.getLhs())) || dot.getType().getRank() != 2)
         return std::nullopt;
@@ -82,12 +86,18 @@ public:
       if (!isStreamedIn(dot, byColumns ? dot.getLhs() : dot.getRhs()))
         continue;
       shares = true;
-      pays |= side <= kSmallSide ||
-              (side == kMediumSide && dot.getType().getDimSize(byColumns ? 0 : 1) >= kLargeSide);
+      int64_t other = dot.getType().getDimSize(byColumns ? 0 : 1);
+      pays |= side <= kSmallSide || (side == kMediumSide && other >= kLargeSide);
+      if (dots.size() == 1 && other == kMediumSide && side >= kMediumSide) {
+        pays = true;
+        found.paysAlone = side == kLargeSide;
+        longest = 2 * side;
+      }
+      found.isGathered |= isGathered(dot, byColumns ? dot.getLhs() : dot.getRhs());
     }
     if (!shares)
       return std::nullopt;
-    found.mostMembers = std::min<int64_t>(found.mostMembers, kLargeSide / found.side);
+    found.mostMembers = std::min<int64_t>(found.mostMembers, longest / found.side);
     if (!pays || found.mostMembers < 2)
       return decline("the tiles are large enough");
     for (scf::IfOp branch : collectOps<scf::IfOp>(found.kernel)) {
@@ -115,6 +125,16 @@ private:
                sliceOf(operand),
                [&](Operation *op) { return isa<tile::LoadOp>(op) && loop->isAncestor(op); }) &&
            !loop.isDefinedOutsideOfLoop(operand);
+  }
+
+  static bool isGathered(tile::DotOp dot, Value operand) {
+    return llvm::any_of(sliceOf(operand), [&](Operation *op) {
+      auto load = dyn_cast<tile::LoadOp>(op);
+      return load && dot->getParentOp()->isAncestor(load) &&
+             llvm::any_of(sliceOf(load.getPointer()), [&](Operation *inner) {
+               return isa<tile::LoadOp>(inner) && inner->getBlock() == load->getBlock();
+             });
+    });
   }
 
   bool isKnownAtStart(Value value) const {
@@ -145,9 +165,15 @@ private:
     if (auto known = steps.find(value); known != steps.end())
       return known->second;
     Operation *op = value.getDefiningOp();
-    if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::ExtSIOp>(op) || depth == kMaxDepth)
+    if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ExtSIOp>(op) ||
+        depth == kMaxDepth)
       return std::nullopt;
     std::optional<int64_t> lhs = stepOf(op->getOperand(0), varying, depth + 1);
+    if (isa<arith::MulIOp>(op)) {
+      int64_t factor = constantValue(op->getOperand(1)).value_or(0);
+      return lhs && factor > 0 && factor <= kMostMembers ? std::optional(*lhs * factor)
+                                                         : std::nullopt;
+    }
     std::optional<int64_t> rhs =
         isa<arith::ExtSIOp>(op) ? 0 : stepOf(op->getOperand(1), varying, depth + 1);
     if (!lhs || !rhs)
@@ -169,17 +195,22 @@ private:
           addKey(result, 0);
       return true;
     }
-    if (!isDivision(op) || varying.contains(op->getOperand(1)) ||
-        stepOf(op->getOperand(0), varying) != 1 || !isKnownAtStart(op->getResult(0)))
+    int64_t step = isDivision(op) ? stepOf(op->getOperand(0), varying).value_or(0) : 0;
+    if (step <= 0 || step > kLongestStep || !llvm::isPowerOf2_64(step) ||
+        varying.contains(op->getOperand(1)) || !isKnownAtStart(op->getResult(0)))
       return varying.isDisputed(op);
-    int64_t divisor = usualValue(op->getOperand(1)).value_or(kMostMembers);
-    if (divisor != 1 && divisor % 2 != 0)
+    std::optional<int64_t> usual = usualValue(op->getOperand(1));
+    int64_t divisor = usual.value_or(kMostMembers * step);
+    if (divisor <= 0 || (divisor != step && divisor % (2 * step) != 0))
       return false;
-    if (divisor != 1)
-      found.mostMembers = std::min<int64_t>(found.mostMembers, divisor & -divisor);
-    bool counts = isQuotient(op) == (divisor == 1);
-    addKey(op->getResult(0), counts ? 1 : 0);
-    return !counts;
+    if (divisor != step) {
+      found.mostMembers = std::min<int64_t>(found.mostMembers, (divisor & -divisor) / step);
+      found.period = usual.value_or(0) / step;
+    }
+    // A divisor of one step makes the quotient count. A longer one leaves that to the remainder.
+    int64_t own = isQuotient(op) ? (divisor == step ? 1 : 0) : (divisor == step ? 0 : step);
+    addKey(op->getResult(0), own);
+    return own == 0;
   }
 
   Partners found;
@@ -187,28 +218,50 @@ private:
   DenseMap<Value, int64_t> steps;
 };
 
-/// Collects the host's conditions for the leader of each aligned group to hold a multiple.
+/// Collects the host's conditions for scalars to be multiples of a power of two.
 struct Multiples {
-  bool require(Value value, unsigned depth = 0) {
+  /// For a scalar that the members share.
+  bool require(Value value, int64_t factor, unsigned depth = 0) {
     using Op = PlanBuilder::Op;
-    auto id = value.getDefiningOp<tile::ProgramIdOp>();
-    if (strides.of(value).divisor >= size || (id && id.getAxis() == partners.axis) ||
-        llvm::any_of(partners.keys, [&](Key key) { return key.value == value && key.step == 1; }))
+    if (std::cmp_greater_equal(strides.of(value).divisor, factor))
       return true;
     if (std::optional<PlanBuilder::Step> step = plan.hostValue(value)) {
-      PlanBuilder::Step rest = plan.apply(Op::Rem, *step, plan.constant(size));
+      PlanBuilder::Step rest = plan.apply(Op::Rem, *step, plan.constant(factor));
       conditions.push_back(
           plan.apply(Op::LessEqual, plan.apply(Op::Mul, rest, rest), plan.constant(0)));
       return true;
     }
     Operation *op = value.getDefiningOp();
-    auto holds = [&](Value operand) { return require(operand, depth + 1); };
+    auto holds = [&](Value operand) { return require(operand, factor, depth + 1); };
     if (!op || depth == kMaxDepth)
       return false;
     if (isa<arith::MulIOp>(op))
       return llvm::any_of(op->getOperands(), holds);
     return isa<arith::AddIOp, arith::SubIOp, arith::MinSIOp, arith::MaxSIOp, arith::ExtSIOp>(op) &&
            llvm::all_of(op->getOperands(), holds);
+  }
+
+  /// For one that counts: the leader's must be less than a step above a multiple of `size` steps.
+  /// Gives the step, or 0 if that cannot be required.
+  int64_t requireAligned(Value value, unsigned depth = 0) {
+    if (auto id = value.getDefiningOp<tile::ProgramIdOp>())
+      return id.getAxis() == partners.axis ? partners.stride : 0;
+    for (const Key &key : partners.keys)
+      if (key.value == value)
+        return key.step;
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_nonnull<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::ExtSIOp>(op) ||
+        depth == kMaxDepth)
+      return 0;
+    int64_t step = requireAligned(op->getOperand(0), depth + 1);
+    if (isa<arith::ExtSIOp>(op))
+      return step;
+    Value other = op->getOperand(1);
+    if (isa<arith::MulIOp>(op))
+      return step * std::max<int64_t>(constantValue(other).value_or(0), 0);
+    if (step == 0 && isa<arith::AddIOp>(op))
+      step = requireAligned(std::exchange(other, op->getOperand(0)), depth + 1);
+    return llvm::isPowerOf2_64(step) && require(other, step * size) ? step : 0;
   }
 
   const Partners &partners;
@@ -241,7 +294,7 @@ std::optional<Partners> Partners::find(tile::KernelOp kernel, KernelContext &con
     obstacle = "its options or its assembly fix the waves";
   } else {
     for (unsigned axis = 0; axis < 3; ++axis) {
-      Search search(kernel, axis, memory);
+      Search search(kernel, axis, 1, memory);
       if (std::optional<Partners> found = search.run();
           found && (!best || found->side < best->side))
         best = found;
@@ -251,6 +304,18 @@ std::optional<Partners> Partners::find(tile::KernelOp kernel, KernelContext &con
   if (!best)
     context.missed(kernel, "not merged: " + obstacle);
   return best;
+}
+
+std::optional<Partners> Partners::findAcross(tile::KernelOp merged, unsigned size) const {
+  MemorySummary memory = MemorySummary::of(merged);
+  if (collectOps<tile::DotOp>(merged).size() != 1)
+    return std::nullopt;
+  for (unsigned other = 0; other < 3; ++other)
+    if (int64_t apart = other == axis ? period / size : 1; llvm::isPowerOf2_64(apart))
+      if (std::optional<Partners> found = Search(merged, other, apart, memory).run();
+          found && found->side <= kMediumSide)
+        return found;
+  return std::nullopt;
 }
 
 SmallVector<Value> Partners::keysAt(ImplicitLocOpBuilder &builder, tile::KernelOp copy,
@@ -289,12 +354,13 @@ bool Partners::requireAgreement(unsigned size, PlanBuilder &plan) const {
   RangeAnalysis ranges(trial, multiples.strides);
   for (const Key &key : keys) {
     Operation *op = key.value.getDefiningOp();
-    if (!isDivision(op) || !multiples.require(op->getOperand(0)))
+    int64_t step = isDivision(op) ? multiples.requireAligned(op->getOperand(0)) : 0;
+    if (step == 0)
       return false;
     Value divisor = op->getOperand(1);
-    if (usualValue(divisor) == 1 ? !ranges.requireOne(divisor, op->getLoc())
-                                 : !multiples.require(divisor) ||
-                                       !ranges.requireNonNegative(op->getOperand(0), op->getLoc()))
+    if (!(usualValue(divisor) == step ? ranges.requireUsual(divisor, step, op->getLoc())
+                                      : multiples.require(divisor, step * size)) ||
+        (usualValue(divisor) != 1 && !ranges.requireNonNegative(op->getOperand(0), op->getLoc())))
       return false;
   }
   if (!trial.require(multiples.conditions, tile::KernelOp(kernel).getLoc(),

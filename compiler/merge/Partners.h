@@ -15,6 +15,9 @@ struct Key {
 struct Partners {
   /// Says in a remark why there are none.
   static std::optional<Partners> find(tile::KernelOp kernel, KernelContext &context);
+  /// In a kernel whose blocks already run `size` of these partners, and so share one operand of its
+  /// product: the blocks that share the other.
+  std::optional<Partners> findAcross(tile::KernelOp merged, unsigned size) const;
 
   /// Computes the keys of one program, in any copy of the kernel.
   llvm::SmallVector<mlir::Value> keysAt(mlir::ImplicitLocOpBuilder &builder, tile::KernelOp copy,
@@ -25,8 +28,12 @@ struct Partners {
 
   tile::KernelOp kernel;
   unsigned axis;
+  int64_t stride; ///< From one member's position to the next's.
   unsigned mostMembers;
-  int64_t side = 0; ///< The longest side of a product along which the members would stack.
+  bool paysAlone = true;   ///< Otherwise only together with partners across.
+  bool isGathered = false; ///< Each step loads the shared operand's addresses.
+  int64_t period = 0;      ///< After so many positions the shared operand changes; 0 if unknown.
+  int64_t side = 0;        ///< The longest side of a product along which the members would stack.
   llvm::SmallVector<Key> keys;
 };
 

@@ -14,6 +14,7 @@
 #include "compiler/analysis/Division.h"
 #include "compiler/layout/Chains.h"
 #include "compiler/layout/Reduction.h"
+#include "compiler/merge/Parts.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/RunningSum.h"
 
@@ -73,33 +74,6 @@ std::string formOf(wave::MmaOp op, const Target &target) {
   if (!target.has(WarpGroups) || element.getIntOrFloatBitWidth() != 16)
     out << op.getWarpGroup() << op.getInstructionAttr();
   return text;
-}
-
-/// Gives one bit of an axis a dimension of its own, just after that axis.
-Value isolate(OpBuilder &builder, Value tile, unsigned axis, int32_t bit) {
-  SmallVector<int64_t> shape(tile::shapeOf(tile.getType()));
-  shape[axis] >>= bit + 1;
-  shape.insert(shape.begin() + axis + 1, {2, int64_t{1} << bit});
-  return reshapeTo(builder, tile, shape);
-}
-
-/// The parts of a tile for each value of some bits of an axis, in order.
-void splitInto(SmallVectorImpl<Value> &parts, ImplicitLocOpBuilder &at, Value tile, unsigned axis,
-               uint32_t mask) {
-  if (mask == 0)
-    return parts.push_back(tile);
-  SmallVector<int64_t> half(tile::shapeOf(tile.getType()));
-  half[axis] /= 2;
-  Value apart = isolate(at, tile, axis, bitsOf(mask).back());
-  auto type = cast<RankedTensorType>(apart.getType());
-  auto order = llvm::to_vector(llvm::seq(static_cast<int32_t>(type.getRank())));
-  std::rotate(order.begin() + axis + 1, order.begin() + axis + 2, order.end());
-  auto shape = llvm::map_to_vector(order, [&](int32_t from) { return type.getDimSize(from); });
-  Type piece = type.clone(ArrayRef(shape).drop_back());
-  auto split = tile::SplitOp::create(at, piece, piece,
-                                     tile::PermuteOp::create(at, type.clone(shape), apart, order));
-  for (Value side : split.getResults())
-    splitInto(parts, at, reshapeTo(at, side, half), axis, mask & ~llvm::bit_floor(mask));
 }
 
 /// The input of a sum after some of its steps.

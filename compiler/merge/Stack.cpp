@@ -84,6 +84,11 @@ public:
     return nullptr;
   }
 
+  Value runOn(Value value, unsigned dimension) {
+    Value all = stacked(value, dimension);
+    return obstacle ? Value() : all;
+  }
+
 private:
   struct Home {
     Shape shape;
@@ -365,6 +370,10 @@ private:
 
 Operation *stackMembers(tile::KernelOp kernel, const Group &group) {
   return Stacker(kernel, group).run();
+}
+
+Value stackValue(tile::KernelOp kernel, const Group &group, Value value, unsigned dimension) {
+  return Stacker(kernel, group).runOn(value, dimension);
 }
 
 } // namespace nereid::merging

@@ -1,6 +1,7 @@
 // The group runs the loop of the member that goes furthest, with that member's masks, so it reads
-// nothing that no program would. In the steps where they differ, a branch gives each member what it
-// would have had alone:
+// nothing that no program would. The first steps, in which all are live and no such mask hides
+// anything, run in a copy of the loop that checks nothing. In the rest, a branch gives each member
+// what it would have had alone:
 //
 // - Where its mask hides part of K, its own operand is zeroed there. Where it hides rows or columns
 //   of the result, those take the accumulator's value.
@@ -20,7 +21,9 @@
 #include "compiler/merge/Uneven.h"
 
 #include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Growth.h"
 #include "compiler/analysis/Memory.h"
+#include "compiler/merge/Steps.h"
 #include "compiler/merge/Varying.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -85,7 +88,7 @@ public:
         at(loop.getLoc(), loop.getOperation()), end(loop.getUpperBound()),
         endsApart(varying.contains(end)) {}
 
-  bool run() {
+  bool run(unsigned multiple) {
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
       if (varying.isDisputed(load) && !addDisputes(load))
         return false;
@@ -102,6 +105,7 @@ public:
     auto exact = cast<scf::ForOp>(at.clone(*loop, toExact));
 
     Value lead = chooseLead();
+    splitOffCalmSteps(multiple);
     followMember(loop, IRMapping(), lead);
     at.setInsertionPointToStart(loop.getBody());
     if (endsApart) {
@@ -200,6 +204,34 @@ private:
             arith::OrIOp::create(at, hasNoLead, arith::CmpIOp::create(at, sgt, value, most));
     }
     return arith::SelectOp::create(at, rises, last, number(0));
+  }
+
+  void splitOffCalmSteps(unsigned multiple) {
+    if (!hasEvenSteps(loop))
+      return;
+    Value soonest = endsApart ? least[end] : end;
+    Value steps =
+        countSteps(at, loop.getLowerBound(), soonest, constantValue(loop.getStep()).value_or(1));
+    for (Dispute dispute : disputes) {
+      std::optional<Limit> limit = affine.limitOf(dispute.compare);
+      int64_t growth = limit && !limit->isLower ? growthOf(limit->first, loop).value_or(0) : 0;
+      if (!limit || growth < int64_t{1} << indexBits(dispute.compare->getResult(0).getType()) ||
+          llvm::any_of(
+              affine.mayWrap(limit->index),
+              [&](Value part) { return getElementTypeOrSelf(part) != dispute.bound().getType(); }))
+        return;
+      steps = arith::MinUIOp::create(
+          at, steps,
+          countSteps(at, initialValue(at, limit->first, loop), least[dispute.bound()], growth));
+    }
+    IRMapping toCalm;
+    splitOffSteps(loop, steps, soonest, multiple, toCalm);
+    for (Dispute dispute : disputes) {
+      Value mask = toCalm.lookup(Value(dispute.compare));
+      OpBuilder builder(mask.getDefiningOp());
+      mask.replaceAllUsesWith(
+          splatAs(builder, constantInt(builder, mask.getLoc(), at.getI1Type(), 1), mask.getType()));
+    }
   }
 
   /// Gives the loop, or a copy of it, the end and the shared masks of one member.
@@ -463,12 +495,13 @@ private:
 
 } // namespace
 
-Operation *evenOutLoops(tile::KernelOp kernel, const Group &group, const Target &target) {
+Operation *evenOutLoops(tile::KernelOp kernel, const Group &group, unsigned multiple,
+                        const Target &target) {
   // An outer loop comes later, and is still the same op by then.
   for (scf::ForOp loop : loopsOf(kernel)) {
     Varying varying = varyingFrom(kernel, group.member);
     Operation *first = &loop.getBody()->front();
-    if (!UnevenLoop(loop, group, varying, target).run())
+    if (!UnevenLoop(loop, group, varying, target).run(multiple))
       return first->getParentOp();
   }
   return nullptr;

@@ -5,7 +5,9 @@
 
 namespace nereid::merging {
 
-/// Gives a loop that it cannot make the same for all members, or null.
-mlir::Operation *evenOutLoops(tile::KernelOp kernel, const Group &group, const Target &target);
+/// Gives a loop that it cannot make the same for all members, or null. The steps in which all agree
+/// get a loop of their own, and their number is a multiple of `multiple`.
+mlir::Operation *evenOutLoops(tile::KernelOp kernel, const Group &group, unsigned multiple,
+                              const Target &target);
 
 } // namespace nereid::merging

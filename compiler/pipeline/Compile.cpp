@@ -158,7 +158,8 @@ void attach(Compilation &plain, Compilation merged) {
   plain.image.merged = std::make_shared<KernelImage>(std::move(merged.image));
   plain.tile += merged.tile;
   plain.wave += merged.wave;
-  plain.mergedAssembly = std::move(merged.assembly);
+  plain.mergedAssemblies = std::move(merged.mergedAssemblies);
+  plain.mergedAssemblies.insert(plain.mergedAssemblies.begin(), std::move(merged.assembly));
   if (plain.bitcode.empty())
     return;
   std::string size(sizeof(uint32_t), 0);
@@ -204,26 +205,37 @@ Result<Compilation> compile(const frontend::SourceModule &source, std::string_vi
     result.tile = printKernel(kernel);
   if (mlir::failed(runPhases(kernel, job, Phase::Placing, Phase::Placing)))
     return errors.take(Error::Kind::Resources);
-  std::optional<Merger::Merged> merged = merger ? merger->finish() : std::nullopt;
+  llvm::SmallVector<Merger::Merged, 2> merged;
+  if (merger)
+    merged = merger->finish();
   if (mlir::failed(runPhases(kernel, job, Phase::Scheduling, Phase::Scheduling)))
     return errors.take(Error::Kind::Resources);
+  if (!merged.empty() && merged[0].hasLeftovers && target.has(DependentLaunch)) {
+    merging::overlapLaunches(*merged[0].kernel, kernel);
+    job.options.dependent = true;
+  }
   backend::Multiplications multiplications;
   if (Status status = emit(kernel, job, paths, errors, result, multiplications); !status)
     return status.error();
   // A plain kernel that is launched alone runs all programs, even if it could take leftovers.
-  if (merged) {
-    Compilation other{.image = {.arguments = result.image.arguments}, .tile = merged->tile};
+  std::optional<Compilation> chain;
+  for (Merger::Merged &each : llvm::reverse(merged)) {
+    Compilation other{.image = {.arguments = result.image.arguments}, .tile = each.tile};
     Job own{options};
     backend::Multiplications others;
-    if (!emit(*merged->kernel, own, paths, errors, other, others)) {
+    if (!emit(*each.kernel, own, paths, errors, other, others)) {
       job.remarks.missed(kernel, "not merged: no code could be made for it");
     } else if (others != multiplications) {
       job.remarks.missed(kernel, "not merged: its floats would round otherwise");
     } else {
-      job.remarks.applied(kernel, merged->remark);
-      attach(result, std::move(other));
+      job.remarks.applied(kernel, each.remark);
+      if (chain)
+        attach(other, std::move(*chain));
+      chain = std::move(other);
     }
   }
+  if (chain)
+    attach(result, std::move(*chain));
   result.remarks = std::move(job.remarks.all);
   return result;
 }

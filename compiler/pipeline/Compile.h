@@ -28,7 +28,7 @@ struct Compilation {
   std::string wave;
   std::string llvm;
   std::string assembly;
-  std::string mergedAssembly;
+  std::vector<std::string> mergedAssemblies; ///< In the order of `KernelImage::merged`.
   /// The optimised module, exactly as the back end received it, and that of the merged kernel.
   std::string bitcode;
 };

@@ -1,7 +1,9 @@
 #include "compiler/pipeline/Merger.h"
 
 #include "compiler/analysis/Registers.h"
+#include "compiler/layout/Product.h"
 #include "compiler/merge/Stack.h"
+#include "compiler/merge/Steps.h"
 #include "compiler/merge/Uneven.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -14,6 +16,9 @@ namespace nereid {
 namespace {
 
 using namespace merging;
+
+/// What a merged block starts with, whatever one program had. `assign-layouts` may double them.
+constexpr unsigned kWaves = 4;
 
 std::string lineOf(Operation *op) {
   FileLineColLoc place = sourceLocation(op->getLoc());
@@ -30,6 +35,15 @@ size_t countLooseLoads(tile::KernelOp kernel) {
   });
 }
 
+/// Turns one member's code into the group's. Gives the reason if it cannot.
+std::string join(tile::KernelOp kernel, const Group &group, unsigned steps, const Target &target) {
+  if (Operation *loop = evenOutLoops(kernel, group, steps, target))
+    return "programs differ too much in a loop" + lineOf(loop);
+  if (Operation *op = stackMembers(kernel, group))
+    return "programs differ in " + op->getName().getStringRef().str() + lineOf(op);
+  return "";
+}
+
 } // namespace
 
 Merger::Merger(tile::KernelOp plain, Job &job) : plain(plain), job(job) {
@@ -44,19 +58,38 @@ Merger::Merger(tile::KernelOp plain, Job &job) : plain(plain), job(job) {
   partners = Partners::find(*source, context);
 }
 
-std::optional<Merger::Merged> Merger::finish() {
+bool Merger::stacksWarpGroups() {
+  return job.options.target->has(WarpGroups) && collectOps<tile::DotOp>(*source).size() > 1;
+}
+
+SmallVector<Merger::Merged, 2> Merger::finish() {
+  SmallVector<Merged, 2> all;
   if (!partners)
-    return std::nullopt;
+    return all;
   Rounding rounding = Rounding::takeFrom(plain, *job.options.target);
-  for (unsigned size = partners->mostMembers; size > 1; size /= 2)
-    if (std::optional<Merged> merged = attempt(*partners, rounding, size))
-      return merged;
-  job.remarks.missed(plain, "not merged: " + obstacle);
-  return std::nullopt;
+  auto keeps = [&](Factors factors) {
+    std::optional<Merged> merged = attempt(*partners, rounding, factors);
+    if (merged)
+      all.push_back(std::move(*merged));
+    return merged.has_value();
+  };
+  unsigned size = partners->mostMembers;
+  // Several blocks of one warp group hide a gather better than one block with a producer.
+  if (partners->isGathered && stacksWarpGroups())
+    size = std::clamp<unsigned>(WarpGroup::kRows / partners->side, 2, size);
+  unsigned steps = stepsAtOnce(*source, *job.options.target);
+  while (partners->paysAlone && size > 1 && !(steps > 1 && keeps({size, steps})) && !keeps({size}))
+    size /= 2;
+  if (size > 1 && collectOps<tile::DotOp>(*source).size() == 1 &&
+      (all.empty() || !all[0].hasLeftovers))
+    keeps({.size = size, .isBothWays = true});
+  if (all.empty())
+    job.remarks.missed(plain, "not merged: " + obstacle);
+  return all;
 }
 
 std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Rounding &rounding,
-                                              unsigned size) {
+                                              Factors factors) {
   auto decline = [&](const Twine &reason) {
     obstacle = reason.str();
     return std::nullopt;
@@ -64,21 +97,36 @@ std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Round
   IRMapping mapping;
   Merged merged{cast<tile::KernelOp>((*source)->clone(mapping))};
   tile::KernelOp kernel = *merged.kernel;
-  kernel.setSymbol((kernel.getSymbol() + "_merged").str());
+  kernel.setSymbol((kernel.getSymbol() + (factors.isBothWays ? "_merged_twice" : "_merged")).str());
   Job own{job.options};
-  own.options.numWarps = wave::resourcesOf(plain).getWaves();
+  own.options.numWarps = kWaves;
+  if (stacksWarpGroups() && factors.size * found.side > WarpGroup::kRows)
+    own.options.numWarps *= 2;
 
   KernelContext context(kernel, own.options, own.remarks);
-  std::optional<Group> group = Group::form(found, size, kernel, mapping, context.plan);
+  std::optional<Group> group = Group::form(found, factors.size, kernel, mapping, context.plan);
   if (!group)
     return decline("the launch has too many guards");
   context.save(kernel);
   if (Operation *sum = rounding.impose(kernel))
     return decline("the order of a sum would depend on it" + lineOf(sum));
-  if (Operation *loop = evenOutLoops(kernel, *group, context.target()))
-    return decline("programs differ too much in a loop" + lineOf(loop));
-  if (Operation *op = stackMembers(kernel, *group))
-    return decline("programs differ in " + op->getName().getStringRef() + lineOf(op));
+  if (std::string reason = join(kernel, *group, factors.steps, context.target()); !reason.empty())
+    return decline(reason);
+  std::string how = llvm::formatv("{0} programs along axis {1}", factors.size, found.axis);
+  if (factors.isBothWays) {
+    std::optional<Partners> across = found.findAcross(kernel, factors.size);
+    unsigned size =
+        across ? std::min<int64_t>(across->mostMembers, factors.size * found.side / across->side)
+               : 0;
+    std::optional<Group> second =
+        size > 1 ? Group::form(*across, size, kernel, IRMapping(), context.plan) : std::nullopt;
+    if (!second || !join(kernel, *second, 1, context.target()).empty())
+      return decline("the tiles are large enough");
+    context.save(kernel);
+    how = llvm::formatv("{0} x {1} programs, which share both operands", factors.size, size);
+  }
+  if (takeSteps(kernel, factors.steps, context.target()))
+    how += llvm::formatv(", {0} steps at a time", factors.steps);
 
   ScopedDiagnosticHandler quiet(kernel.getContext(), [](Diagnostic &) { return success(); });
   if (failed(verify(kernel)) || failed(runPhases(kernel, own, Phase::Viewing, Phase::Viewing)))
@@ -98,12 +146,13 @@ std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Round
 
   if (group->hasLeftovers) {
     KernelContext leftovers(plain, job.options, job.remarks);
-    keepLeftovers(found, size, plain, leftovers.plan);
+    keepLeftovers(found, factors.size, plain, leftovers.plan);
     leftovers.save(plain);
   }
-  merged.remark = llvm::formatv(
-      "merged: a block of {0} waves runs {1} programs along axis {2}{3}", wave::wavesOf(kernel),
-      size, found.axis, group->hasLeftovers ? ", where the device finds that they agree" : "");
+  merged.hasLeftovers = group->hasLeftovers;
+  merged.remark =
+      llvm::formatv("merged: a block of {0} waves runs {1}{2}", wave::wavesOf(kernel), how,
+                    group->hasLeftovers ? ", where the device finds that they agree" : "");
   return merged;
 }
 

@@ -6,6 +6,7 @@
 //    change.
 // 2. Neither is negative and the dividend does not wrap, by a launch guard if need be.
 #include "compiler/analysis/Affine.h"
+#include "compiler/analysis/Growth.h"
 #include "compiler/analysis/Ranges.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -14,37 +15,6 @@ using namespace mlir;
 
 namespace nereid {
 namespace {
-
-/// By how much a value grows in each iteration, if that is a small constant.
-std::optional<int64_t> growthOf(Value value, scf::ForOp loop, unsigned depth = 0) {
-  if (loop.isDefinedOutsideOfLoop(value))
-    return 0;
-  Operation *op = value.getDefiningOp();
-  std::optional<int64_t> growth;
-  if (value == loop.getInductionVar()) {
-    growth = constantValue(loop.getStep());
-  } else if (isa_and_nonnull<arith::AddIOp, arith::MulIOp>(op) && depth < 4) {
-    std::optional<int64_t> lhs = growthOf(op->getOperand(0), loop, depth + 1);
-    std::optional<int64_t> rhs = isa<arith::AddIOp>(op)
-                                     ? growthOf(op->getOperand(1), loop, depth + 1)
-                                     : constantValue(op->getOperand(1));
-    if (lhs && rhs && llvm::isInt<32>(*rhs))
-      growth = isa<arith::AddIOp>(op) ? *lhs + *rhs : *lhs * *rhs;
-  }
-  return growth && llvm::isUInt<31>(*growth) ? growth : std::nullopt;
-}
-
-/// The same value in the first iteration.
-Value initial(OpBuilder &builder, Value value, scf::ForOp loop) {
-  if (value == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(value))
-    return value == loop.getInductionVar() ? loop.getLowerBound() : value;
-  Operation *op = value.getDefiningOp();
-  SmallVector<Value> operands =
-      llvm::map_to_vector(op->getOperands(), [&](Value v) { return initial(builder, v, loop); });
-  Operation *copy = builder.clone(*op);
-  copy->setOperands(operands);
-  return copy->getResult(0);
-}
 
 void carry(arith::DivSIOp division, int64_t growth) {
   auto loop = cast<scf::ForOp>(division->getParentOp());
@@ -59,7 +29,7 @@ void carry(arith::DivSIOp division, int64_t growth) {
                                 arith::RemUIOp::create(builder, dividend, divisor)};
   };
   auto [wholeStep, partStep] = divide(number(growth));
-  loop = addCarried(loop, divide(initial(builder, division.getLhs(), loop)));
+  loop = addCarried(loop, divide(initialValue(builder, division.getLhs(), loop)));
 
   ValueRange now = loop.getRegionIterArgs().take_back(2);
   Operation *yield = loop.getBody()->getTerminator();

@@ -96,7 +96,7 @@ Status ResidentCode::enqueue(const Launch &launch) const {
                     dynamicSharedBytes, launch.stream, launch.parameters, rest...);
   };
   std::optional<Status> overlapped;
-  if (image->dependent && !image->cooperative)
+  if (launch.overlaps && !image->cooperative)
     overlapped = driver.launchDependent(
         function,
         {{side(0), side(1), side(2)}, {image->threads, 1, 1}, dynamicSharedBytes, launch.stream},

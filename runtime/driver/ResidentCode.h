@@ -28,6 +28,7 @@ public:
     /// As for `cuLaunchKernel`. `log` is the value of the one that is the log, if there is one.
     void **parameters;
     void *&log;
+    bool overlaps; ///< It may start before the launch in front of it has ended.
   };
   /// As `LoadedKernel::launch`. Needs a `GpuDriver::Scope`.
   Status run(const Launch &launch, const PrintHandler &onPrint);

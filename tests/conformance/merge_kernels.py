@@ -12,9 +12,10 @@ def gemm(a, b, c, bias, M, N, K, ORDER: tl.constexpr, BM: tl.constexpr, BN: tl.c
     elif ORDER == "rows":
         i, j = pid // across, pid % across
     else:
-        first = pid // (4 * across) * 4
-        height = min(down - first, 4)
-        i, j = first + pid % (4 * across) % height, pid % (4 * across) // height
+        GROUP: tl.constexpr = 4 if ORDER == "groups" else 8
+        first = pid // (GROUP * across) * GROUP
+        height = min(down - first, GROUP)
+        i, j = first + pid % (GROUP * across) % height, pid % (GROUP * across) // height
     m, n, k = i * BM + tl.arange(0, BM), j * BN + tl.arange(0, BN), tl.arange(0, BK)
     left, right = a + m[:, None] * K + k[None, :], b + k[:, None] * N + n[None, :]
     total = tl.zeros((BM, BN), tl.float32)
@@ -46,6 +47,22 @@ def causal(q, k, v, out, lse, S, scale, D: tl.constexpr, BM: tl.constexpr, BN: t
         peak = highest
     tl.store(out + (head + m[:, None]) * D + d[None, :], total / mass[:, None], mask=m[:, None] < S)
     tl.store(lse + head + m, peak + tl.log(mass), mask=m < S)
+
+
+@triton.jit
+def walks(q, k, v, out, start, end, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """The keys' pointers are carried, and the values' follow the counter."""
+    rows, n, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, BN), tl.arange(0, D)
+    query, keys = tl.load(q + rows[:, None] * D + d[None, :]), k + n[None, :] * D + d[:, None]
+    peak, mass, total = tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32), tl.zeros((BM, D), tl.float32)
+    for base in range(start, end, BN):
+        scores = tl.dot(query, tl.load(keys))
+        highest = tl.maximum(peak, tl.max(scores, 1))
+        weights, fade = tl.exp(scores - highest[:, None]), tl.exp(peak - highest)
+        peak, mass = highest, mass * fade + tl.sum(weights, 1)
+        total = tl.dot(weights.to(query.dtype), tl.load(v + (base + n[:, None]) * D + d[None, :]), total * fade[:, None])
+        keys += BN * D
+    tl.store(out + rows[:, None] * D + d[None, :], total / mass[:, None])
 
 
 @triton.jit

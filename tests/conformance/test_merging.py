@@ -1,4 +1,4 @@
-"""With `merge_programs`, every result has the same bits as without, and that result is NumPy's.
+"""Merged, every result has the same bits as with `merge_programs=False`, and that result is NumPy's.
 
 The simulator merges from six groups on, and these grids have more. On a GPU `GROWTH` makes them fill it.
 tests/python/test_merged_code.py shows that these kernels are merged at all.
@@ -25,8 +25,8 @@ def both(run):
     """Runs a kernel unmerged on copies of its arrays, and then merged. NaNs need only be in the same places."""
     def run_both(name, *args, **options):
         copies = [each.copy() if isinstance(each, np.ndarray) else each for each in args]
-        run(name, *copies, **options)
-        run(name, *args, merge_programs=True, **options)
+        run(name, *copies, merge_programs=False, **options)
+        run(name, *args, **options)
         for got, want in zip(args, copies):
             if isinstance(got, np.ndarray):
                 assert np.where(got != got, 0, got).tobytes() == np.where(want != want, 0, want).tobytes()
@@ -37,14 +37,34 @@ def both(run):
 
 @pytest.mark.parametrize("order, m, n, dtype", [
     ("grid", 290, 70, f16), ("grid", 780, 32, f32), ("rows", 90, 256, ml_dtypes.bfloat16), ("rows", 90, 288, f16),
-    ("groups", 250, 96, f16), ("groups", 190, 128, f16)])
+    ("groups", 250, 96, f16), ("groups", 190, 128, f16), ("grid", 290, 200, f16), ("groups", 380, 256, f16),
+    ("tall groups", 500, 256, ml_dtypes.bfloat16), ("tall groups", 380, 256, f16)])
 def test_products(both, growth, order, m, n, dtype):
-    rng, m, k = np.random.default_rng(m), m + 384 * (growth - 1), 80
+    rng, m, k = np.random.default_rng(m), m + 1536 * (growth // 4), 80
     a, b, bias, c = normal(rng, m, k).astype(dtype), normal(rng, k, n).astype(dtype), powers(rng, n), blank(m + 1, n, dtype=f32)
     grid = (cdiv(m, 32), cdiv(n, 32))
     both("merge_kernels:gemm", a, b, c, bias, m, n, k, order, 32, 32, 32, grid=grid if order == "grid" else (grid[0] * grid[1],))
     assert_allclose(c[:m], wide(a) @ wide(b) * 0.3 + bias, atol=1e-4)
     assert np.isnan(c[m]).all()
+
+
+@pytest.mark.parametrize("rows, columns, m, n", [(64, 64, 500, 512), (64, 128, 250, 1024)])
+def test_products_of_middling_tiles(both, growth, rows, columns, m, n):
+    rng, m, k = np.random.default_rng(m), m + 512 * (growth // 4), 48
+    a, b, bias, c = integers(rng, m, k), integers(rng, k, n), powers(rng, n), blank(m, n, dtype=f32)
+    order = "groups" if rows == columns else "rows"
+    both("merge_kernels:gemm", a, b, c, bias, m, n, k, order, rows, columns, 32, grid=(cdiv(m, rows) * n // columns,))
+    assert_allclose(c, wide(a) @ wide(b) * 0.3 + bias, atol=1e-4)
+
+
+@pytest.mark.parametrize("start, end", [(0, 0), (0, 32), (0, 64), (0, 65), (32, 200), (96, 50), (7, 135)])
+def test_steps_that_are_taken_together(both, growth, start, end):
+    rng, programs = np.random.default_rng(end), 48 * growth
+    q, k, v = (normal(rng, rows, 32) for rows in (programs * 16, 256, 256))
+    out = blank(programs * 16, 32, dtype=f32)
+    both("merge_kernels:walks", q, k, v, out, start, end, 32, 16, 32, grid=(programs,))
+    seen = slice(0, max(cdiv(end - start, 32), 0) * 32)
+    assert_allclose(out, attend(q, k[seen], v[start:][seen], 1.0)[0] if end > start else np.nan * out, atol=1e-2)
 
 
 @pytest.mark.parametrize("backwards, poisoned, options", [

@@ -11,6 +11,7 @@ OWN, SERVING = (ROOT / f"tests/conformance/{name}_kernels.py" for name in ("merg
 H, F, I, N = "*fp16:16", "*fp32:16", "*i32:16", "i32:16"
 GEMM = f"{H}, {H}, {F}, {F}, {N}, {N}, {N}"
 PAGED = f"{H}, {H}, {H}, {F}, {I}, {I}, {I}, i32, i32, fp32, 2, 4, 64, 16, 16, 32"
+TWO_STEPS = ", 2 steps at a time"
 ON_DEVICE = ", where the device finds that they agree"
 MERGED = [
     (OWN, "gemm", f"{GEMM}, 'grid', 32, 32, 32", "4 programs along axis 0"),
@@ -20,8 +21,8 @@ MERGED = [
     (OWN, "causal", f"{H}, {H}, {H}, {F}, {F}, i32, fp32, 32, 16, 32, False", "8 programs along axis 0"),
     (OWN, "prefixes", f"{H}, {H}, {H}, {F}, {F}, i32, i32, i32, 16, 16, 32", "8 programs along axis 0"),
     (OWN, "tallies", f"{H}, {H}, {F}, {F}, {I}, {I}, {N}, i32, 16, 32, 32", "8 programs along axis 0" + ON_DEVICE),
-    (SERVING, "paged_attention", PAGED, "8 programs along axis 0" + ON_DEVICE),
-    (SERVING, "latent_decode", f"{H}, {H}, {F}, {F}, {I}, {I}, i32, i32, fp32, 64, 16, 16, 2, 16, 32", "8 programs along axis 1"),
+    (SERVING, "paged_attention", PAGED, "[48] programs along axis 0" + ON_DEVICE),
+    (SERVING, "latent_decode", f"{H}, {H}, {F}, {F}, {I}, {I}, i32, i32, fp32, 64, 16, 16, 2, 16, 32", "[48] programs along axis 1"),
     (SERVING, "packed_gemm", f"{H}, {I}, {I}, {H}, {F}, i32, {N}, {N}, {N}, 64, 32, 32", "4 programs along axis 1"),
 ]
 
@@ -43,25 +44,42 @@ def kernel(a, b, c, flags, K):
 
 
 def verdict(compiled):
-    [said] = [remark.message for remark in compiled.remarks() if "merged" in remark.message]
-    return said
+    """A kernel that is merged both ways also has a remark for the one way that it falls back on, which comes last."""
+    return [remark.message for remark in compiled.remarks() if "merged" in remark.message][-1]
 
 
 def variant(before="pass", inside="pass", after="pass", **options):
     kernel = nereid.parse(TEMPLATE.format(before=before, inside=inside, after=after)).kernel
-    return kernel.compile(f"{H}, {H}, {F}, {I}, {N}", "sm_80", **{"merge_programs": True} | options)
+    return kernel.compile(f"{H}, {H}, {F}, {I}, {N}", "sm_80", **options)
 
 
 @pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
 @pytest.mark.parametrize("file, name, signature, how", MERGED)
 def test_small_tiles_are_merged(file, name, signature, how, target):
-    compiled = nereid.load(file)[name].compile(signature, target, merge_programs=True)
-    assert re.fullmatch(rf"merged: a block of \d+ waves runs {how}", verdict(compiled))
+    compiled = nereid.load(file)[name].compile(signature, target)
+    assert re.fullmatch(rf"merged: a block of \d+ waves runs {how}", verdict(compiled).replace(TWO_STEPS, ""))
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+@pytest.mark.parametrize("tiles, how", [
+    ("'grid', 32, 32", "4 x 4"), ("'groups', 32, 32", "4 x 4"), ("'tall groups', 32, 32", "4 x 4"), ("'groups', 64, 64", "2 x 2"),
+    ("'rows', 32, 32", None), ("'rows', 64, 64", None)])
+def test_a_product_is_merged_both_ways_if_its_neighbours_lie_a_constant_apart(tiles, how, target):
+    remarks = nereid.load(OWN).gemm.compile(f"{GEMM}, {tiles}, 32", target).remarks()
+    assert re.findall(r"runs (.*) programs, which share both", "\n".join(each.message for each in remarks)) == ([how] if how else [])
+
+
+@pytest.mark.parametrize("size, keys, target, is_taken", [
+    (64, 32, "sm_90a", True), (64, 64, "sm_90a", False), (256, 32, "sm_90a", False), (64, 32, "gfx942", False)])
+def test_short_steps_are_taken_together(size, keys, target, is_taken):
+    compiled = nereid.load(OWN).walks.compile(f"{H}, {H}, {H}, {F}, i32, i32, {size}, 16, {keys}", target)
+    assert verdict(compiled).startswith("merged") and (TWO_STEPS in verdict(compiled)) == is_taken
+    assert (f"-> tensor<{size}x{2 * keys}xf16>" in compiled.text("tile")) == is_taken
 
 
 @needs_ptxas
 def test_sixteen_rows_of_pages_reach_wgmma():
-    compiled = nereid.load(SERVING).paged_attention.compile(PAGED, "sm_90a", merge_programs=True)
+    compiled = nereid.load(SERVING).paged_attention.compile(PAGED, "sm_90a")
     plain, merged = compiled.text("wave").split('"paged_attention_merged"')
     assert "warp_group" not in plain and "wave.mma warp_group" in merged
     assert compiled.resources().assembler_notes[-1].endswith("spills 0 bytes")
@@ -69,7 +87,7 @@ def test_sixteen_rows_of_pages_reach_wgmma():
 
 def test_the_chains_of_a_deep_product_each_take_wgmma():
     signature = PAGED.replace("2, 4, 64, 16", "2, 4, 128, 16")
-    merged = nereid.load(SERVING).paged_attention.compile(signature, "sm_90a", merge_programs=True).text("wave").split("_merged")[1]
+    merged = nereid.load(SERVING).paged_attention.compile(signature, "sm_90a").text("wave").split("_merged")[1]
     assert "wave.mma by" not in merged and "merge.chains = 2" in merged
 
 
@@ -103,7 +121,7 @@ def test_what_is_left_alone_says_why(change, reason):
 
 
 def test_large_tiles_are_left_alone():
-    compiled = nereid.load(OWN).gemm.compile(f"{GEMM}, 'grid', 128, 128, 32", "sm_90a", merge_programs=True)
+    compiled = nereid.load(OWN).gemm.compile(f"{GEMM}, 'grid', 128, 128, 32", "sm_90a")
     assert verdict(compiled) == "not merged: the tiles are large enough"
 
 
@@ -112,21 +130,23 @@ def test_the_host_chooses_the_kernels_of_a_launch(chip, tmp_path):
     def launches(name, grid, *words):
         trace = tmp_path / "trace"
         trace.write_text("")
-        cli("run", OWN, "-n", name, "--grid", grid, "--merge-programs", *words, env=stand_in(chip, trace))
+        cli("run", OWN, "-n", name, "--grid", grid, *words, env=stand_in(chip, trace))
         return [line.split()[0] for line in trace.read_text().splitlines()]
 
-    def gemm(m, n):
+    def gemm(m, n, order="rows"):
         return launches("gemm", m * n, *(f"{name}=zeros:fp16:16" for name in ("a", "b", "c", "bias")), f"M={32 * m}", f"N={32 * n}",
-                        "K=64", "ORDER='rows'", "BM=32", "BN=32", "BK=32")
+                        "K=64", f"ORDER='{order}'", "BM=32", "BN=32", "BK=32")
 
     assert gemm(100, 64) == ["gemm_merged"]
     assert gemm(100, 63) == gemm(2, 64) == ["gemm"]
+    assert gemm(104, 64, "tall groups") == ["gemm_merged_twice"]
+    assert gemm(100, 64, "tall groups") == gemm(104, 63, "tall groups") == ["gemm_merged"]
     tensors = [f"{name}=zeros:{kind}:16" for name, kind in zip(("a", "b", "c", "factors", "marks", "visits"), "fp16 fp16 fp32 fp32 i32 i32".split())]
-    assert launches("tallies", 9000, *tensors, "K=64", "limit=5", "BM=16", "BN=32", "BK=32") == ["tallies", "tallies_merged"]
+    assert launches("tallies", 9000, *tensors, "K=64", "limit=5", "BM=16", "BN=32", "BK=32") == ["tallies_merged", "tallies"]
 
 
 def test_a_bundle_holds_both_kernels(tmp_path):
-    cli("compile", OWN, "-n", "gemm", "-s", f"{GEMM}, 'rows', 32, 32, 32", "-t", "sm_90a,gfx942", "--merge-programs", "--with-ir",
+    cli("compile", OWN, "-n", "gemm", "-s", f"{GEMM}, 'rows', 32, 32, 32", "-t", "sm_90a,gfx942", "--with-ir",
         "--emit", "bundle", "-o", "k.bundle", cwd=tmp_path)
     a, b = (np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float16) for seed, shape in enumerate([(96, 32), (32, 256)]))
     np.save(tmp_path / "a.npy", a), np.save(tmp_path / "b.npy", b)

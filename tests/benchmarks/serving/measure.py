@@ -2,7 +2,7 @@
 
     pip download --no-deps --only-binary=:all: --platform manylinux_2_28_x86_64 vllm==0.35.0
     unzip -q vllm-*.whl '*.py' '*H100*.json' -d engine
-    python measure.py engine [--only moe/,attn/paged] [--merge] [--json FILE] [--cases vllm_cases.py]
+    python measure.py engine [--only moe/,attn/paged] [--no-merge] [--json FILE] [--cases vllm_cases.py]
 
 The engine is only unpacked, never installed, and belongs outside the repository. This needs PyTorch, Triton, `regex`
 and `psutil`. Triton's autotuner chooses where a kernel has one, and Nereid gets the same launch. A launch is timed only
@@ -164,12 +164,12 @@ if __name__ == "__main__":
     parser.add_argument("packages", type=Path, help="the folder into which the engine's wheel was unpacked")
     parser.add_argument("--cases", default=Path(__file__).with_name("vllm_cases.py"))
     parser.add_argument("--only", default="")
-    parser.add_argument("--merge", action="store_true", help="with merge_programs=True")
+    parser.add_argument("--no-merge", action="store_true", help="with merge_programs=False")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     engine = runpy.run_path(str(options.cases))
     engine["install"](options.packages.resolve())
-    OPTIONS = {"merge_programs": True} if options.merge else {}
+    OPTIONS = {"merge_programs": False} if options.no_merge else {}
     known = engine["CASES"] | (engine.get("EXTRA", {}) if options.only else {})
     CASES = {name: case for name, case in known.items() if name.startswith(tuple(options.only.split(",")))}
     if ON_GPU:  # compiles side by side, into the disk caches, before this process touches the GPU

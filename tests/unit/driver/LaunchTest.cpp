@@ -66,8 +66,8 @@ TEST_F(Launches, TakeTheMergedKernelWhereItsGuardsHold) {
     EXPECT_EQ(received<int32_t>(6), 0);
     ASSERT_TRUE(succeeds((*kernel)->launch(devices[0], 80, kNoArguments)));
     EXPECT_EQ(control->launches, before + (takesLeftovers ? 3 : 2));
-    EXPECT_EQ(control->last.grid[0], 10U);
-    EXPECT_EQ(received<int32_t>(6), 8);
+    EXPECT_EQ(control->last.grid[0], takesLeftovers ? 80U : 10U);
+    EXPECT_EQ(received<int32_t>(6), takesLeftovers ? 1 : 8);
   }
 }
 

@@ -46,7 +46,7 @@ struct Options {
   bool cooperative = false; ///< Triton's `launch_cooperative_grid`: all programs run at once.
   bool dependent = false;   ///< Triton's `launch_pdl`: it may start before the last launch ends.
   bool pinned = false;      ///< Takes the two counts as they are, and not as hints.
-  bool merge = false;       ///< Lets one block run several programs that share an operand.
+  bool merge = true;        ///< Lets one block run several programs that share an operand.
 
   bool operator==(const Options &) const = default;
 };

@@ -77,7 +77,7 @@ typedef struct nereid_options {
   unsigned cooperative;
   unsigned dependent;
   unsigned pinned;
-  unsigned merge;
+  unsigned no_merge;
 } nereid_options;
 
 typedef struct nereid_module_options {
