@@ -21,8 +21,9 @@ bool isOne(Value scale) {
 /// Works on tiles whose last dimension is K.
 class Decoder {
 public:
-  Decoder(tile::DotOp dot, Type type, bool hasCasts)
-      : at(dot.getLoc(), dot.getOperation()), type(type), hasCasts(hasCasts && type.isBF16()) {}
+  Decoder(tile::DotOp dot, Type type, const Target &target)
+      : at(dot.getLoc(), dot.getOperation()), type(type),
+        hasCasts(target.has(Fp4Casts) && type.isBF16()) {}
 
   Value decode(Value operand, Value scale) {
     StringRef function = castFor(operand);
@@ -147,12 +148,12 @@ private:
 
 } // namespace
 
-void decodeScales(tile::DotOp dot, bool hasCasts) {
+void decodeScales(tile::DotOp dot, const Target &target) {
   Builder builder(dot);
   bool hasHalves =
       getElementTypeOrSelf(dot.getLhs()).isF16() || getElementTypeOrSelf(dot.getRhs()).isF16();
   Type type = hasHalves ? builder.getF16Type() : builder.getBF16Type();
-  Decoder decoder(dot, type, hasCasts);
+  Decoder decoder(dot, type, target);
   Value lhs = decoder.decode(dot.getLhs(), dot.getScales()[0]);
   Value rhs = decoder.transpose(dot.getRhs());
   rhs = decoder.transpose(decoder.decode(rhs, decoder.transpose(dot.getScales()[1])));

@@ -247,7 +247,7 @@ void widenForeignOperands(tile::KernelOp kernel, KernelContext &context) {
   kernel.walk([&](tile::DotOp dot) {
     // The number of waves may have changed since `decode-scales`.
     if (dot.isScaled() && !hasScaledInstruction(dot, context))
-      decodeScales(dot);
+      decodeScales(dot, context.target());
     Product product = Product::of(dot);
     if (!isFp8(getElementTypeOrSelf(dot.getLhs())) || dot.isScaled() ||
         fitsWarpGroup(dot, context.options))

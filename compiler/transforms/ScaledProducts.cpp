@@ -63,7 +63,7 @@ bool decodeScaledProducts(tile::KernelOp kernel, KernelContext &context) {
       continue;
     context.missed(dot, "no scaled instruction for these formats, blocks and sides; the operands "
                         "are decoded to 16 bits");
-    decodeScales(dot, context.target().has(Fp4Casts));
+    decodeScales(dot, context.target());
     changed = true;
   }
   return changed;

@@ -19,6 +19,6 @@ bool hasScaledInstruction(tile::DotOp dot, const KernelContext &context);
 BitList scaledDepthBits(const Product &product);
 
 /// Multiplies the operands by their scales, and leaves a dot of 16-bit floats.
-void decodeScales(tile::DotOp dot, bool hasCasts = false);
+void decodeScales(tile::DotOp dot, const Target &target);
 
 } // namespace nereid

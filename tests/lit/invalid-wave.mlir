@@ -15,6 +15,11 @@
 
 // -----
 
+// expected-error @below {{expected a pitch below 8, got 9}}
+!padded_past_its_end = !wave.buffer<shared, tensor<4xf32>, [1, 2] pitch 9>
+
+// -----
+
 // expected-error @below {{expected one offset for each index bit}}
 !long = !wave.buffer<shared, tensor<4xf32>, [1, 2, 0]>
 
