@@ -185,6 +185,9 @@ unsigned placeWithoutSpilling(tile::KernelOp kernel, KernelContext &context) {
   // What is spilled outside of loops is stored and loaded just once.
   unsigned tolerance =
       containsOp<LoopLikeOpInterface>(kernel) ? kTolerance : context.registerLimit() / 4;
+  // Single waves get a producer only if they have registers to spare.
+  if (feedsSingleWaves(context.target()) && tolerance == kTolerance)
+    tolerance = 0;
   bool spills = need > context.registerLimit() + tolerance;
   if (spare && (spills || hasLoneGroup(kernel, context))) {
     KernelContext wider = context;

@@ -21,6 +21,10 @@ struct Footprint {
   unsigned streamed;    ///< Elements of a column's operands.
 };
 
+bool hasAsyncProducts(const Target &target) {
+  return target.has(WarpGroups) || target.has(TensorMemory);
+}
+
 /// What one wave can hold in tiles. The other quarter of its registers goes to operands and
 /// addresses.
 unsigned floatsPerWave(const Target &target) {
@@ -50,7 +54,7 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
     unsigned buffers = target.has(AsyncCopy) ? block.stages : 1;
     return (block.queries * needs.resident + buffers * block.keys * needs.streamed) *
                kElementBytes +
-           (target.has(BulkCopy) ? block.waves * kStagingBytes : 0);
+           (hasAsyncProducts(target) ? block.waves * kStagingBytes : 0);
   };
   auto halveRows = [&] {
     block.queries /= 2;
@@ -78,11 +82,12 @@ Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool h
   if (kernel == Tiled::Decode)
     return fit(target, needs, {kRowsPerWave, 64, 4, 3});
   // Products that read shared memory by themselves leave room for wider blocks.
-  bool isWide = target.matrix == MatrixFamily::Hopper;
+  bool isWide = hasAsyncProducts(target);
   Tiling block{128, isWide ? 128U : 64U, kThreads / target.waveSize, 2};
   // Short heads are bound by the softmax, which two small programs hide better than one large one
-  // does. Under a mask, programs are too brief for that to pay for their extra loads.
-  if (isWide && needs.scores == 1 && !hasMask && needs.streamed <= block.keys)
+  // does. Under a mask, programs are too brief for that to pay for their extra loads. A product
+  // of 64 rows would leave half of tensor memory's lanes idle.
+  if (target.has(WarpGroups) && needs.scores == 1 && !hasMask && needs.streamed <= block.keys)
     block = {64, 128, block.waves / 2, 2};
   // Two tiles of scores leave no such room, and hold each slot of a ring for longer.
   if (isWide && needs.scores > 1)

@@ -161,3 +161,12 @@ def test_hopper_can_stand_in_for_sm_120a(disguised):
     env = stand_in("sm_90") | (driver if disguised else {})
     assert (WAVES in cli("devices", env=env).stdout.splitlines()[1]) == disguised
     cli(*words, env=env)
+
+
+@pytest.mark.parametrize("rows, instruction", [(32, "mma.sync"), (64, "tcgen05")])
+def test_merged_programs_keep_the_instruction_that_they_had_alone(rows, instruction):
+    signature = f"{H}, {H}, {F}, {F}, i32:16, i32:16, i32:16, 'grid', {rows}, 32, 32"
+    kernel = nereid.load(CONFORMANCE / "merge_kernels.py").gemm.compile(signature, TENSOR)
+    assert "merged: a block" in said(kernel) and kernel.text("wave").count("tile.kernel") > 1
+    forms = re.findall(r"wave\.(issue|mma warp_group|mma by)", kernel.text("wave"))
+    assert {"mma.sync" if form == "mma by" else "tcgen05" for form in forms} == {instruction}
