@@ -56,7 +56,7 @@ def test_scaled_gemm(confirm, left, right, block):
     uses = {"sm_100a": [r"tcgen05\.mma\S*block_scale"], "sm_120a": [r"mma\.sync\S*block_scale"],
             "gfx950": ["mfma_scale"] * (block == 32), "gfx1250": ["wmma_scale"]}
     rng = np.random.default_rng(1)
-    (a, s, x), (b, t, y) = operand(rng, left, 128, 768, block), operand(rng, right, 256, 768, block)
+    (a, s, x), (b, t, y) = (operand(rng, kind, rows, 768, block, float_scales=block == 16) for kind, rows in ((left, 128), (right, 256)))
     c = np.zeros((128, 256), np.float32)
     confirm("scaled_gemm", uses, a, b, s, t, c, 128, 256, 768, grid=(1, 2), BM=128, BN=128, BK=128, A=left, B=right, RUN=block, GROUPED=False)
     np.testing.assert_array_equal(c, x @ y.T)
