@@ -78,13 +78,7 @@ Result<KernelResources> CompiledKernel::resources() const {
         backend::needsAssembler(target) ? image->code : state->texts->mergedAssemblies[number++]);
     if (!merged)
       return merged;
-    std::string note = image->name + " has " + std::to_string(merged->threads) + " threads and " +
-                       std::to_string(merged->sharedBytes) + " bytes of shared memory";
-    if (merged->registers)
-      note += ", takes " + std::to_string(*merged->registers) + " registers and spills " +
-              std::to_string(merged->spillBytes.value_or(0)) + " bytes";
-    resources->assemblerNotes.push_back(note);
-    llvm::append_range(resources->assemblerNotes, merged->assemblerNotes);
+    resources->merged.push_back(std::move(*merged));
   }
   return resources;
 }

@@ -82,7 +82,7 @@ def test_sixteen_rows_of_pages_reach_wgmma():
     compiled = nereid.load(SERVING).paged_attention.compile(PAGED, "sm_90a")
     plain, merged = compiled.text("wave").split('"paged_attention_merged"')
     assert "warp_group" not in plain and "wave.mma warp_group" in merged
-    assert compiled.resources().assembler_notes[-1].endswith("spills 0 bytes")
+    assert [each.spill_bytes for each in compiled.resources().merged] == [0]
 
 
 def test_the_chains_of_a_deep_product_each_take_wgmma():
@@ -143,6 +143,12 @@ def test_the_host_chooses_the_kernels_of_a_launch(chip, tmp_path):
     assert gemm(100, 64, "tall groups") == gemm(104, 63, "tall groups") == ["gemm_merged"]
     tensors = [f"{name}=zeros:{kind}:16" for name, kind in zip(("a", "b", "c", "factors", "marks", "visits"), "fp16 fp16 fp32 fp32 i32 i32".split())]
     assert launches("tallies", 9000, *tensors, "K=64", "limit=5", "BM=16", "BN=32", "BK=32") == ["tallies_merged", "tallies"]
+
+
+def test_the_report_has_each_merged_kernel():
+    report = cli("report", OWN, "-n", "gemm", "-s", f"{GEMM}, 'groups', 32, 32, 32", "-t", "gfx942").stdout
+    assert re.findall(r"merged kernel (\d) has 256 threads .* spills 0 bytes", report) == ["1", "2"]
+    assert "a launch takes merged kernel 2 if a divisor is 4" in report
 
 
 def test_a_bundle_holds_both_kernels(tmp_path):

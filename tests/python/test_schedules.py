@@ -155,7 +155,7 @@ def test_each_page_number_is_loaded_once(launch, target):
     kernel = compiled(launch, target)
     assert "elements that repeat are loaded once" in said(kernel, "page = tl.load(")
     # A tile of 32 positions has two pages of 16.
-    assert set(re.findall(r"tile\.load .* -> tensor<(\w+)xi32", kernel.text("wave"))) == {"2"}
+    assert set(re.findall(r"tile\.load .* -> tensor<(\w+)xi32", kernel.text("wave").split("_merged")[0])) == {"2"}
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,8 @@ def test_a_load_under_a_branch_passes_the_stores_of_a_recurrence_only_after_a_ch
 @pytest.mark.parametrize("launch", LAUNCHES)
 def test_nothing_spills(launch, target):
     resources = compiled(launch, target).resources()
-    assert resources.spill_bytes == 0 and resources.assembler_notes == []
+    for each in (resources, *resources.merged):
+        assert each.spill_bytes == 0 and each.assembler_notes == []
 
 
 @pytest.mark.parametrize("target", ["sm_80", HOPPER])

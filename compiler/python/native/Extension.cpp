@@ -241,18 +241,20 @@ PyObject *remarks(PyObject *, PyObject *capsule) {
   return compiled ? remarkList(compiled->remarks()) : nullptr;
 }
 
+PyObject *packResources(const KernelResources &it) {
+  return Py_BuildValue("IIINNIdNNNNN", it.threads, it.waveSize, it.sharedBytes,
+                       optionalNumber(it.registers), optionalNumber(it.spillBytes),
+                       it.programsPerUnit, it.occupancy, toPython(it.limitedBy),
+                       textList(it.matrixInstructions), textList(it.guards),
+                       textList(it.assemblerNotes), toList(it.merged, packResources));
+}
+
 PyObject *resources(PyObject *, PyObject *capsule) {
   const CompiledKernel *compiled = unwrap<CompiledKernel>(capsule);
   if (!compiled)
     return nullptr;
   Result<KernelResources> found = unlocked([&] { return compiled->resources(); });
-  if (!found)
-    return raise(found.error());
-  return Py_BuildValue("IIINNIdNNNN", found->threads, found->waveSize, found->sharedBytes,
-                       optionalNumber(found->registers), optionalNumber(found->spillBytes),
-                       found->programsPerUnit, found->occupancy, toPython(found->limitedBy),
-                       textList(found->matrixInstructions), textList(found->guards),
-                       textList(found->assemblerNotes));
+  return found ? packResources(*found) : raise(found.error());
 }
 
 PyObject *packDevice(Device device) {

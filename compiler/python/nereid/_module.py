@@ -57,7 +57,8 @@ class CompiledKernel:
         return _records.read_remarks(_native.remarks(self._handle))
 
     def resources(self) -> Resources:
-        return Resources(*_native.resources(self._handle))
+        plain = Resources(*_native.resources(self._handle))
+        return plain._replace(merged=[Resources(*each) for each in plain.merged])
 
 
 class Kernel:

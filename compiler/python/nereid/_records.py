@@ -63,6 +63,7 @@ class Resources(NamedTuple):
     matrix_instructions: list[str]
     guards: list[str]
     assembler_notes: list[str]
+    merged: list["Resources"]  # the kernels in which a block runs several programs
 
 
 class Device(NamedTuple):

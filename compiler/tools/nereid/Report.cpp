@@ -54,6 +54,20 @@ std::string formatResources(std::span<const Column> columns) {
   return formatTable(rows);
 }
 
+void noteMerged(Findings &notes, const std::string &name, const KernelResources &resources,
+                const std::string &target) {
+  std::string text = concat("note: ", name, " has ", resources.threads, " threads and ",
+                            formatBytes(resources.sharedBytes), " of shared memory");
+  if (resources.registers)
+    text += concat(", takes ", *resources.registers, " registers and spills ",
+                   resources.spillBytes.value_or(0), " bytes");
+  notes.add(text, target);
+  for (const std::string &guard : resources.guards)
+    notes.add(concat("note: a launch takes ", name, " if ", guard), target);
+  for (const std::string &note : resources.assemblerNotes)
+    notes.add(concat("note: ptxas, of ", name, ": ", note), target);
+}
+
 std::string formatText(std::span<const Column> columns, size_t targetCount) {
   std::vector<std::pair<SourceRemark, const CompiledKernel *>> all;
   Findings remarks, notes;
@@ -64,6 +78,8 @@ std::string formatText(std::span<const Column> columns, size_t targetCount) {
       notes.add("note: a launch takes this code if " + guard, kernel.target());
     for (const std::string &note : resources.assemblerNotes)
       notes.add("note: ptxas: " + note, kernel.target());
+    for (size_t i = 0; i < resources.merged.size(); ++i)
+      noteMerged(notes, concat("merged kernel ", i + 1), resources.merged[i], kernel.target());
   }
   std::ranges::sort(all, {}, [](const auto &entry) {
     const SourceRemark &remark = entry.first;
@@ -96,6 +112,14 @@ std::string formatJson(std::span<const Column> columns, std::span<const Refusal>
                                     {"line", concat(remark.line)},
                                     {"column", concat(remark.column)},
                                     {"message", quoteJson(remark.message)}}));
+    std::vector<std::string> merged;
+    for (const KernelResources &each : resources.merged)
+      merged.push_back(jsonObject({{"threads", concat(each.threads)},
+                                   {"registers", numberOr(each.registers, "null")},
+                                   {"spill_bytes", numberOr(each.spillBytes, "null")},
+                                   {"shared_bytes", concat(each.sharedBytes)},
+                                   {"guards", jsonStrings(each.guards)},
+                                   {"assembler_notes", jsonStrings(each.assemblerNotes)}}));
     targets.push_back(
         jsonObject({{"target", quoteJson(kernel.target())},
                     {"threads", concat(resources.threads)},
@@ -109,6 +133,7 @@ std::string formatJson(std::span<const Column> columns, std::span<const Refusal>
                     {"matrix_instructions", jsonStrings(resources.matrixInstructions)},
                     {"guards", jsonStrings(resources.guards)},
                     {"assembler_notes", jsonStrings(resources.assemblerNotes)},
+                    {"merged", jsonArray(merged)},
                     {"remarks", jsonArray(remarks)}}));
   }
   for (const auto &[target, error] : refusals)

@@ -40,6 +40,8 @@ struct KernelResources {
   std::vector<std::string> matrixInstructions;
   std::vector<std::string> guards;         ///< What a launch must satisfy to take this code.
   std::vector<std::string> assemblerNotes; ///< What ptxas said about lost performance.
+  /// The kernels in which a block runs several programs, from the least merged.
+  std::vector<KernelResources> merged;
 };
 
 /// Cheap to copy, and safe to use from many threads.
