@@ -5,19 +5,21 @@
 //
 // - Where its mask hides part of K, its own operand is zeroed there. Where it hides rows or columns
 //   of the result, those take the accumulator's value.
-// - Once its loop has ended it keeps what it carries. For a product's accumulator that means a zero
+// - Outside its own steps it keeps what it carries. For a product's accumulator that means a zero
 //   operand and a factor of one, so that no second copy is held.
 //
 // That is exact unless an operand is infinite or NaN, since `0 * NaN` is not 0. Such a step leaves
 // NaN in an accumulator, or is noticed in its branch. The group then runs the loop again, once for
 // each member, with that member's own bounds and masks. It does so too if no member goes furthest
-// in all respects.
+// in all respects, or if the members' steps leave a gap.
 //
 // 1. The loop only loads and computes, and holds no other loop.
-// 2. Its end, and the bound of each mask `index < bound`, are pure functions of the member's number
+// 2. Its ends, and the bound of each mask `index < bound`, are pure functions of the member's
+// number
 //    that do not change in the loop.
 // 3. A product whose operand is zeroed adds to a carried value, so that a NaN stays in sight.
 // 4. A product with hidden rows or columns leaves its accumulator whole, as some of fp8 do not.
+// 5. If members start apart, each starts at a multiple of the step, and their masks agree.
 #include "compiler/merge/Uneven.h"
 
 #include "compiler/analysis/Affine.h"
@@ -85,8 +87,9 @@ class UnevenLoop {
 public:
   UnevenLoop(scf::ForOp loop, const Group &group, const Varying &varying, const Target &target)
       : loop(loop), group(group), varying(varying), target(target),
-        at(loop.getLoc(), loop.getOperation()), end(loop.getUpperBound()),
-        endsApart(varying.contains(end)) {}
+        at(loop.getLoc(), loop.getOperation()), start(loop.getLowerBound()),
+        end(loop.getUpperBound()), startsApart(varying.contains(start)),
+        endsApart(startsApart || varying.contains(end)) {}
 
   bool run(unsigned multiple) {
     for (tile::LoadOp load : loop.getOps<tile::LoadOp>())
@@ -97,19 +100,27 @@ public:
     if (!MemorySummary::of(loop).writers.empty() || !isOwnFunction(end) ||
         collectOps<LoopLikeOpInterface>(loop).size() > 1)
       return false;
+    if (startsApart && (!disputes.empty() || !isOwnFunction(start) || !startsInStep()))
+      return false;
     for (OpResult result : loop->getResults())
-      if (!result.use_empty())
+      if (startsApart || !result.use_empty())
         kept.push_back(result.getResultNumber());
     findOwnLoads();
     IRMapping toExact;
     auto exact = cast<scf::ForOp>(at.clone(*loop, toExact));
 
     Value lead = chooseLead();
-    splitOffCalmSteps(multiple);
+    if (!startsApart)
+      splitOffCalmSteps(multiple);
     followMember(loop, IRMapping(), lead);
+    if (startsApart)
+      startWithTheFirst();
     at.setInsertionPointToStart(loop.getBody());
     if (endsApart) {
       isLive = arith::CmpIOp::create(at, slt, loop.getInductionVar(), end);
+      if (startsApart)
+        isLive = arith::AndIOp::create(
+            at, isLive, arith::CmpIOp::create(at, sge, loop.getInductionVar(), start));
       for (tile::LoadOp load : ownLoads)
         maskOff(load, isLive);
     }
@@ -206,6 +217,36 @@ private:
     return arith::SelectOp::create(at, rises, last, number(0));
   }
 
+  bool startsInStep() {
+    return hasEvenSteps(loop) &&
+           affine.strides.of(start).divisor % constantValue(loop.getStep()).value_or(1) == 0;
+  }
+
+  /// Where the members' steps leave a gap, the loop does not run at all.
+  void startWithTheFirst() {
+    Value last = arith::SubIOp::create(at, count(), number(1)), hasGap = truth(false);
+    auto add = [&](Value &any, arith::CmpIPredicate predicate, Value lhs, Value rhs) {
+      any = arith::OrIOp::create(at, any, arith::CmpIOp::create(at, predicate, lhs, rhs));
+    };
+    Value earliest, from, to;
+    for (unsigned member = 0; member < group.size; ++member) {
+      Value place = arith::MinSIOp::create(at, number(member), last);
+      Value ownFrom = group.valueAt(at, start, place), ownTo = group.valueAt(at, end, place);
+      add(hasGap, sgt, ownFrom, ownTo);
+      if (member > 0) {
+        add(hasGap, sgt, ownFrom, to);
+        add(hasGap, sgt, from, ownTo);
+      }
+      from = ownFrom, to = ownTo;
+      earliest = earliest ? arith::MinSIOp::create(at, earliest, from) : from;
+      latestStart = latestStart ? arith::MaxSIOp::create(at, latestStart, from) : from;
+    }
+    add(differ, ne, earliest, latestStart);
+    hasNoLead = arith::OrIOp::create(at, hasNoLead, hasGap);
+    loop.setLowerBound(earliest);
+    loop.setUpperBound(arith::SelectOp::create(at, hasGap, earliest, loop.getUpperBound()));
+  }
+
   void splitOffCalmSteps(unsigned multiple) {
     if (!hasEvenSteps(loop))
       return;
@@ -234,9 +275,11 @@ private:
     }
   }
 
-  /// Gives the loop, or a copy of it, the end and the shared masks of one member.
+  /// Gives the loop, or a copy of it, the ends and the shared masks of one member.
   void followMember(scf::ForOp copy, const IRMapping &mapping, Value member) {
     OpBuilder builder(copy);
+    if (startsApart)
+      copy.setLowerBound(group.valueAt(builder, start, member));
     copy.setUpperBound(group.valueAt(builder, end, member));
     for (Dispute dispute : disputes) {
       auto load = mapping.lookupOrDefault(Value(dispute.load)).getDefiningOp<tile::LoadOp>();
@@ -318,6 +361,9 @@ private:
     auto type = cast<RankedTensorType>(matrix.getType());
     Value agree = whileLive ? arith::CmpIOp::create(at, slt, loop.getInductionVar(), least[end])
                             : truth(true);
+    if (whileLive && startsApart)
+      agree = arith::AndIOp::create(
+          at, agree, arith::CmpIOp::create(at, sge, loop.getInductionVar(), latestStart));
     Value shown = splatAs(at, whileLive ? isLive : truth(true), type.clone(at.getI1Type()));
     SmallVector<int64_t> line{1, 1};
     line[dimension] = type.getDimSize(dimension);
@@ -481,12 +527,12 @@ private:
   const Target &target;
   ImplicitLocOpBuilder at;
   AffineAnalysis affine;
-  Value end;
-  bool endsApart;
+  Value start, end;
+  bool startsApart, endsApart; ///< The second is for either end.
   SmallVector<Dispute> disputes;
   SmallVector<tile::LoadOp> ownLoads;
   llvm::MapVector<Value, Value> least;
-  Value isLive, differ, hasNoLead;
+  Value isLive, latestStart, differ, hasNoLead;
   /// Of the carried values: those that are used later, and those that a product freezes.
   SmallVector<unsigned> kept, frozen;
   SmallVector<unsigned> flags;

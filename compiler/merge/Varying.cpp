@@ -41,7 +41,10 @@ Varying::Varying(tile::KernelOp kernel, ArrayRef<Value> seeds,
     for (OpOperand &operand : op->getOpOperands())
       if (contains(operand.get()))
         values.insert_range(flowsFrom(operand));
-    if (auto loop = dyn_cast<scf::ForOp>(op); loop && contains(loop.getUpperBound()))
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (loop && contains(loop.getLowerBound()))
+      values.insert_range(loop.getRegionIterArgs());
+    if (loop && (contains(loop.getLowerBound()) || contains(loop.getUpperBound())))
       values.insert_range(loop.getResults());
     return WalkResult::advance();
   };

@@ -50,6 +50,22 @@ def causal(q, k, v, out, lse, S, scale, D: tl.constexpr, BM: tl.constexpr, BN: t
 
 
 @triton.jit
+def window(q, k, v, out, S, behind, ahead, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    """Each program sees the whole steps from `behind` before its first row to `ahead` after that row."""
+    first, n, d = tl.program_id(0) * BM, tl.arange(0, BN), tl.arange(0, D)
+    at = (first + tl.arange(0, BM))[:, None] * D + d[None, :]
+    query = tl.load(q + at)
+    peak, mass, total = tl.full((BM,), float("-inf"), tl.float32), tl.zeros((BM,), tl.float32), tl.zeros((BM, D), tl.float32)
+    for base in range(max(first - behind, 0) // BN * BN, min(first + ahead, S), BN):
+        scores = tl.dot(query, tl.load(k + (base + n[None, :]) * D + d[:, None]))
+        highest = tl.maximum(peak, tl.max(scores, 1))
+        weights, fade = tl.exp(scores - highest[:, None]), tl.exp(peak - highest)
+        peak, mass = highest, mass * fade + tl.sum(weights, 1)
+        total = tl.dot(weights.to(query.dtype), tl.load(v + (base + n[:, None]) * D + d[None, :]), total * fade[:, None])
+    tl.store(out + at, total / mass[:, None])
+
+
+@triton.jit
 def walks(q, k, v, out, start, end, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
     """The keys' pointers are carried, and the values' follow the counter."""
     rows, n, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, BN), tl.arange(0, D)

@@ -83,6 +83,20 @@ def test_loops_that_end_apart(both, growth, backwards, poisoned, options):
     assert np.isnan(out[:, clean:, 3]).all()
 
 
+@pytest.mark.parametrize("behind, ahead, poisoned", [(70, 16, None), (0, 16, None), (0, 1, None), (0, -8, None), (40, 40, 300)])
+def test_loops_that_start_apart(both, growth, behind, ahead, poisoned):
+    rng, length = np.random.default_rng(behind), 800 * growth
+    q, k, v = (normal(rng, length, 32) for _ in range(3))
+    if poisoned:
+        v[poisoned, 3] = np.nan
+    out = blank(length, 32, dtype=f32)
+    both("merge_kernels:window", q, k, v, out, length, behind, ahead, 32, 16, 32, grid=(length // 16,))
+    for first in range(0, length, 16):
+        seen = slice(max(first - behind, 0) // 32 * 32, cdiv(max(min(first + ahead, length), 0), 32) * 32)
+        want = attend(q[first:first + 16], k[seen], v[seen], 1.0)[0] if len(k[seen]) else np.nan
+        assert_allclose(out[first:first + 16], want, atol=1e-2)
+
+
 @pytest.mark.parametrize("first, step, period, odd", [
     (0, 2, 101, None), (100, -2, 101, None), (5, 37, 90, None), (40, 0, 50, None), (0, 2, 101, "key"), (0, 2, 101, "value"),
     (0, 2, 101, "query")])
