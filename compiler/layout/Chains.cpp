@@ -4,7 +4,7 @@ namespace nereid {
 namespace {
 
 /// A shorter chain of steps does not repay the additions that join it to the others.
-constexpr unsigned kShortestChain = 4;
+constexpr unsigned kShortestChain = 8;
 
 /// How many instructions, with different accumulators, a wave needs in order to issue without
 /// waits.
