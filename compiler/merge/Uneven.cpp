@@ -506,7 +506,12 @@ private:
     scf::YieldOp::create(at, results);
 
     at.setInsertionPointToStart(branch.thenBlock());
-    auto turns = scf::ForOp::create(at, number(0), count(), number(1), results);
+    // A member's part of these is still at its start when its turn comes.
+    auto inits =
+        llvm::map_to_vector(kept, [&](unsigned index) { return exact.getInitArgs()[index]; });
+    auto turns = scf::ForOp::create(at, number(0), count(), number(1), inits);
+    for (auto [index, state] : llvm::zip(kept, turns.getRegionIterArgs()))
+      exact.getInitArgsMutable()[index].set(state);
     scf::YieldOp::create(at, turns.getResults());
     at.setInsertionPointToStart(turns.getBody());
     Value hasTurn = arith::CmpIOp::create(at, eq, group.member, turns.getInductionVar());
