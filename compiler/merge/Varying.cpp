@@ -21,7 +21,9 @@ bool onlyFeedsProducts(Operation *op) {
 } // namespace
 
 Value passedThrough(Operation *op) {
-  bool keepsZeros = isa_and_nonnull<tile::FpCastOp, arith::SIToFPOp>(op) ||
+  // A scale that is not finite spoils every element, which makes the group repeat its loop.
+  bool isScaled = isa_and_nonnull<arith::MulFOp>(op) && splatSource(op->getOperand(1));
+  bool keepsZeros = isScaled || isa_and_nonnull<tile::FpCastOp, arith::SIToFPOp>(op) ||
                     (op && sourceDimensions(op) && !isa<tile::BroadcastOp>(op));
   return keepsZeros ? op->getOperand(0) : Value();
 }
