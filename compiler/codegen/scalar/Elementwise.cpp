@@ -369,6 +369,8 @@ std::optional<Scalars> Batch::otherOp() {
           return std::nullopt;
         if (llvm::StringRef format = math.getFunction(); format.consume_front("scaled_"))
           return emitScaled(isa, format, operands[0], operands[1]);
+        if (type->isFloatTy() && llvm::is_contained({"sin", "cos"}, math.getFunction()))
+          return emitSines(isa, operands[0], math.getFunction() == "cos");
         if (math.getFunction() == "exp" && type->isFloatTy() && target.has(PackedFloat)) {
           Scalars powers = inPairs([&](ArrayRef<Value *> x) {
             return builder.CreateFMul(x[0],

@@ -73,6 +73,7 @@ public:
 
   Value *library(StringRef name, ArrayRef<Value *> operands);
   Value *divide(Value *dividend, Value *divisor, bool isRounded);
+  Scalars preciseSines(ArrayRef<Value *> angles, bool cosine);
 
 private:
   static Value *like(Value *x, double value) { return llvm::ConstantFP::get(x->getType(), value); }
@@ -92,7 +93,7 @@ private:
   Value *reciprocal(Value *x) { return approximate(Approximation::Reciprocal, x); }
 
   Value *polynomial(Value *x, ArrayRef<float> coefficients);
-  Value *preciseSine(Value *x, bool cosine);
+  Value *nearSine(Value *x, bool cosine);
   Value *preciseExp(Value *x);
   Value *preciseLog(Value *x, bool binary);
   Value *absoluteTanh(Value *x);
@@ -111,10 +112,8 @@ Value *MathEmitter::polynomial(Value *x, ArrayRef<float> coefficients) {
   return sum;
 }
 
-/// Takes off a whole number of quarter turns, in three steps that stay exact up to a limit. Beyond
-/// it the library reduces with all the digits of pi, which costs ten times as much.
-Value *MathEmitter::preciseSine(Value *x, bool cosine) {
-  constexpr double kLimit = 1e5;
+/// Takes off a whole number of quarter turns, in three steps that stay exact up to a limit.
+Value *MathEmitter::nearSine(Value *x, bool cosine) {
   constexpr float kQuarterTurn[] = {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
   Value *rest = abs(x);
   Value *shifted = fma(rest, like(x, 2 * std::numbers::inv_pi), like(x, kRoundingShift));
@@ -130,9 +129,29 @@ Value *MathEmitter::preciseSine(Value *x, bool cosine) {
       builder.CreateSelect(builder.CreateIsNull(builder.CreateAnd(quadrant, 1)), odd, even);
   Value *sign = builder.CreateShl(quadrant, 30);
   sign = builder.CreateAnd(cosine ? sign : builder.CreateXor(sign, bitsOf(x)), 1U << 31);
-  Value *near = builder.CreateBitCast(builder.CreateXor(bitsOf(size), sign), x->getType());
-  return emitWhere(builder, above(abs(x), kLimit), near,
-                   [&] { return library(cosine ? "cos" : "sin", x); });
+  return builder.CreateBitCast(builder.CreateXor(bitsOf(size), sign), x->getType());
+}
+
+/// Beyond that limit the library reduces with all the digits of pi, in ten times as much code. All
+/// angles share one copy of it, in a loop that moves them past the first place.
+Scalars MathEmitter::preciseSines(ArrayRef<Value *> angles, bool cosine) {
+  constexpr double kLimit = 1e5;
+  Value *largest = like(angles[0], 0);
+  Scalars state(angles);
+  for (Value *x : angles) {
+    state.push_back(nearSine(x, cosine));
+    largest = builder.CreateMaxNum(largest, abs(x));
+  }
+  state.push_back(builder.CreateSelect(above(largest, kLimit), builder.getInt32(angles.size()),
+                                       builder.getInt32(0)));
+  state = emitCountdown(builder, state, [&](Scalars &next) {
+    auto results = next.begin() + angles.size();
+    *results = builder.CreateSelect(above(abs(next[0]), kLimit),
+                                    library(cosine ? "cos" : "sin", next[0]), *results);
+    std::rotate(next.begin(), next.begin() + 1, results);
+    std::rotate(results, results + 1, results + angles.size());
+  });
+  return Scalars(ArrayRef(state).slice(angles.size(), angles.size()));
 }
 
 /// 2^n 2^f, where n is the nearest exponent of a normal float. Then |f| <= 1/2, unless the result
@@ -328,7 +347,7 @@ Value *MathEmitter::hardware(StringRef name, ArrayRef<Value *> operands) {
   if (name == "sin_fast" || name == "cos_fast")
     return isa.fastSine(x, name == "cos_fast");
   if (name == "sin" || name == "cos")
-    return preciseSine(x, name == "cos");
+    return preciseSines(x, name == "cos").front();
   if (name == "tan_fast") {
     Value *sine = isa.fastSine(x, /*cosine=*/false);
     return builder.CreateFMul(sine, reciprocal(isa.fastSine(x, /*cosine=*/true)));
@@ -387,6 +406,14 @@ Value *MathEmitter::library(StringRef name, ArrayRef<Value *> operands) {
 }
 
 } // namespace
+
+Scalars emitSines(ScalarIsa &isa, ArrayRef<Value *> angles, bool cosine) {
+  constexpr size_t kAtOnce = 8; // Each holds a register until all are done.
+  Scalars all;
+  for (size_t first = 0; first < angles.size(); first += kAtOnce)
+    all.append(MathEmitter(isa).preciseSines(angles.drop_front(first).take_front(kAtOnce), cosine));
+  return all;
+}
 
 Value *emitMath(ScalarIsa &isa, StringRef name, ArrayRef<Value *> operands) {
   MathEmitter math(isa);

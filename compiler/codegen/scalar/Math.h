@@ -9,6 +9,10 @@ namespace nereid::codegen {
 /// call into libclc, which the back end inlines.
 llvm::Value *emitMath(ScalarIsa &isa, llvm::StringRef name, llvm::ArrayRef<llvm::Value *> operands);
 
+/// The precise `sin` or `cos` of several `float` values, in less code than one by one.
+llvm::SmallVector<llvm::Value *, 8> emitSines(ScalarIsa &isa, llvm::ArrayRef<llvm::Value *> angles,
+                                              bool cosine);
+
 /// The `/` of two `float` values: within two units in the last place over the whole range. With
 /// `PackedFloat` the dividend may be a pair. With `isRounded` the quotient becomes a whole number,
 /// so its last bit counts.

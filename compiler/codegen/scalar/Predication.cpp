@@ -58,6 +58,37 @@ Value *emitWhere(Builder &builder, Value *predicate, Value *otherwise,
   return merged;
 }
 
+Scalars emitCountdown(Builder &builder, const Scalars &values,
+                      llvm::function_ref<void(Scalars &)> body) {
+  // The builder would fold through a phi that lacks an edge, so the back end makes them of these.
+  llvm::Function *function = builder.GetInsertBlock()->getParent();
+  llvm::IRBuilder<> entry(&function->getEntryBlock(), function->getEntryBlock().begin());
+  auto cells =
+      llvm::map_to_vector(values, [&](Value *it) { return entry.CreateAlloca(it->getType()); });
+  auto write = [&](const Scalars &all) {
+    for (auto [value, cell] : llvm::zip(all, cells))
+      builder.CreateStore(value, cell);
+  };
+  auto read = [&] {
+    return llvm::map_to_vector<8>(cells, [&](llvm::AllocaInst *cell) -> Value * {
+      return builder.CreateLoad(cell->getAllocatedType(), cell);
+    });
+  };
+  write(values);
+  emitWhere(builder, builder.CreateIsNotNull(read().back()), nullptr, [&]() -> Value * {
+    llvm::BasicBlock *top = builder.GetInsertBlock();
+    auto *done = llvm::BasicBlock::Create(builder.getContext(), "", function, top->getNextNode());
+    Scalars next = read();
+    body(next);
+    next.back() = builder.CreateSub(next.back(), builder.getInt32(1));
+    write(next);
+    builder.CreateCondBr(builder.CreateIsNull(next.back()), done, top);
+    builder.SetInsertPoint(done);
+    return nullptr;
+  });
+  return read();
+}
+
 Value *variablePart(Builder &builder, const GlobalAddress &address) {
   if (!address.offset)
     return address.base;

@@ -10,6 +10,11 @@ namespace nereid::codegen {
 llvm::Value *emitWhere(Builder &builder, llvm::Value *predicate, llvm::Value *otherwise,
                        llvm::function_ref<llvm::Value *()> body);
 
+/// Lets `body` update some values as often as the last of them says, which may differ between
+/// lanes. Gives them all.
+Scalars emitCountdown(Builder &builder, const Scalars &values,
+                      llvm::function_ref<void(Scalars &)> body);
+
 bool isAlways(llvm::Value *predicate);
 
 /// The address as one pointer, less its `constant`.
