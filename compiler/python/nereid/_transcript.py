@@ -15,7 +15,7 @@ import itertools
 import re
 import sys
 import types
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Container, Callable, Collection, Iterator
 from typing import Any
 
 from ._records import Error
@@ -98,25 +98,40 @@ def _chain(node: ast.AST) -> list[tuple[ast.expr, str]]:
     return []
 
 
-def _chains(tree: ast.AST) -> Iterator[list[tuple[ast.expr, str]]]:
+def _push_children(pending: list[ast.AST], node: ast.AST) -> None:
+    """The first comes out first. `ast.iter_child_nodes` would take a tenth of a whole compile."""
+    for field in reversed(node._fields):
+        child = getattr(node, field, None)
+        if type(child) is list:
+            pending += [each for each in reversed(child) if isinstance(each, ast.AST)]
+        elif isinstance(child, ast.AST) and child._fields:
+            pending.append(child)
+
+
+def _chains(tree: ast.AST, own: Container[str] = ()) -> Iterator[list[tuple[ast.expr, str]]]:
+    """Those that start at a name which is not one's `own`."""
     pending = [tree]
     while pending:
-        if links := _chain(node := pending.pop()):
+        node = pending.pop()
+        if not isinstance(node, (ast.Name, ast.Attribute, ast.Call)) or not (links := _chain(node)):
+            _push_children(pending, node)
+        elif links[0][1] not in own:
             yield links
-        else:
-            pending += reversed(list(ast.iter_child_nodes(node)))
 
 
 def _locals(tree: ast.AST) -> set[str]:
-    own, declared = set(), set[str]()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-            own.add(node.id)
-        elif isinstance(node, ast.arg):
+    own, declared, pending = set(), set[str](), [tree]
+    while pending:
+        if type(node := pending.pop()) is ast.Name:
+            if type(node.ctx) is not ast.Load:
+                own.add(node.id)
+            continue
+        _push_children(pending, node)
+        if isinstance(node, ast.arg):
             own.add(node.arg)
         elif isinstance(node, ast.alias):
             own.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef) and node is not tree:
+        elif isinstance(node, (ast.FunctionDef, ast.ClassDef)) and node is not tree:
             own.add(node.name)
         elif isinstance(node, ast.Global):
             declared.update(node.names)
@@ -223,8 +238,8 @@ class Transcript:
                     (each.annotation, "_tl.constexpr" if is_constant else spell(meant) or "None")
                 )
         own = _locals(tree)
-        for links in itertools.chain.from_iterable(map(_chains, body)):
-            if links[0][1] not in own:
+        for part in body:
+            for links in _chains(part, own):
                 edits += self._bind_chain(sheet, function, links, own)
         return edits
 
