@@ -416,7 +416,7 @@ Strides StrideAnalysis::ofOperation(Operation *op) {
   return fallback;
 }
 
-Contiguity StrideAnalysis::contiguityOf(Operation *access) {
+Contiguity StrideAnalysis::contiguityOf(Operation *access, bool heedsCounts) {
   Value pointer = pointerOf(access);
   Strides strides = of(pointer);
   int64_t unit = unknown(pointer.getType()).divisor;
@@ -432,7 +432,8 @@ Contiguity StrideAnalysis::contiguityOf(Operation *access) {
   if (auto view = pointer.getDefiningOp<tile::ViewOp>()) {
     for (auto [dimension, count] : llvm::enumerate(view.getCounts())) {
       uint32_t mask = dimensionMask(view.getType().getShape(), dimension);
-      steady &= ~mask | depositBits(of(count).divisor - 1, mask);
+      if (heedsCounts)
+        steady &= ~mask | depositBits(of(count).divisor - 1, mask);
       if (!view.getStarts().empty())
         steady &= ~mask | depositBits(of(view.getStarts()[dimension]).divisor - 1, mask);
     }

@@ -5,6 +5,9 @@
 
 namespace nereid {
 
+/// On a load or a store: its view's count may end within a vector.
+inline constexpr llvm::StringLiteral kRaggedAttr = "access.ragged";
+
 /// Describes a value as `base + sum(steps[b])` over the set bits `b` of the element's index that
 /// have a step. `base` depends only on the bits that have none, and is a multiple of `divisor`.
 /// Pointers count bytes. A mask is constant along the bits whose step is 0.
@@ -36,8 +39,8 @@ public:
   explicit StrideAnalysis(bool trustsRunHints = true) : trustsRunHints(trustsRunHints) {}
 
   Strides of(mlir::Value value);
-  /// For a load, a store or an atomic.
-  Contiguity contiguityOf(mlir::Operation *access);
+  /// For a load, a store or an atomic. Unless it heeds them, a view's counts may cut a vector.
+  Contiguity contiguityOf(mlir::Operation *access, bool heedsCounts = true);
 
 private:
   Strides compute(mlir::Value value);

@@ -4,6 +4,7 @@
 #include "compiler/codegen/SharedTile.h"
 #include "compiler/codegen/scalar/Effects.h"
 #include "compiler/codegen/scalar/Packing.h"
+#include "compiler/codegen/scalar/Predication.h"
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/ConstantRange.h>
@@ -14,6 +15,8 @@ namespace {
 /// Whether masked lanes of an access need only read zero or write nothing.
 bool mayUseLimit(mlir::Operation *op, const Target &target) {
   auto load = llvm::dyn_cast<tile::LoadOp>(op);
+  if (op->hasAttr(kRaggedAttr))
+    return false;
   if (auto store = llvm::dyn_cast<tile::StoreOp>(op))
     return store.getCache() != tile::CacheHint::WriteThrough;
   return load ? !load.getIsVolatile() && isZeroFill(load.getOther())
@@ -33,6 +36,7 @@ public:
       : emitter(emitter), builder(emitter.builder), registers(layout.registerMask()),
         vector(Contiguity::of(op).vectorIn(layout)),
         view(pointerOf(op).getDefiningOp<tile::ViewOp>()) {
+    isRagged = op->hasAttr(kRaggedAttr);
     vector.truncate(std::min(vector.size(), maxVectorBits));
     unit = tile::elementBytes(
         llvm::cast<tile::PointerType>(mlir::getElementTypeOrSelf(pointerOf(op))).getPointee());
@@ -65,11 +69,29 @@ public:
       tile[registerOf(number, i)] = element;
   }
 
+  /// Of a whole vector.
   GlobalAddress address(unsigned number) {
-    GlobalAddress address =
-        view ? addressInView(indexOf(number)) : GlobalAddress{pointers[registerOf(number, 0)]};
+    GlobalAddress address = addressOf(number, 0);
+    if (isRagged)
+      address.predicate = addressOf(number, length() - 1).predicate;
+    return address;
+  }
+
+  /// Whether the count ends within a vector; null if it cannot.
+  llvm::Value *isCut(unsigned number) {
+    llvm::Value *whole = isRagged && length() > 1 ? address(number).predicate : nullptr;
+    llvm::Value *cut =
+        whole ? emitter.both(addressOf(number, 0).predicate, builder.CreateNot(whole)) : nullptr;
+    return cut == builder.getFalse() ? nullptr : cut;
+  }
+
+  unsigned length() const { return 1U << vector.size(); }
+
+  GlobalAddress addressOf(unsigned number, unsigned element) {
+    GlobalAddress address = view ? addressInView(indexOf(number) | spreadBits(element, vector))
+                                 : GlobalAddress{pointers[registerOf(number, element)]};
     if (!masks.empty())
-      address.predicate = emitter.both(address.predicate, masks[registerOf(number, 0)]);
+      address.predicate = emitter.both(address.predicate, masks[registerOf(number, element)]);
     return address;
   }
 
@@ -205,13 +227,37 @@ private:
   Scalars pointers, masks;
 
   tile::ViewOp view;
-  bool isCompact = false;
+  bool isCompact = false, isRagged = false;
   llvm::Value *base = nullptr, *offset = nullptr, *limit = nullptr;
   llvm::SmallVector<Dimension, 2> dimensions;
   uint32_t indexedMask = 0;
   Layout rowLayout;
   Scalars rowOffsets;
 };
+
+llvm::Type *elementCarrier(const Access &access) {
+  return carrierType(access.bytes() / access.length(), access.carrier()->getContext());
+}
+
+// A vector that is cut goes element by element. Its last is never among them.
+
+llvm::Value *loadCut(Emitter &emitter, Access &access, unsigned number, llvm::Value *fill) {
+  Scalars part =
+      unpack(emitter.builder, fill ? fill : llvm::Constant::getNullValue(access.carrier()),
+             elementCarrier(access));
+  for (unsigned i = 0; i + 1 < access.length(); ++i)
+    if (GlobalAddress address = access.addressOf(number, i);
+        address.predicate != emitter.builder.getFalse())
+      part[i] = emitter.isa->load(elementCarrier(access), address, part[i]);
+  return pack(emitter.builder, part, access.carrier());
+}
+
+void storeCut(Emitter &emitter, Access &access, unsigned number, const Scalars &part) {
+  for (unsigned i = 0; i + 1 < access.length(); ++i)
+    if (GlobalAddress address = access.addressOf(number, i);
+        address.predicate != emitter.builder.getFalse())
+      emitter.isa->store(pack(emitter.builder, part[i], elementCarrier(access)), address);
+}
 
 /// Gives each element's value from the thread that owns it to those that hold copies.
 void setFromOwners(Emitter &emitter, mlir::Value result, llvm::Value *isOwner, Scalars values) {
@@ -297,6 +343,9 @@ void emitOp(Emitter &emitter, tile::LoadOp op) {
                             ? emitter.isa->load(access.carrier(), address, fill)
                         : fill ? fill
                                : llvm::Constant::getNullValue(access.carrier());
+    if (llvm::Value *isCut = access.isCut(number))
+      word =
+          emitWhere(builder, isCut, word, [&] { return loadCut(emitter, access, number, fill); });
     access.scatter(unpack(builder, word, registerType(op.getType(), builder.getContext())), number,
                    result);
   }
@@ -315,6 +364,9 @@ void emitOp(Emitter &emitter, tile::StoreOp op) {
     if (address.predicate != emitter.builder.getFalse())
       emitter.isa->store(pack(emitter.builder, access.gather(value, number), access.carrier()),
                          address);
+    if (llvm::Value *isCut = access.isCut(number))
+      emitter.when(emitter.both(isCut, isOwner),
+                   [&] { storeCut(emitter, access, number, access.gather(value, number)); });
   }
 }
 

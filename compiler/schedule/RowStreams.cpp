@@ -7,6 +7,7 @@
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/analysis/Registers.h"
+#include "compiler/analysis/Strides.h"
 #include "compiler/layout/Product.h"
 #include "compiler/schedule/Schedule.h"
 
@@ -52,9 +53,9 @@ std::optional<Stream> Stream::byRows(tile::LoadOp load, ThreadShape threads, con
   std::optional<unsigned> inner = view ? BulkBox::innerDimension(view) : std::nullopt;
   unsigned unit = tile::elementBytes(load.getType());
   if (!target.has(TensorCopy) || !inner || !view->hasAttr(wave::kCompactAttr) ||
-      !view.getStarts().empty() || (unit << Contiguity::of(load).vectorBits) < sizeof(uint32_t) ||
-      load->use_empty() || !isZeroFill(load.getOther()) ||
-      (load.getMask() && !splatSource(load.getMask())))
+      !view.getStarts().empty() || load->hasAttr(kRaggedAttr) ||
+      (unit << Contiguity::of(load).vectorBits) < sizeof(uint32_t) || load->use_empty() ||
+      !isZeroFill(load.getOther()) || (load.getMask() && !splatSource(load.getMask())))
     return std::nullopt;
   ArrayRef<int64_t> shape = view.getType().getShape();
   unsigned columns = shape[*inner], rows = shape[1 - *inner] >> threads.waveBits;

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Memory.h"
 #include "compiler/analysis/Registers.h"
+#include "compiler/analysis/Strides.h"
 #include "compiler/schedule/Schedule.h"
 
 using namespace mlir;
@@ -79,6 +80,8 @@ std::optional<Stream> Stream::byThreads(tile::LoadOp load, ThreadShape threads,
     return std::nullopt;
   Contiguity contiguity = Contiguity::of(load);
   unsigned unit = tile::elementBytes(load.getType());
+  if (load->hasAttr(kRaggedAttr))
+    return std::nullopt;
   Stream stream{.load = load, .layout = copyingLayout(load, threads)};
   BitList vector = contiguity.vectorIn(stream.layout);
   // Only whole vectors can be copied past L1.

@@ -100,14 +100,26 @@ void repeatIndices(tile::KernelOp kernel) {
 
 void recordContiguity(tile::KernelOp kernel, KernelContext &context) {
   StrideAnalysis strides;
+  // The operands of products go by asynchronous copies, which take whole vectors.
+  bool mayBeRagged = context.options.optimize && !containsOp<tile::DotOp>(kernel);
   kernel.walk([&](Operation *op) {
     Value pointer = pointerOf(op);
     if (!pointer || indexBits(pointer.getType()) == 0)
       return;
     Contiguity contiguity = strides.contiguityOf(op);
-    contiguity.record(op);
     unsigned unit =
         tile::elementBytes(cast<tile::PointerType>(getElementTypeOrSelf(pointer)).getPointee());
+    // Less than a word at a time is slow, so only the vector in which a count ends is moved so.
+    auto load = dyn_cast<tile::LoadOp>(op);
+    if (mayBeRagged && (unit << contiguity.vectorBits) < sizeof(uint32_t) &&
+        (load ? !load.getIsVolatile() : isa<tile::StoreOp>(op))) {
+      if (Contiguity wide = strides.contiguityOf(op, /*heedsCounts=*/false);
+          (unit << wide.vectorBits) == kVectorBytes) {
+        contiguity = wide;
+        op->setAttr(kRaggedAttr, UnitAttr::get(op->getContext()));
+      }
+    }
+    contiguity.record(op);
     if (contiguity.bits.empty())
       context.missed(op, "uncoalesced: no dimension is known to have a stride of 1");
     else if (contiguity.vectorBits < contiguity.bits.size() &&

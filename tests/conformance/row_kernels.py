@@ -41,3 +41,16 @@ def statistics(x, out, rows, N: tl.constexpr, BLOCK: tl.constexpr, ROWS: tl.cons
 @triton.jit
 def total(x, out, N: tl.constexpr):
     tl.store(out, tl.sum(tl.load(x + tl.arange(0, N))))
+
+
+@triton.jit
+def padded_rows(x, y, sums, rows, width, pitch, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    total = tl.zeros((ROWS, BLOCK), tl.float32)
+    for start in range(0, width, BLOCK):
+        column = start + tl.arange(0, BLOCK)
+        at, inside = row[:, None] * pitch + column[None, :], (row[:, None] < rows) & (column[None, :] < width)
+        values = tl.load(x + at, mask=inside, other=3)
+        total += values
+        tl.store(y + at, values + 1, mask=inside)
+    tl.store(sums + row, tl.sum(total, 1), mask=row < rows)

@@ -43,3 +43,16 @@ def test_a_sum_of_nans_with_different_payloads(run):
     x, out = (np.arange(512, dtype=np.uint32) + 0x7FC00000).view(np.float32), np.zeros(1, np.float32)
     run("row_kernels:total", x, out, 512)
     assert np.isnan(out).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8])
+@pytest.mark.parametrize("width", [1, 7, 15, 17, 255, 257, 300, 511])
+def test_aligned_rows_that_end_within_a_vector(run, dtype, width):
+    """The last row ends with its array, so a whole vector there would be out of bounds."""
+    rows, pitch = 5, 512
+    x = np.random.default_rng(width).integers(-9, 9, (rows - 1) * pitch + width).astype(dtype)
+    y, sums = np.full_like(x, 77), np.zeros(rows, np.float32)
+    run("row_kernels:padded_rows", x, y, sums, rows, width, pitch, 2, 256, grid=(3,))
+    inside = np.arange(len(x)) % pitch < width
+    assert_array_equal(y, np.where(inside, x + 1, 77))
+    assert_array_equal(sums, [x[row * pitch:][:width].sum(dtype=np.float32) + 3 * (-width % 256) for row in range(rows)])
