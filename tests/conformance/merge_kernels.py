@@ -82,7 +82,7 @@ def walks(q, k, v, out, start, end, D: tl.constexpr, BM: tl.constexpr, BN: tl.co
 
 
 @triton.jit
-def prefixes(q, k, v, out, sums, first, step, period, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+def prefixes(q, k, v, out, sums, first, step, period, D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, scale=None):
     """Each program sees a prefix of the keys. Only the loads' masks hide the rest, whose zeros count in `sums`."""
     m, d = tl.program_id(0) * BM + tl.arange(0, BM), tl.arange(0, D)
     length = (first + tl.program_id(0) * step) % period
@@ -90,7 +90,10 @@ def prefixes(q, k, v, out, sums, first, step, period, D: tl.constexpr, BM: tl.co
     total, count = tl.zeros((BM, D), tl.float32), tl.zeros((BM,), tl.float32)
     for base in range(0, length, BN):
         n = base + tl.arange(0, BN)
-        scores = tl.dot(query, tl.load(k + n[None, :] * D + d[:, None], mask=n[None, :] < length, other=0.0)) + 1
+        keys = tl.load(k + n[None, :] * D + d[:, None], mask=n[None, :] < length, other=0.0)
+        if scale is not None:
+            keys = (keys.to(tl.float32) * scale).to(keys.dtype)
+        scores = tl.dot(query, keys) + 1
         count += tl.sum(scores, 1)
         total += tl.dot(scores.to(query.dtype), tl.load(v + n[:, None] * D + d[None, :], mask=n[:, None] < length, other=0.0))
     tl.store(out + m[:, None] * D + d[None, :], total)

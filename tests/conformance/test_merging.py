@@ -116,6 +116,18 @@ def test_masks_that_differ(both, growth, first, step, period, odd):
         assert_array_equal(out[rows], (scores[:, :, None] * values).sum(1))
 
 
+@pytest.mark.parametrize("scale", [-2.0, np.inf, np.nan])
+def test_masked_keys_that_are_scaled(both, growth, scale):
+    rng, programs = np.random.default_rng(7), 45 * growth
+    q, k, v = integers(rng, programs * 16, 16), integers(rng, 101, 16), integers(rng, 101, 16)
+    out, sums = blank(programs * 16, 16, dtype=f32), blank(programs * 16, dtype=f32)
+    both("merge_kernels:prefixes", q, k, v, out, sums, 0, 2, 101, 16, 16, 32, scale, grid=(programs,))
+    for program in range(programs):
+        length, rows = program * 2 % 101, slice(16 * program, 16 * program + 16)
+        keys = np.pad(wide(k[:length]), ((0, -length % 32), (0, 0))) * scale
+        assert_array_equal(sums[rows], ((wide(q[rows])[:, None] * keys).sum(2) + 1).sum(1))
+
+
 @pytest.mark.parametrize("spare", [0, 1, 11])
 def test_scalars_atomics_and_an_early_return(both, growth, spare):
     rng, programs = np.random.default_rng(3), 53 * growth
