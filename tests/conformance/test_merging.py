@@ -141,7 +141,7 @@ def test_scalars_atomics_and_an_early_return(both, growth, spare):
     assert marks.tolist() == [*range(0, 3 * limit, 3), *[-1] * spare] and visits == limit
 
 
-@pytest.mark.parametrize("seed, size", [(0, 32), (1, 32), (2, 128)])
+@pytest.mark.parametrize("seed, size", [(0, 32), (1, 128), (2, 256)])
 def test_a_mixed_batch_of_pages(both, growth, seed, size):
     """Prefills among decoding and empty sequences. What no sequence owns is NaN, and so is one sequence's late value."""
     rng = np.random.default_rng(seed)

@@ -21,7 +21,7 @@ MERGED = [
     (OWN, "causal", f"{H}, {H}, {H}, {F}, {F}, i32, fp32, 32, 16, 32, False", "8 programs along axis 0"),
     (OWN, "window", f"{H}, {H}, {H}, {F}, i32, i32, i32, 32, 16, 32", "8 programs along axis 0"),
     (OWN, "prefixes", f"{H}, {H}, {H}, {F}, {F}, i32, i32, i32, 16, 16, 32, None", "8 programs along axis 0"),
-    (OWN, "prefixes", f"{H}, {H}, {H}, {F}, {F}, i32, i32, i32, 16, 16, 32, fp32", "8 programs along axis 0"),
+    (OWN, "prefixes", f"{H}, {H}, {H}, {F}, {F}, i32, i32, i32, 16, 16, 32, fp32", "[48] programs along axis 0"),
     (OWN, "tallies", f"{H}, {H}, {F}, {F}, {I}, {I}, {N}, i32, 16, 32, 32", "8 programs along axis 0" + ON_DEVICE),
     (SERVING, "paged_attention", PAGED, "[48] programs along axis 0" + ON_DEVICE),
     (SERVING, "latent_decode", f"{H}, {H}, {F}, {F}, {I}, {I}, i32, i32, fp32, 64, 16, 16, 2, 16, 32", "[48] programs along axis 1"),
@@ -88,7 +88,7 @@ def test_sixteen_rows_of_pages_reach_wgmma():
 
 
 def test_the_chains_of_a_deep_product_each_take_wgmma():
-    signature = PAGED.replace("2, 4, 64, 16", "2, 4, 128, 16")
+    signature = PAGED.replace("2, 4, 64, 16", "2, 4, 256, 16")
     merged = nereid.load(SERVING).paged_attention.compile(signature, "sm_90a").text("wave").split("_merged")[1]
     assert "wave.mma by" not in merged and "merge.chains = 2" in merged
 
