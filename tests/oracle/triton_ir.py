@@ -26,10 +26,8 @@ def to_llvm(kernel, types, constants, target, options):
     signature = dict(zip(function.arg_names, types + ["constexpr"] * len(constants), strict=True))
     source = (GluonASTSource if function.is_gluon() else ASTSource)(function, signature, constants, hints)
 
-    if target == "gfx950":
-        knobs.amd.use_async_copy = True  # Nereid loads straight to LDS there.
-    else:
-        del knobs.amd.use_async_copy
+    # Nereid loads straight to LDS on these chips. Triton 3.6 does so only if it is asked.
+    knobs.amd.use_async_copy = target in ("gfx950", "gfx1250")
     backend = make_backend(gpu)
     parsed = backend.parse_options(options)
     context = ir.context()
