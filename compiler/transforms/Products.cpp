@@ -154,6 +154,11 @@ bool isLoaded(Value operand) {
   return lookThroughRelabelling(operand).first.getDefiningOp<tile::LoadOp>();
 }
 
+bool isLoadedInLoop(Value operand) {
+  auto load = lookThroughRelabelling(operand).first.getDefiningOp<tile::LoadOp>();
+  return load && load->getParentOfType<LoopLikeOpInterface>();
+}
+
 /// Every wave that holds a copy of an operand computes it again. Two may convert or unpack it, but
 /// anything more costs less if it is done once and shared.
 bool mayComputeInPlace(tile::DotOp dot, Role role, const Layout &layout) {
@@ -471,7 +476,7 @@ SharedOffsets ProductLowering::offsetsFor(const Choice &choice, Role role, BitLi
   Layout reader = product.operandLayout(role, choice.result);
   run.truncate(std::min<size_t>(run.size(), llvm::Log2_32(kVectorBytes / unit)));
   SharedOffsets own = swizzledOffsets(target, unit, run, writer, reader, product.slotBits(role));
-  if (!feedsSingleWaves(target) || !isLoaded(operand) || product.batch > 0 ||
+  if (!feedsSingleWaves(target) || !isLoadedInLoop(operand) || product.batch > 0 ||
       !fillsRow(runsAcross ? other : depth))
     return own;
   // The copy engine knows only panels. They are taken if they can be read as quickly.
