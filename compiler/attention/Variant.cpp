@@ -112,7 +112,8 @@ Result<frontend::Signature> signatureFor(const jit::Dispatcher &kernel, const La
     if (!entry)
       return Error("argument '" + parameter.name + "' " + entry.error().message());
     bool isExtras = parameter.name == "extras";
-    if (entry->elements.size() == kTensorFields && !isExtras && !parameter.doNotSpecialize)
+    if (entry->elements.size() == kTensorFields && !isExtras && !parameter.doNotSpecialize &&
+        !parameter.isConstexpr)
       generalizeTensor(*entry);
     else
       generalize(*entry, isExtras);

@@ -43,6 +43,8 @@ public:
       fail("the backward pass needs the log-sum-exp of the forward pass");
     if (task.dLogSumExp)
       perQuery("the log-sum-exp's gradient", *task.dLogSumExp, given.q);
+    for (const ExtraGradient &gradient : task.dExtras)
+      learnt(gradient, task);
     tiling(task.queryTiling);
     tiling(task.keyTiling);
   }
@@ -168,6 +170,28 @@ private:
            " parts, so its extras must be as many tuples, one for each");
   }
 
+  void learnt(const ExtraGradient &gradient, const Backward &task) {
+    auto refuse = [&](const std::string &why) {
+      fail("the extra at " +
+           text(std::vector<int64_t>(gradient.path.begin(), gradient.path.end())) +
+           " can have no gradient: " + why);
+    };
+    Argument extra = extraAt(task.operands.extras, gradient.path);
+    if (extra.kind() != Argument::Kind::Pointer)
+      refuse("there is no tensor at that place");
+    else if (!isFloat(extra.type()) || sizeOf(extra.type()) == 1)
+      refuse("it is " + text(extra.type()) + ", but must be a float of 16 bits or more");
+    if (gradient.elements < 0 || gradient.elements > INT32_MAX)
+      refuse("it must have from 0 to " + text(INT32_MAX) + " elements, not " +
+             text(gradient.elements));
+    if (!gradient.data && gradient.elements > 0)
+      refuse("the place for it is a null pointer");
+    if (std::ranges::count(task.dExtras, gradient.path, &ExtraGradient::path) > 1)
+      refuse("it is asked for twice");
+    if (!engine.holds("round_sums"))
+      refuse("the bundle was made without '--gradient'");
+  }
+
   void tiling(const Tiling &given) {
     for (unsigned side : {given.queries, given.keys})
       if (side != 0 &&
@@ -180,6 +204,16 @@ private:
 };
 
 } // namespace
+
+Argument extraAt(std::span<const Argument> extras, std::span<const unsigned> path) {
+  Argument found = Argument::tuple(extras);
+  for (unsigned index : path) {
+    if (found.kind() != Argument::Kind::Tuple || index >= found.elements().size())
+      return {};
+    found = found.elements()[index];
+  }
+  return found;
+}
 
 Status check(const Engine &engine, const Task &task) {
   Checker checker(engine);

@@ -86,6 +86,9 @@ protected:
 /// Names the first thing that is wrong with a task.
 Status check(const Engine &engine, const Task &task);
 
+/// The extra that a path leads to, or None.
+Argument extraAt(std::span<const Argument> extras, std::span<const unsigned> path);
+
 /// `workspace` is null to learn only its size.
 Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task &task,
                               std::byte *workspace);

@@ -24,6 +24,11 @@ constexpr int64_t kLeastShare = 512;
 constexpr int64_t kInspectors = 8;
 /// A block that fits every chip at every head size. Few queries need refining.
 constexpr int64_t kRefinedQueries = 64, kRefinedKeys = 16;
+/// `DIGITS` of the kernels, and one more for what is not finite.
+constexpr int64_t kSumWords = 10;
+constexpr int64_t kRoundedSums = 512;
+/// A score's share of a sum has an address and two digits, so few of them fit the registers.
+constexpr unsigned kLearningKeys = 32;
 
 int64_t roundUp(int64_t number, int64_t unit) { return cdiv(number, unit) * unit; }
 bool isEmpty(const Tensor &tensor) { return std::ranges::min(tensor.shape) == 0; }
@@ -52,30 +57,18 @@ public:
   }
 
   void operator()(const Backward &task) {
-    const Operands &given = task.operands;
-    begin(given, task.packing);
-    if (isEmpty(given.q) && isEmpty(given.k))
-      return;
-    Operands inner = afterInputHooks(given);
-    Tensor dOut = task.dOut;
-    if (engine.has(Output)) {
-      // The hook's input was never stored, so it is computed again.
-      inner.out = scratchLike(given.out);
-      inner.logSumExp.reset();
-      forward(inner, {}, hooksWithout(Output));
-      dOut = scratchLike(given.out);
-      transform(Output, inner.out, &task.dOut, dOut);
-      inner.logSumExp = given.logSumExp;
+    begin(task.operands, task.packing);
+    // A bundle holds one order of the paths.
+    std::vector<ExtraGradient> learnt = task.dExtras;
+    std::ranges::sort(learnt, {}, &ExtraGradient::path);
+    clearSums(learnt);
+    if (!isEmpty(task.operands.q) || !isEmpty(task.operands.k))
+      backwardThroughHooks(task);
+    for (size_t i = 0; i < learnt.size(); ++i) {
+      ScalarType stored = extraAt(task.operands.extras, learnt[i].path).type();
+      add("round_sums", {cdiv(learnt[i].elements, kRoundedSums)}, kStreamingWaves,
+          {sums.elements()[i], Argument::pointer(learnt[i].data, stored), kRoundedSums});
     }
-    const std::tuple<Hook, const Tensor &, const Tensor &> inputs[] = {
-        {Query, given.q, task.dQ}, {Key, given.k, task.dK}, {Value, given.v, task.dV}};
-    std::vector<Tensor> gradients;
-    for (const auto &[hook, input, gradient] : inputs)
-      gradients.push_back(engine.has(hook) ? scratchLike(input) : gradient);
-    backward(task, inner, dOut, gradients);
-    for (size_t i = 0; i < gradients.size(); ++i)
-      if (const auto &[hook, input, gradient] = inputs[i]; engine.has(hook))
-        transform(hook, input, &gradients[i], gradient);
   }
 
   void operator()(const Decode &task) {
@@ -159,6 +152,45 @@ private:
          sizes.key, sizes.value, tiling.queries, tiling.keys, hooks});
   }
 
+  void clearSums(std::span<const ExtraGradient> learnt) {
+    if (learnt.empty())
+      return;
+    std::vector<Argument> all, places;
+    for (const ExtraGradient &gradient : learnt) {
+      all.push_back(tuple({scratch(I64, {kSumWords, gradient.elements}), gradient.elements}));
+      places.push_back(tuple({gradient.path.begin(), gradient.path.end()}));
+      add("clear_sums", {cdiv(gradient.elements, kRoundedSums)}, kStreamingWaves,
+          {all.back(), kRoundedSums});
+    }
+    sums = tuple(std::move(all));
+    paths = tuple(std::move(places));
+  }
+  bool learns() const { return sums.kind() == Argument::Kind::Tuple; }
+
+  void backwardThroughHooks(const Backward &task) {
+    const Operands &given = task.operands;
+    Operands inner = afterInputHooks(given);
+    Tensor dOut = task.dOut;
+    if (engine.has(Output)) {
+      // The hook's input was never stored, so it is computed again.
+      inner.out = scratchLike(given.out);
+      inner.logSumExp.reset();
+      forward(inner, {}, hooksWithout(Output));
+      dOut = scratchLike(given.out);
+      transform(Output, inner.out, &task.dOut, dOut);
+      inner.logSumExp = given.logSumExp;
+    }
+    const std::tuple<Hook, const Tensor &, const Tensor &> inputs[] = {
+        {Query, given.q, task.dQ}, {Key, given.k, task.dK}, {Value, given.v, task.dV}};
+    std::vector<Tensor> gradients;
+    for (const auto &[hook, input, gradient] : inputs)
+      gradients.push_back(engine.has(hook) ? scratchLike(input) : gradient);
+    backward(task, inner, dOut, gradients);
+    for (size_t i = 0; i < gradients.size(); ++i)
+      if (const auto &[hook, input, gradient] = inputs[i]; engine.has(hook))
+        transform(hook, input, &gradients[i], gradient);
+  }
+
   void backward(const Backward &task, const Operands &given, const Tensor &dOut,
                 std::span<const Tensor> gradients) {
     Tiling byQueries = tilingOf(Tiled::BackwardQueries, task.queryTiling);
@@ -198,8 +230,14 @@ private:
     } else {
       addKeys(tensor(gradients[1]), tensor(gradients[2]));
     }
-    add(Tiled::BackwardQueries, {cdiv(queries.longest, byQueries.queries), heads, batch}, byQueries,
+    Grid rows{cdiv(queries.longest, byQueries.queries), heads, batch};
+    add(Tiled::BackwardQueries, rows, byQueries,
         arguments({tensor(gradients[0])}, byQueries, plan(byQueries, /*byKeys=*/false)));
+    byQueries.keys = std::min(byQueries.keys, kLearningKeys);
+    auto has = [&](Hook hook) { return engine.has(hook); };
+    if (learns() && std::ranges::any_of(std::array{Score, Activation, Weight, Sink}, has))
+      add("backward_extras", rows, byQueries.waves,
+          arguments({sums, paths}, byQueries, plan(byQueries, /*byKeys=*/false)), byQueries.stages);
   }
 
   /// Lists the blocks that the mask leaves. Without a mask there is nothing to list.
@@ -251,6 +289,10 @@ private:
     add("transform", {cdiv(along.longest, rows), input.shape[1], batch}, kStreamingWaves,
         {tensor(input), weights ? tensor(*weights) : Argument(), tensor(result), side(along),
          extras, static_cast<int>(hook), channels, rows, engine.hooks});
+    if (weights && learns())
+      add("transform_extras", {cdiv(along.longest, rows), input.shape[1], batch}, kStreamingWaves,
+          {tensor(input), tensor(*weights), sums, paths, side(along), extras,
+           static_cast<int>(hook), channels, rows, engine.hooks});
   }
 
   static int64_t streamedRows(int64_t channels) { return kStreamedElements / padded(channels); }
@@ -328,6 +370,7 @@ private:
   int64_t batch = 0, heads = 0, group = 0;
   Side queries, keys;
   Argument extras;
+  Argument sums, paths; ///< Of the extras that get gradients, or None.
   const void *somewhere = nullptr;
 };
 

@@ -99,7 +99,8 @@ def philox_word(seed, counters, rounds):
     return a.astype(np.uint32).view(np.int32)
 
 
-def gallery_model(name, batch, heads, length, size):
+def gallery_model(name, batch, heads, length, size, real=np.float32):
+    """`real` is the type of the tables, whose values are always those of float32."""
     rng = np.random.default_rng(7)
     slopes = (2.0 ** -np.arange(3, heads + 3)).astype(np.float32)
     prompts = rng.integers(length // 2, length, batch, dtype=np.int32)
@@ -107,6 +108,9 @@ def gallery_model(name, batch, heads, length, size):
     table, logits = rng.normal(size=(heads, 41)).astype(np.float32), rng.normal(4, 1, heads).astype(np.float32)
     frequencies = (1e4 ** -np.linspace(0, 1, size // 2)).astype(np.float32)
     window = max(length - 10, 1)
+    decay = np.log(rng.uniform(0.9, 1, (batch, heads, length))).cumsum(2).astype(np.float32)
+
+    slopes, table, logits, frequencies, decay = (x.astype(real) for x in (slopes, table, logits, frequencies, decay))
 
     def rotate(x, b, h, i, d):
         turned = (x[..., ::2] + 1j * x[..., 1::2]) * np.exp(1j * i * frequencies.astype(np.float64))
@@ -125,6 +129,10 @@ def gallery_model(name, batch, heads, length, size):
         "document": dict(extra=(documents, length), mask=lambda b, h, i, j: documents[b, i] == documents[b, j]),
         "relative_bias": dict(extra=(table, 20), score=lambda x, b, h, i, j: x + table[h, np.clip(j - i, -20, 20) + 20]),
         "sinks": dict(extra=(logits,), sink=lambda b, h, i: logits[h]),
+        "learnable_sink": dict(extra=(logits, window), sink=lambda b, h, i: logits[h],
+                               mask=lambda b, h, i, j: (j <= i) & (j > i - window)),
+        "forgetting": dict(extra=(decay, heads * length, length), mask=lambda b, h, i, j: j <= i,
+                           score=lambda x, b, h, i, j: x + decay[b, h, i] - decay[b, h, j]),
         "sigmoid": dict(extra=(-3.0,), activation=lambda x, *_: 1 / (1 + np.exp(3 - x))),
         "rotary": dict(extra=(frequencies,), query=rotate, key=rotate),
         "dropout": dict(extra=(1234, 0.25), weight=drop),
@@ -140,6 +148,8 @@ def call(function, backend, *arguments, **options):
         return function(*arguments, target=backend, **options)
     import torch
 
+    copies = {}  # A tensor in `learnt` is the very one that is in `extra`.
+
     def upload(x):
         if isinstance(x, (tuple, list)):
             return type(x)(*map(upload, x)) if hasattr(x, "_fields") else tuple(map(upload, x))
@@ -147,7 +157,7 @@ def call(function, backend, *arguments, **options):
             return x
         host = torch.from_numpy(x.view(f"i{x.itemsize}"))
         copy = torch.empty_strided(host.shape, host.stride(), dtype=host.dtype, device="cuda")
-        return copy.copy_(host).view(getattr(torch, x.dtype.name))
+        return copies.setdefault(id(x), copy.copy_(host).view(getattr(torch, x.dtype.name)))
 
     def download(x):
         return x.cpu().float().numpy().astype(np.dtype(str(x.dtype).removeprefix("torch.")))

@@ -99,6 +99,21 @@ def test_a_hook_with_no_derivative_still_runs_forwards(body, message):
         backward(X, q, X, X, out, lse, mine)
 
 
+def test_wrong_requests_for_the_gradient_of_an_extra():
+    mine, lse = variant(f"{SCORE}\n    return value + libdevice.lgamma(tl.load(extra[0]) + 1.0)"), ones(1, 2, 8, dtype=np.float32)
+    table, counts = np.float32([1, 2]), np.int32([1, 2])
+    repeated = np.broadcast_to(table, (3, 2))
+    for extra, learnt, message in [
+        (table, [table.copy()], "learnt[0] is not one of the tensors in extra"),
+        (table, table, "learnt must be a list of tensors"),
+        (counts, [counts], "the extra at [0, 0] can have no gradient: it is i32, but must be a float"),
+        (repeated, [repeated], "the extra at [0, 0] can have no gradient: its elements overlap"),
+        (table, [table], "mine.py:7:20: error: cannot differentiate 'lgamma'"),
+    ]:
+        with pytest.raises(nereid.Error, match=re.escape(message)):
+            backward(X, X, X, X, X, lse, mine, (extra,), learnt=learnt)
+
+
 def true_states(seen, block):
     """0 if a block is hidden, 2 if it is whole and needs no mask for the end of the keys, else 1."""
     rows, columns = (range(0, length, block) for length in seen.shape)

@@ -76,8 +76,30 @@ def test_packed_sequences_and_a_variant_that_only_the_graph_keeps():
     assert_same_gradients(out, scores(q, k).masked_fill(hidden, -torch.inf).softmax(3) @ v.double(), inputs)
 
 
-def test_an_extra_that_wants_a_gradient_is_refused():
-    slopes = torch.ones(2, device=DEVICE, requires_grad=True)
-    for inputs in (operands(8), [x.detach() for x in operands(8)]):
-        with pytest.raises(nereid.Error, match="get no gradient"):
-            forward(*inputs, load("alibi"), (slopes,), target=TARGET)
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_gates_and_sinks_are_learnt(is_compiled):
+    variant = [load("alibi"), load("forgetting"), load("sinks")]
+    slopes = torch.tensor([0.05, 0.01], device=DEVICE)
+
+    def layer(q, k, v, gates, sinks):
+        decay = torch.nn.functional.logsigmoid(gates).cumsum(2)
+        return forward(q, k, v, variant, [(slopes,), (decay, 0, gates.shape[2]), (sinks,)], target=TARGET)
+
+    layer = torch.compile(layer, fullgraph=True, backend=COMPILER) if is_compiled else layer
+    for length in (50, 70):
+        q, k, v = inputs = operands(length)
+        gates = (torch.randn(1, 2, length, device=DEVICE) + 3).requires_grad_()
+        sinks = torch.randn(2, device=DEVICE, requires_grad=True)
+        decay = torch.nn.functional.logsigmoid(gates.double()).cumsum(2)
+        logits = scores(q, k) - slopes[:, None, None] * distances(q) + decay[..., None] - decay[:, :, None]
+        logits = logits.masked_fill(distances(q) < 0, -torch.inf)
+        weights = torch.cat([logits, sinks[:, None, None].expand(1, 2, length, 1)], 3).softmax(3)
+        assert_same_gradients(layer(q, k, v, gates, sinks), weights[..., :-1] @ v.double(), [*inputs, gates, sinks])
+
+
+def test_an_extra_alone_wants_a_gradient():
+    q, k, v = (x.detach() for x in operands(8))
+    sinks = torch.zeros(2, device=DEVICE, requires_grad=True)
+    weights = scores(q, k).exp()
+    expected = weights / (weights.sum(3, keepdim=True) + sinks.exp()[:, None, None]) @ v.double()
+    assert_same_gradients(forward(q, k, v, load("sinks"), (sinks,), target=TARGET), expected, [sinks])

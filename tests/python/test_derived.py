@@ -33,6 +33,9 @@ FUNCTIONS = {
     "x * tl.max(x, 1)[:, None] - tl.min(x, 0)[None, :]": lambda x: x * x.max(1)[:, None] - x.min(0),
     "x.T * tl.interleave(*tl.split(tl.reshape(x * x, (4, 2, 2)))[::-1])":
         lambda x: x.T * (x * x).reshape(4, 2, 2)[..., ::-1].reshape(4, 4),
+    "tl.gather(x * x, (x * 3.9).to(tl.int32), 1) * x": lambda x: np.take_along_axis(x * x, (x * 3.9).astype(int), 1) * x,
+    "x * tl.gather(x, tl.arange(0, 4)[None, :] // 3, 0)": lambda x: x * x[np.arange(4) // 3, np.arange(4)],
+    "tl.load(x_ptr + at, mask=at < 5, other=x * x)": lambda x: np.where(np.arange(16).reshape(4, 4) < 5, 0, x * x),
     "x * x if tl.program_id(0) == 0 else tl.exp(x)": lambda x: x * x,
     "x * x if tl.program_id(0) == 1 else tl.exp(x)": np.exp,
 }

@@ -370,6 +370,7 @@ constexpr NamedNative kNatives[] = {
     {"_device_assert", check},
     {"inline_asm_elementwise", inlineAssembly},
     {"gradient", gradientNative},
+    {"load_gradients", loadGradientsNative},
     {"bounds", boundsNative},
     {"is_boundable", boundableNative},
     {"depends_on", dependsNative},

@@ -17,6 +17,8 @@ std::string spell(mlir::Operation *op) {
     return "a reduction other than a sum, a maximum or a minimum";
   if (llvm::isa<tile::InlineAsmOp>(op))
     return "inline assembly";
+  if (llvm::isa<tile::LoadOp>(op))
+    return "a load that reinterprets bits";
   if (llvm::isa<mlir::arith::RemFOp>(op))
     return "'%'";
   return "'" + op->getName().stripDialect().str() + "'";
@@ -39,6 +41,15 @@ bool checkTraceable(Call &call, size_t index, const Object &source) {
   return !call.failed();
 }
 
+auto slopesFor(Call &call) {
+  return [&call](llvm::StringRef function, Tensor result, llvm::ArrayRef<Tensor> inputs) {
+    Arguments arguments{{Object::ofString(function.str()), result}};
+    llvm::append_range(arguments.positional, inputs);
+    Object rule = call.evaluator.prelude("_slopes", "slopes");
+    return call.tensorsOf(0, call.evaluator.call(rule, std::move(arguments)));
+  };
+}
+
 } // namespace
 
 Object gradientNative(Call &call) {
@@ -48,17 +59,33 @@ Object gradientNative(Call &call) {
       return call.expected(index, "floats", call[index]);
   if (!checkTraceable(call, 1, call[1]))
     return {};
-  auto slopes = [&](llvm::StringRef function, Tensor result, llvm::ArrayRef<Tensor> inputs) {
-    Arguments arguments{{Object::ofString(function.str()), result}};
-    llvm::append_range(arguments.positional, inputs);
-    Object rule = call.evaluator.prelude("_slopes", "slopes");
-    return call.tensorsOf(0, call.evaluator.call(rule, std::move(arguments)));
-  };
-  Gradient gradient = differentiate(call.builder(), operands[0], operands[1], operands[2], slopes);
+  Gradient gradient =
+      differentiate(call.builder(), operands[0], operands[1], operands[2], slopesFor(call));
   if (gradient.obstacle)
     return failAt(call.evaluator, gradient.obstacle,
                   "cannot differentiate " + spell(gradient.obstacle));
   return gradient.value;
+}
+
+Object loadGradientsNative(Call &call) {
+  Tensor result = call.tensor(0), table = call.tensor(1), weights = call.tensor(2);
+  if (!result.type.isFloat())
+    return call.expected(0, "floats", call[0]);
+  if (!table.type.isPointer() || !table.type.pointee().isFloat() || table.rank() != 0)
+    return call.expected(1, "one pointer to floats", call[1]);
+  if (call.failed())
+    return {};
+  auto visit = [&](Tensor pointers, Tensor gradient) {
+    if (!gradient)
+      return;
+    Arguments arguments{{pointers, gradient}};
+    llvm::append_range(arguments.positional, call[4].items());
+    call.evaluator.call(call[3], std::move(arguments));
+  };
+  if (mlir::Operation *obstacle =
+          differentiateLoads(call.builder(), result, table, weights, slopesFor(call), visit))
+    return failAt(call.evaluator, obstacle, "cannot differentiate " + spell(obstacle));
+  return Object::none();
 }
 
 Object boundsNative(Call &call) {

@@ -6,6 +6,7 @@
 namespace nereid::frontend {
 
 Object gradientNative(Call &call);
+Object loadGradientsNative(Call &call);
 Object boundsNative(Call &call);
 Object boundableNative(Call &call);
 Object dependsNative(Call &call);

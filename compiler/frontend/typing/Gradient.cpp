@@ -21,10 +21,17 @@ bool isStepwise(Operation *op) {
   return isa<arith::CmpFOp, arith::FPToSIOp, arith::FPToUIOp>(op);
 }
 
+/// The memory that is differentiated by, if any.
+struct Table {
+  Tensor start;
+  LoadVisitor visit;
+};
+
 class Differentiator {
 public:
-  Differentiator(TensorBuilder &builder, SlopeRule slopes, ArrayRef<Value> sources)
-      : builder(builder), slopes(slopes), sources(sources) {}
+  Differentiator(TensorBuilder &builder, SlopeRule slopes, ArrayRef<Value> sources,
+                 Table table = {})
+      : builder(builder), slopes(slopes), sources(sources), table(table) {}
 
   /// Gives the op that stopped it, or null.
   Operation *run(Value result, Tensor weights) {
@@ -63,6 +70,17 @@ private:
       entry->second = builder.binary(Add, entry->second, adjoint);
   }
 
+  /// A table's gradient is summed over many elements, so nobody can mask a NaN afterwards.
+  Tensor times(Tensor adjoint, Tensor slope) {
+    return keepZeros(adjoint, builder.binary(Mul, adjoint, slope));
+  }
+  Tensor keepZeros(Tensor adjoint, Tensor product) {
+    if (!table.start)
+      return product;
+    return builder.select(builder.binary(Eq, adjoint, Literal::ofFloat(0)), Literal::ofFloat(0),
+                          product);
+  }
+
   void divide(Tensor condition, Tensor adjoint, Value ifTrue, Value ifFalse) {
     add(ifTrue, builder.select(condition, adjoint, Literal::ofFloat(0)));
     add(ifFalse, builder.select(condition, Literal::ofFloat(0), adjoint));
@@ -93,7 +111,55 @@ private:
       return pullBackMath(math, adjoint);
     if (auto reduce = dyn_cast<tile::ReduceOp>(op))
       return pullBackReduction(reduce, adjoint);
+    if (auto load = dyn_cast<tile::LoadOp>(op))
+      return pullBackLoad(load, adjoint);
+    if (auto gather = dyn_cast<tile::GatherOp>(op))
+      return pullBackGather(gather, adjoint);
     return pullBackArithmetic(op, adjoint) || pullBackShape(op, adjoint);
+  }
+
+  bool pullBackLoad(tile::LoadOp op, Tensor adjoint) {
+    if (op.getMask()) {
+      Tensor mask{op.getMask(), ScalarType::Bool};
+      if (op.getOther())
+        add(op.getOther(), builder.select(mask, Literal::ofFloat(0), adjoint));
+      adjoint = builder.select(mask, adjoint, Literal::ofFloat(0));
+    }
+    if (!active.contains(op.getPointer()))
+      return true;
+    if (!table.start || getElementTypeOrSelf(op.getPointer()) != table.start.value.getType())
+      return false;
+    table.visit({op.getPointer(), table.start.type}, adjoint);
+    return true;
+  }
+
+  /// A loop over the source's places sums what each was picked for, and so in a fixed order.
+  bool pullBackGather(tile::GatherOp op, Tensor adjoint) {
+    if (active.contains(op.getIndices()))
+      return false;
+    ShapeRef shape = tile::shapeOf(op.getSource().getType());
+    unsigned axis = op.getAxis();
+    Shape along(shape.size(), 1), across(shape);
+    std::swap(along[axis], across[axis]);
+    auto number = [&](int64_t n) { return builder.constant(Literal::ofInt(n), ScalarType::I32); };
+    Tensor places = builder.reshape(builder.iota(shape[axis]), along);
+    Tensor first = number(0), end = number(shape[axis]), step = number(1);
+    Tensor zeros = builder.zero(kReal, shape);
+    auto loop = builder.create<scf::ForOp>(first.value, end.value, step.value, zeros.value);
+    if (!loop)
+      return true;
+    {
+      OpBuilder::InsertionGuard guard(builder.ir());
+      builder.ir().setInsertionPointToEnd(loop.getBody());
+      Tensor place{loop.getInductionVar(), ScalarType::I32};
+      Tensor picks = builder.binary(Eq, Tensor{op.getIndices(), ScalarType::I32}, place);
+      Tensor sums = sumAlong(builder.select(picks, adjoint, Literal::ofFloat(0)), axis);
+      Tensor next = builder.select(builder.binary(Eq, places, place), builder.reshape(sums, across),
+                                   Tensor{loop.getRegionIterArg(0), kReal});
+      builder.create<scf::YieldOp>(next.value);
+    }
+    add(op.getSource(), {loop.getResult(0), kReal});
+    return true;
   }
 
   bool pullBackArithmetic(Operation *op, Tensor adjoint) {
@@ -107,13 +173,12 @@ private:
       add(lhs, adjoint);
       add(rhs, isa<arith::AddFOp>(op) ? adjoint : negated(adjoint));
     } else if (isa<arith::MulFOp>(op)) {
-      add(lhs, builder.binary(Mul, adjoint, real(rhs)));
-      add(rhs, builder.binary(Mul, adjoint, real(lhs)));
+      add(lhs, times(adjoint, real(rhs)));
+      add(rhs, times(adjoint, real(lhs)));
     } else if (isa<arith::DivFOp>(op)) {
-      Tensor share =
-          builder.binary(Mul, adjoint, builder.binary(Div, Literal::ofFloat(1), real(rhs)));
+      Tensor share = times(adjoint, builder.binary(Div, Literal::ofFloat(1), real(rhs)));
       add(lhs, share);
-      add(rhs, negated(builder.binary(Mul, share, real(op->getResult(0)))));
+      add(rhs, negated(times(share, real(op->getResult(0)))));
     } else if (isa<arith::MaxNumFOp, arith::MaximumFOp, arith::MinNumFOp, arith::MinimumFOp>(op)) {
       divide(builder.binary(Eq, real(lhs), real(op->getResult(0))), adjoint, lhs, rhs);
     } else if (isa<arith::SelectOp>(op) && !active.contains(lhs)) {
@@ -158,7 +223,7 @@ private:
     }
     TensorBuilder::Tensors partials = slopes(op.getFunction(), real(op), inputs);
     for (auto [input, partial] : llvm::zip(op.getInputs(), partials))
-      add(input, builder.binary(Mul, adjoint, partial));
+      add(input, times(adjoint, partial));
     return !partials.empty();
   }
 
@@ -179,7 +244,8 @@ private:
       Tensor extremum = builder.reshape(real(op.getResult(0)), kept);
       Tensor wins = builder.cast(builder.binary(Eq, input, extremum), kReal);
       Tensor winners = builder.reshape(sumAlong(wins, op.getAxis()), kept);
-      adjoint = builder.binary(Mul, wins, builder.binary(Div, adjoint, winners));
+      adjoint =
+          keepZeros(adjoint, builder.binary(Mul, wins, builder.binary(Div, adjoint, winners)));
     }
     add(op.getInputs()[0], builder.broadcastTo(adjoint, input.shape()));
     return true;
@@ -187,10 +253,10 @@ private:
 
   /// A second branch on the same condition repeats each arm, and then goes back through it.
   bool pullBackBranch(scf::IfOp op) {
-    llvm::SetVector<Value> inputs;
+    llvm::SetVector<Value> inputs, pointers;
     forEachInput(op, [&](Value input) {
       if (active.contains(input))
-        inputs.insert(input);
+        (isa<tile::PointerType>(getElementTypeOrSelf(input)) ? pointers : inputs).insert(input);
     });
     auto writes = [](Operation *inner) {
       return hasEffect<MemoryEffects::Write>(inner) ? WalkResult::interrupt()
@@ -205,8 +271,9 @@ private:
       return true;
     for (auto [from, to] : llvm::zip(op->getRegions(), reversed->getRegions())) {
       OpBuilder::InsertionGuard guard(builder.ir());
+      to.front().clear(); // A branch with no results is born with its terminators.
       builder.ir().setInsertionPointToEnd(&to.front());
-      if (!pullBackArm(op, from.front(), inputs.getArrayRef()))
+      if (!pullBackArm(op, from.front(), inputs.getArrayRef(), pointers.getArrayRef()))
         return false;
     }
     for (auto [input, adjoint] : llvm::zip(inputs, reversed.getResults()))
@@ -214,7 +281,9 @@ private:
     return true;
   }
 
-  bool pullBackArm(scf::IfOp op, Block &arm, ArrayRef<Value> inputs) {
+  bool pullBackArm(scf::IfOp op, Block &arm, ArrayRef<Value> inputs, ArrayRef<Value> pointers) {
+    SmallVector<Value> all(inputs);
+    llvm::append_range(all, pointers);
     IRMapping copies;
     for (Operation &inner : arm.without_terminator())
       builder.ir().clone(inner, copies);
@@ -223,7 +292,7 @@ private:
     for (auto [result, yielded] : llvm::zip(op.getResults(), arm.getTerminator()->getOperands())) {
       if (!adjoints.contains(result))
         continue;
-      Differentiator inner(builder, slopes, inputs);
+      Differentiator inner(builder, slopes, all, table);
       obstacle = inner.run(copies.lookupOrDefault(yielded), adjointOf(result));
       if (obstacle)
         return false;
@@ -237,6 +306,7 @@ private:
   TensorBuilder &builder;
   SlopeRule slopes;
   SmallVector<Value> sources;
+  Table table;
   DenseSet<Value> active;
   DenseMap<Value, Tensor> adjoints;
   Operation *obstacle = nullptr;
@@ -251,6 +321,12 @@ Gradient differentiate(TensorBuilder &builder, Tensor result, Tensor source, Ten
   if (Operation *obstacle = differentiator.run(result.value, weights))
     return {{}, obstacle};
   return {differentiator.adjointOf(source.value)};
+}
+
+Operation *differentiateLoads(TensorBuilder &builder, Tensor result, Tensor table, Tensor weights,
+                              SlopeRule slopes, LoadVisitor visit) {
+  weights = builder.broadcastTo(builder.cast(weights, kReal), result.shape());
+  return Differentiator(builder, slopes, table.value, {table, visit}).run(result.value, weights);
 }
 
 } // namespace nereid::frontend

@@ -23,6 +23,15 @@ struct Gradient {
 Gradient differentiate(TensorBuilder &builder, Tensor result, Tensor source, Tensor weights,
                        SlopeRule slopes);
 
+/// Takes the pointers of one load, and the float32 gradient of what it read.
+using LoadVisitor = llvm::function_ref<void(Tensor pointers, Tensor gradient)>;
+
+/// Takes `weights` back from `result` to each load through the pointer `table`, and calls `visit`
+/// there, under the branches that the load is under. A weight of zero adds nothing, even where a
+/// slope is not finite. Gives an op that has no derivative, or null.
+mlir::Operation *differentiateLoads(TensorBuilder &builder, Tensor result, Tensor table,
+                                    Tensor weights, SlopeRule slopes, LoadVisitor visit);
+
 /// An integer that stands for any value from itself to `last`.
 struct Extent {
   Tensor first;

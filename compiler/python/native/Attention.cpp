@@ -16,11 +16,11 @@ namespace {
 // clang-format off
 enum Slot : uint8_t {
   kQ, kK, kV, kOut, kLse, kDOut, kDQ, kDK, kDV, kDLse, kTable, kLengths, kQStarts, kKStarts, kBlocks,
-  kExtra, kWorkspace, kSlots,
+  kExtra, kDExtra, kWorkspace, kSlots,
 };
 const std::array<std::string, kSlots> kNames = {
   "q", "k", "v", "out", "lse", "d_out", "d_q", "d_k", "d_v", "d_lse", "page_table", "lengths",
-  "q_starts", "k_starts", "blocks", "extra", "workspace",
+  "q_starts", "k_starts", "blocks", "extra", "d_extra", "workspace",
 };
 // clang-format on
 
@@ -46,6 +46,22 @@ struct Request {
     return true;
   }
 
+  bool readExtras(PyObject *values, PyObject *gradients) {
+    std::optional<Argument> tuples = converter.convert(kExtra, values);
+    std::optional<Argument> wanted = tuples ? converter.convert(kDExtra, gradients) : std::nullopt;
+    if (!wanted)
+      return false;
+    extras = tuples->elements();
+    dExtras.clear();
+    for (const Argument &entry : wanted->elements()) {
+      std::span<const Argument> fields = entry.elements();
+      dExtras.push_back({{}, fields[0].address(), fields[1].integer()});
+      for (const Argument &index : fields.subspan(2))
+        dExtras.back().path.push_back(static_cast<unsigned>(index.integer()));
+    }
+    return true;
+  }
+
   Tensor operator[](Slot slot) const { return tensors[slot].value_or(Tensor()); }
 
   Task task(std::string_view kind) const {
@@ -59,8 +75,8 @@ struct Request {
     if (kind == "forward")
       return Forward{operands, packing, tilings[0]};
     if (kind == "backward")
-      return Backward{operands, packing,        at[kDOut],  at[kDQ],   at[kDK],
-                      at[kDV],  tensors[kDLse], tilings[0], tilings[1]};
+      return Backward{operands, packing,        at[kDOut],  at[kDQ],    at[kDK],
+                      at[kDV],  tensors[kDLse], tilings[0], tilings[1], dExtras};
     if (kind == "decode")
       return Decode{operands, at[kTable], at[kLengths], static_cast<unsigned>(counts[0]),
                     tilings[0]};
@@ -70,6 +86,7 @@ struct Request {
   Converter converter{"attention", kNames};
   std::array<std::optional<Tensor>, kExtra> tensors;
   std::span<const Argument> extras;
+  std::vector<ExtraGradient> dExtras;
   std::optional<double> scale;
   std::array<int64_t, 2> counts{};
   std::array<Tiling, 2> tilings;
@@ -128,13 +145,13 @@ PyObject *hasSoftmax(PyObject *, PyObject *capsule) {
 PyObject *attend(PyObject *, PyObject *arguments) {
   Request request;
   auto &[first, second] = request.tilings;
-  PyObject *capsule, *tensors, *extras, *scale, *target, *allocate;
+  PyObject *capsule, *tensors, *extras, *dExtras, *scale, *target, *allocate;
   const char *kind = nullptr;
-  if (!PyArg_ParseTuple(arguments, "OsO!O!O(ll)(IIII)(IIII)OO", &capsule, &kind, &PyDict_Type,
-                        &tensors, &PyTuple_Type, &extras, &scale, &request.counts[0],
-                        &request.counts[1], &first.queries, &first.keys, &first.waves,
-                        &first.stages, &second.queries, &second.keys, &second.waves, &second.stages,
-                        &target, &allocate))
+  if (!PyArg_ParseTuple(arguments, "OsO!O!O!O(ll)(IIII)(IIII)OO", &capsule, &kind, &PyDict_Type,
+                        &tensors, &PyTuple_Type, &extras, &PyTuple_Type, &dExtras, &scale,
+                        &request.counts[0], &request.counts[1], &first.queries, &first.keys,
+                        &first.waves, &first.stages, &second.queries, &second.keys, &second.waves,
+                        &second.stages, &target, &allocate))
     return nullptr;
   const Attention *variant = unwrap<Attention>(capsule);
   if (variant && scale != Py_None)
@@ -142,13 +159,8 @@ PyObject *attend(PyObject *, PyObject *arguments) {
   if (PyErr_Occurred())
     return nullptr;
   request.converter.target = target == Py_None ? nullptr : target;
-  std::optional<Stream> stream = request.converter.settle([&] {
-    std::optional<Argument> tuples =
-        request.readTensors(tensors) ? request.converter.convert(kExtra, extras) : std::nullopt;
-    if (tuples)
-      request.extras = tuples->elements();
-    return tuples.has_value();
-  });
+  std::optional<Stream> stream = request.converter.settle(
+      [&] { return request.readTensors(tensors) && request.readExtras(extras, dExtras); });
   if (!stream)
     return nullptr;
   if (allocate == Py_None)

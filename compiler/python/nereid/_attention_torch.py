@@ -30,8 +30,6 @@ def _flatten(extras: Sequence[Any], lists: tuple[list[Any], list[int], list[floa
         elif value is None or isinstance(value, bool):
             layout += "N" if value is None else "T" if value else "F"
         elif isinstance(value, torch.Tensor):
-            if value.requires_grad and torch.is_grad_enabled():
-                raise Error("the tensors in extra get no gradient; pass them with .detach()")
             layout += "t"
             lists[0].append(value)
         elif isinstance(value, (int, torch.SymInt)):
@@ -98,28 +96,42 @@ def _forward_shapes(q: Any, k: Any, v: Any, *_: Any) -> Any:
     "nereid::attention_backward",
     mutates_args=(),
     schema="(Tensor d_out, Tensor q, Tensor k, Tensor v, Tensor out, Tensor lse, Tensor? d_lse, "
-    f"{_SETTINGS}) -> (Tensor, Tensor, Tensor)",
+    f"int[] learnt, {_SETTINGS}) -> Tensor[]",
 )
 def _backward(
-    d_out: Any, q: Any, k: Any, v: Any, out: Any, lse: Any, d_lse: Any, *rest: Any
+    d_out: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    out: Any,
+    lse: Any,
+    d_lse: Any,
+    learnt: list[int],
+    *rest: Any,
 ) -> Any:
+    """`learnt` numbers the tensors among the extras whose gradients follow the first three."""
     parts, extras, scale, packing, target = _read(rest)
     if not attention._has_softmax(parts):
         lse = d_lse = None
     # The gradient of a sum is one element, repeated, which no wide load can read.
     d_out = d_out if d_out.stride(3) == 1 else d_out.contiguous()
-    options = dict(d_lse=d_lse, scale=scale, packing=packing, target=target)
-    return attention.backward(d_out, q, k, v, out, lse, parts, extras, **options)
+    tensors = dict(q=q, k=k, v=v, out=out, lse=lse, d_out=d_out, d_lse=d_lse)
+    places = dict(x for index, x in enumerate(attention._tensors_in(extras)) if index in learnt)
+    return attention._backward(tensors, parts, extras, places, scale, packing, (), target)
 
 
 @_backward.register_fake
-def _backward_shapes(d_out: Any, q: Any, k: Any, v: Any, *_: Any) -> Any:
-    return q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape)
+def _backward_shapes(d_out: Any, q: Any, k: Any, v: Any, *rest: Any) -> Any:
+    _, _, _, learnt, _, _, _, _, _, tensors, *_ = rest
+    tables = [tensors[index] for index in learnt]
+    d_tables = [x.new_empty_strided(x.shape, x.stride()) for x in tables]
+    return [q.new_empty(q.shape), k.new_empty(k.shape), v.new_empty(v.shape), *d_tables]
 
 
 def _remember(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
     q, k, v, _, _, q_starts, k_starts, *ctx.before, tensors = inputs[:11]
     ctx.after = inputs[11:]
+    ctx.learnt = [index for index, x in enumerate(tensors) if x.requires_grad]
     ctx.parts = _parts_of(ctx.before[1]) if type(q) is torch.Tensor else None  # keeps them alive
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(q, k, v, *output, q_starts, k_starts, *tensors)
@@ -129,10 +141,12 @@ def _differentiate(ctx: Any, d_out: Any, d_lse: Any) -> tuple[Any, ...]:
     q, k, v, out, lse, q_starts, k_starts, *tensors = ctx.saved_tensors
     d_out = torch.zeros_like(out) if d_out is None else d_out
     settings = (q_starts, k_starts, *ctx.before, tensors, *ctx.after)
-    gradients = _backward(d_out, q, k, v, out, lse, d_lse, *settings)
+    gradients = _backward(d_out, q, k, v, out, lse, d_lse, ctx.learnt, *settings)
     # PyTorch takes any list that holds nothing but tensors, an empty one too, as a list of them.
     rest = [[None] * len(x) if _is_tensor_list(x) else None for x in settings]
-    return *gradients, None, None, *rest
+    d_tensors = dict(zip(ctx.learnt, gradients[3:]))
+    rest[2 + len(ctx.before)] = [d_tensors.get(index) for index in range(len(tensors))]
+    return *gradients[:3], None, None, *rest
 
 
 def _is_tensor_list(value: Any) -> bool:

@@ -83,6 +83,7 @@ def attend(
     kind: str,
     tensors: dict[str, tuple[Any, tuple[int, ...], tuple[int, ...]]],  # with shape and strides
     extras: tuple[tuple[Any, ...], ...],
+    d_extras: tuple[tuple[Any, ...], ...],  # each is a tensor, its elements, and then its path
     scale: float | None,
     counts: tuple[int, int],  # the longest query and key, or the splits of a decode
     tiling: tuple[int, int, int, int],

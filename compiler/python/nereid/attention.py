@@ -9,7 +9,7 @@ a list of modules with a list of such tuples. docs/attention.md is the guide.
 
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ __all__ = ["Packing", "Tiling", "Trial", "backward", "decode", "forward", "surve
 Variant = Module | Sequence[Module] | None
 Parts = tuple[Module, ...]
 Extras = tuple[tuple[Any, ...], ...]
+Path = tuple[int, ...]
 
 
 class Tiling(NamedTuple):
@@ -68,7 +69,8 @@ def forward(
 ) -> Any:
     """The output, and with `return_lse` also the log-sum-exp of each row.
 
-    On PyTorch tensors it is differentiable in `q`, `k` and `v`, and works under `torch.compile`.
+    On PyTorch tensors it is differentiable in `q`, `k`, `v` and the tensors in `extra`, and works
+    under `torch.compile`.
     """
     parts, extras = _split(variant, extra)
     if _is_traced((q, k, v), extras):
@@ -89,19 +91,29 @@ def backward(
     variant: Variant = None,
     extra: Sequence[Any] = (),
     *,
+    learnt: Sequence[Any] = (),
     d_lse: Any = None,
     scale: float | None = None,
     packing: Packing | None = None,
     tilings: tuple[Tiling, Tiling] = (_DEFAULT, _DEFAULT),
     target: str | None = None,
-) -> tuple[Any, Any, Any]:
-    """The gradients of `q`, `k` and `v`. `lse` is None if the variant has no softmax.
+) -> tuple[Any, ...]:
+    """The gradients of `q`, `k` and `v`, and then of those tensors in `extra` that `learnt` lists.
 
-    `tilings` are those of the kernel for the queries and of the kernel for the keys and values.
+    `lse` is None if the variant has no softmax. `tilings` are those of the kernel for the queries
+    and of the kernel for the keys and values.
     """
-    tensors = _with_gradients(dict(q=q, k=k, v=v, out=out, lse=lse, d_out=d_out, d_lse=d_lse))
-    _call("backward", *_split(variant, extra), tensors, scale, packing, tilings, target)
-    return tensors["d_q"], tensors["d_k"], tensors["d_v"]
+    parts, extras = _split(variant, extra)
+    if not isinstance(learnt, (tuple, list)):
+        raise Error(f"learnt must be a list of tensors, not {type(learnt).__name__}")
+    places = {path: x for path, x in _tensors_in(extras) if any(x is each for each in learnt)}
+    for index, each in enumerate(learnt):
+        if not any(x is each for x in places.values()):
+            raise Error(f"learnt[{index}] is not one of the tensors in extra")
+    tensors = dict(q=q, k=k, v=v, out=out, lse=lse, d_out=d_out, d_lse=d_lse)
+    found = _backward(tensors, parts, extras, places, scale, packing, tilings, target)
+    shares = [[d for x, d in zip(places.values(), found[3:]) if x is each] for each in learnt]
+    return *found[:3], *(sum(each[1:], each[0]) for each in shares)
 
 
 def decode(
@@ -205,8 +217,16 @@ def _is_traced(inputs: tuple[Any, ...], extras: Extras) -> bool:
         return False
     if torch.compiler.is_compiling() or type(inputs[0]) is not torch.Tensor:
         return True
-    wanted = (getattr(x, "requires_grad", False) for x in sum(extras, inputs))
+    wanted = (getattr(x, "requires_grad", False) for _, x in _tensors_in((inputs, extras)))
     return torch.is_grad_enabled() and any(wanted)
+
+
+def _tensors_in(values: Sequence[Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    for index, x in enumerate(values):
+        if isinstance(x, (tuple, list)):
+            yield from _tensors_in(x, (*path, index))
+        elif hasattr(x, "shape"):
+            yield (*path, index), x
 
 
 def _compose(parts: Parts) -> object:
@@ -270,6 +290,41 @@ def _forward(
     return tensors["out"], tensors["lse"]
 
 
+def _gradient_like(path: Path, x: Any) -> tuple[Any, int]:
+    """A tensor with the strides of `x`, by which hooks address it, and the elements that it spans."""
+    is_torch = hasattr(x, "new_empty")
+    strides = x.stride() if is_torch else [stride // x.itemsize for stride in x.strides]
+    span = 0 if 0 in x.shape else 1
+    for stride, side in sorted(zip(strides, x.shape)):
+        if side > 1 and span > 0:
+            if stride < span:
+                raise Error(
+                    f"the extra at {list(path)} can have no gradient: its elements overlap or run "
+                    "backwards, so pass a contiguous copy"
+                )
+            span += (side - 1) * stride
+    if is_torch:
+        return x.new_empty_strided(x.shape, strides), span
+    numpy = sys.modules["numpy"]
+    return numpy.ndarray(x.shape, x.dtype, numpy.empty(span, x.dtype), strides=x.strides), span
+
+
+def _backward(
+    tensors: dict[str, Any],
+    parts: Parts,
+    extras: Extras,
+    learnt: dict[Path, Any],
+    scale: float | None,
+    packing: Packing | None,
+    tilings: Sequence[Tiling],
+    target: str | None,
+) -> list[Any]:
+    tensors = _with_gradients(tensors)
+    d_extras = tuple((*_gradient_like(path, x), *path) for path, x in learnt.items())
+    _call("backward", parts, extras, tensors, scale, packing, tilings, target, d_extras=d_extras)
+    return [tensors["d_q"], tensors["d_k"], tensors["d_v"], *(each[0] for each in d_extras)]
+
+
 def _describe_starts(packing: Packing) -> dict[str, Any]:
     starts = {name: _describe(name, x) for name, x in zip(("q_starts", "k_starts"), packing)}
     for name, (x, shape, strides) in starts.items():
@@ -291,6 +346,7 @@ def _call(
     target: str | None = None,
     counts: tuple[int, int] = (0, 0),
     is_timed: bool = False,
+    d_extras: Extras = (),
 ) -> Any:
     described = {name: _describe(name, x) for name, x in tensors.items() if x is not None}
     if packing is not None:
@@ -299,6 +355,5 @@ def _call(
     model = next(iter(tensors.values()))
     allocate = None if is_timed else lambda size: _empty(model, (size,), "uint8")
     first, second = (*tilings, _DEFAULT, _DEFAULT)[:2]
-    return _native.attend(
-        _compose(parts), kind, described, extras, scale, counts, first, second, target, allocate
-    )
+    settings = scale, counts, first, second, target, allocate
+    return _native.attend(_compose(parts), kind, described, extras, d_extras, *settings)

@@ -139,9 +139,9 @@ Status drawMask(const CommandLine &line, Device device, const Attention &variant
 std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sides headSizes,
                               bool hasSoftmax, std::span<const Argument> extras) {
   constexpr int64_t kSize = 16;
-  alignas(256) static constexpr int32_t kSomewhere = 0;
+  alignas(256) static int32_t somewhere = 0;
   auto tensor = [](ScalarType type, int64_t positions, int64_t channels) {
-    return Tensor::dense(&kSomewhere, type, {1, kSize, positions, channels});
+    return Tensor::dense(&somewhere, type, {1, kSize, positions, channels});
   };
   auto [size, valueSize] = headSizes;
   ScalarType type = options.type, stored = options.cacheType.value_or(type);
@@ -153,18 +153,21 @@ std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sid
     withSums.logSumExp = tensor(ScalarType::F32, kSize, 1);
   std::optional<Packing> packing;
   if (options.isPacked)
-    packing = {&kSomewhere, &kSomewhere, 1, kSize, kSize};
+    packing = {&somewhere, &somewhere, 1, kSize, kSize};
 
   std::vector<Task> tasks{Forward{plain, packing}};
   if (options.withBackward) {
     tasks.emplace_back(Forward{withSums, packing});
-    tasks.emplace_back(Backward{withSums, packing, out, q, plain.k, plain.v});
+    Backward backward{withSums, packing, out, q, plain.k, plain.v};
+    for (const std::vector<unsigned> &path : options.gradients)
+      backward.dExtras.push_back({path, &somewhere, kSize});
+    tasks.emplace_back(std::move(backward));
   }
   if (options.pageSize != 0) {
     plain.k = tensor(stored, options.pageSize, size);
     plain.v = tensor(stored, options.pageSize, valueSize);
-    tasks.emplace_back(Decode{plain, Tensor::dense(&kSomewhere, ScalarType::I32, {1, kSize, 1, 1}),
-                              Tensor::dense(&kSomewhere, ScalarType::I32, {1, 1, 1, 1})});
+    tasks.emplace_back(Decode{plain, Tensor::dense(&somewhere, ScalarType::I32, {1, kSize, 1, 1}),
+                              Tensor::dense(&somewhere, ScalarType::I32, {1, 1, 1, 1})});
   }
   return tasks;
 }

@@ -132,6 +132,16 @@ bool readSides(VariantOptions::Sides &sides, const std::string &value) {
   return sides[0] > 0 && sides[1] > 0;
 }
 
+bool readPath(std::vector<unsigned> &path, const std::string &value) {
+  for (const std::string &part : splitList(value)) {
+    std::optional<unsigned> index = parseNumber<unsigned>(part);
+    if (!index)
+      return false;
+    path.push_back(*index);
+  }
+  return path.size() >= 2;
+}
+
 template <auto Field>
 bool setSides(Parser &parser, const std::string &value) {
   return readSides(parser.line.variant.*Field, value);
@@ -240,6 +250,8 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text v) { return readSides(p.line.variant.headSizes.emplace_back(), v); }, Many},
   {"", "--backward", "", Attention, "add the log-sum-exp and the backward pass",
    [](Parser &p, Text) { return p.line.variant.withBackward = true; }},
+  {"", "--gradient", "FILE,PLACE", Attention, "as --backward, with the gradient of that extra; both count from 0",
+   [](Parser &p, Text v) { return p.line.variant.withBackward = readPath(p.line.variant.gradients.emplace_back(), v); }, Many},
   {"", "--packed", "", Attention, "take packed sequences in place of a batch",
    [](Parser &p, Text) { return p.line.variant.isPacked = true; }},
   {"", "--page-size", "N", Attention, "add decoding over pages of this many tokens",

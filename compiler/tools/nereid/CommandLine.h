@@ -25,6 +25,7 @@ struct VariantOptions {
   ScalarType type = ScalarType::BF16;
   std::optional<ScalarType> cacheType;
   std::vector<Sides> headSizes;
+  std::vector<std::vector<unsigned>> gradients; ///< Paths among the extras.
   unsigned pageSize = 0;
   bool withBackward = false, isPacked = false;
 };

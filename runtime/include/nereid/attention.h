@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <variant>
+#include <vector>
 
 namespace nereid::attention {
 
@@ -68,7 +69,17 @@ struct Forward {
   Tiling tiling;
 };
 
-/// Reads what the forward pass read and wrote, and writes `dQ`, `dK` and `dV`. It is deterministic.
+/// Asks for the gradient of a tensor of floats among the extras.
+struct ExtraGradient {
+  /// The part, and then the place in its tuple, and in any tuple inside that.
+  std::vector<unsigned> path;
+  /// Has the tensor's type. Element `i` gets the gradient of what the hooks load at offset `i`.
+  void *data = nullptr;
+  int64_t elements = 0;
+};
+
+/// Reads what the forward pass read and wrote, and writes `dQ`, `dK`, `dV` and `dExtras`. It is
+/// deterministic.
 struct Backward {
   Operands operands;
   std::optional<Packing> packing;
@@ -76,6 +87,7 @@ struct Backward {
   std::optional<Tensor> dLogSumExp;
   Tiling queryTiling; ///< Of the kernel that writes `dQ`.
   Tiling keyTiling;
+  std::vector<ExtraGradient> dExtras;
 };
 
 /// The last few tokens of each sequence against a cache that already holds them. `k` and `v` are
