@@ -122,7 +122,8 @@ Result<frontend::Signature> signatureFor(const jit::Dispatcher &kernel, const La
   return signature;
 }
 
-/// How many splits a decode takes depends on its sizes, so a bundle holds both forms.
+/// How many splits a decode takes depends on its sizes, and whether it reads `v` on where that is,
+/// so a bundle holds all the forms.
 std::vector<Task> formsOf(std::span<const Task> examples) {
   std::vector<Task> tasks;
   for (Task task : examples) {
@@ -133,6 +134,18 @@ std::vector<Task> formsOf(std::span<const Task> examples) {
       decode->pageTable.shape[1] = UINT16_MAX; // Only a long sequence is split.
     }
     tasks.push_back(task);
+  }
+  for (size_t i = 0, count = tasks.size(); i < count; ++i) {
+    const auto *found = std::get_if<Decode>(&tasks[i]);
+    if (!found || !HeadSizes{found->operands.k.shape[3], found->operands.v.shape[3]}.canShare())
+      continue;
+    Decode other = *found;
+    Tensor &v = other.operands.v;
+    const Tensor &k = other.operands.k;
+    bool isView = v.data == k.data && v.strides == k.strides;
+    v.data = isView ? static_cast<const std::byte *>(k.data) + kPiece : k.data;
+    v.strides = k.strides;
+    tasks.emplace_back(other);
   }
   return tasks;
 }

@@ -8,7 +8,7 @@
 namespace nereid::attention {
 namespace {
 
-constexpr int64_t kMostChannels = 256;
+constexpr int64_t kMostKeyChannels = 576, kMostValueChannels = 512;
 /// Positions are `int32`, and a block may start at the last one.
 constexpr int64_t kMostPositions = int64_t{1} << 30;
 constexpr unsigned kLeastTileSide = 16;
@@ -121,9 +121,11 @@ private:
     stored("v", v, q, Value, "value");
     if (k.shape[3] != q.shape[3])
       fail("q has a head size of " + text(q.shape[3]) + ", but k has " + text(k.shape[3]));
-    for (int64_t size : {q.shape[3], v.shape[3]})
-      if (size < 1 || size > kMostChannels)
-        fail("a head size must be from 1 to " + text(kMostChannels) + ", not " + text(size));
+    for (auto [name, size, most] : {std::tuple("q", q.shape[3], kMostKeyChannels),
+                                    std::tuple("v", v.shape[3], kMostValueChannels)})
+      if (size < 1 || size > most)
+        fail(std::string("the head size of ") + name + " must be from 1 to " + text(most) +
+             ", not " + text(size));
     if (!std::equal(k.shape.begin(), k.shape.end() - 1, v.shape.begin()))
       fail("k has the shape " + text(k.shape) + " and v has " + text(v.shape) +
            ", but only their head sizes may differ");

@@ -51,8 +51,19 @@ struct Chip {
   unsigned computeUnits;
 };
 
+/// `PIECE` of the kernels: the most channels that one program sums, outside decoding.
+constexpr int64_t kPiece = 256;
+
 struct HeadSizes {
   int64_t key, value;
+
+  bool isWide() const { return std::max(key, value) > kPiece; }
+  /// `front_of` of the kernels: the channels in the first of the tiles that hold a key in decoding.
+  int64_t front() const {
+    return key > kPiece ? static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(key))) : key;
+  }
+  /// Whether decoding can take the values from that tile, where they are a view of the keys.
+  bool canShare() const { return isWide() && value == front(); }
 };
 
 class Engine {

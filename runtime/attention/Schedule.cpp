@@ -52,8 +52,15 @@ public:
 
   void operator()(const Forward &task) {
     begin(task.operands, task.packing);
-    if (!isEmpty(task.operands.out))
-      forward(afterInputHooks(task.operands), task.tiling, engine.hooks);
+    if (isEmpty(task.operands.out))
+      return;
+    Operands inner = afterInputHooks(task.operands);
+    if (!sizes.isWide() || !engine.has(Output))
+      return forward(inner, task.tiling, engine.hooks);
+    // The hook takes whole rows, which no program has.
+    inner.out = scratchLike(inner.out);
+    forward(inner, task.tiling, hooksWithout(Output));
+    transform(Output, inner.out, nullptr, task.operands.out);
   }
 
   void operator()(const Backward &task) {
@@ -92,9 +99,9 @@ public:
       parts = tuple({scratch(F32, {states, padded(sizes.value)}), scratch(F32, {states}),
                      scratch(F32, {states})});
     add(Tiled::Decode, {keyHeads, rowBlocks * splits, batch}, tiling,
-        {tensor(given.q), tensor(given.k), tensor(given.v), out, logSumExp, cache, parts, group,
-         tokens, splits, scale, extras, sizes.key, sizes.value, page, tiling.queries, tiling.keys,
-         engine.hooks});
+        {tensor(given.q), tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out,
+         logSumExp, cache, parts, group, tokens, splits, scale, extras, sizes.key, sizes.value,
+         page, tiling.queries, tiling.keys, engine.hooks});
     // Merging is all latency, so it takes many splits in one round of loads.
     if (splits > 1)
       add("merge_splits", {keyHeads, group * tokens, batch}, 2 * kStreamingWaves,
@@ -146,7 +153,8 @@ private:
   void forward(const Operands &given, const Tiling &asked, const Argument &hooks) {
     Tiling tiling = tilingOf(Tiled::Forward, asked);
     Argument lists = plan(tiling, /*byKeys=*/false);
-    add(Tiled::Forward, {cdiv(queries.longest, tiling.queries), heads, batch}, tiling,
+    add(Tiled::Forward,
+        {cdiv(queries.longest, tiling.queries) * piecesOf(sizes.value), heads, batch}, tiling,
         {tensor(given.q), tensor(given.k), tensor(given.v), tensor(given.out),
          perQuery(given.logSumExp), lists, side(queries), side(keys), group, scale, extras,
          sizes.key, sizes.value, tiling.queries, tiling.keys, hooks});
@@ -220,23 +228,24 @@ private:
       return all;
     };
     Argument lists = plan(byKeys, /*byKeys=*/true);
-    auto addKeys = [&](Argument dK, Argument dV) {
-      add(Tiled::BackwardKeys, {cdiv(keys.longest, byKeys.keys), given.k.shape[1], batch}, byKeys,
+    auto addKeys = [&](Argument dK, Argument dV, int64_t channels) {
+      add(Tiled::BackwardKeys,
+          {cdiv(keys.longest, byKeys.keys) * piecesOf(channels), given.k.shape[1], batch}, byKeys,
           arguments({dK, dV}, byKeys, lists));
     };
     if (takesKeysAndValuesApart(*chip.target, sizes)) {
-      addKeys(tensor(gradients[1]), {});
-      addKeys({}, tensor(gradients[2]));
+      addKeys(tensor(gradients[1]), {}, sizes.key);
+      addKeys({}, tensor(gradients[2]), sizes.value);
     } else {
-      addKeys(tensor(gradients[1]), tensor(gradients[2]));
+      addKeys(tensor(gradients[1]), tensor(gradients[2]), std::max(sizes.key, sizes.value));
     }
-    Grid rows{cdiv(queries.longest, byQueries.queries), heads, batch};
-    add(Tiled::BackwardQueries, rows, byQueries,
+    int64_t rows = cdiv(queries.longest, byQueries.queries);
+    add(Tiled::BackwardQueries, {rows * piecesOf(sizes.key), heads, batch}, byQueries,
         arguments({tensor(gradients[0])}, byQueries, plan(byQueries, /*byKeys=*/false)));
     byQueries.keys = std::min(byQueries.keys, kLearningKeys);
     auto has = [&](Hook hook) { return engine.has(hook); };
     if (learns() && std::ranges::any_of(std::array{Score, Activation, Weight, Sink}, has))
-      add("backward_extras", rows, byQueries.waves,
+      add("backward_extras", {rows, heads, batch}, byQueries.waves,
           arguments({sums, paths}, byQueries, plan(byQueries, /*byKeys=*/false)), byQueries.stages);
   }
 
@@ -295,6 +304,13 @@ private:
            static_cast<int>(hook), channels, rows, engine.hooks});
   }
 
+  bool sharesCache(const Operands &given) const {
+    const Tensor &k = given.k, &v = given.v;
+    return sizes.canShare() && v.data == k.data && v.type == k.type && v.strides == k.strides &&
+           !engine.has(Key) && !engine.has(Value);
+  }
+
+  static int64_t piecesOf(int64_t channels) { return cdiv(channels, kPiece); }
   static int64_t streamedRows(int64_t channels) { return kStreamedElements / padded(channels); }
 
   Tiling tilingOf(Tiled kernel, const Tiling &given) const {

@@ -76,9 +76,30 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
   return block;
 }
 
+/// The waves share one block of rows, and split its channels.
+Tiling wideDecoding(const Target &target, HeadSizes sizes) {
+  int64_t key =
+      padded(sizes.front()) + (sizes.key > sizes.front() ? padded(sizes.key - sizes.front()) : 0);
+  Tiling block{kRowsPerWave, 64, 4, 2};
+  auto shared = [&] {
+    return (block.queries * key + (key + padded(sizes.value)) * block.stages * block.keys) *
+           kElementBytes;
+  };
+  while (shared() > target.sharedBytes && block.keys > kLeastColumns)
+    block.keys /= 2;
+  if (shared() > target.sharedBytes)
+    block.stages = 1;
+  return block;
+}
+
+/// What one program holds of each head, outside decoding.
+HeadSizes heldOf(HeadSizes sizes) { return sizes.isWide() ? HeadSizes{kPiece, kPiece} : sizes; }
+
 Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool hasMask) {
   constexpr unsigned kThreads = 256;
-  Footprint needs = footprintOf(kernel, target, sizes);
+  if (kernel == Tiled::Decode && sizes.isWide())
+    return wideDecoding(target, sizes);
+  Footprint needs = footprintOf(kernel, target, heldOf(sizes));
   if (kernel == Tiled::Decode)
     return fit(target, needs, {kRowsPerWave, 64, 4, 3});
   // Products that read shared memory by themselves leave room for wider blocks.
@@ -110,6 +131,7 @@ std::string_view nameOf(Tiled kernel) {
 }
 
 bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
+  sizes = heldOf(sizes);
   return kRowsPerWave * (padded(sizes.key) + padded(sizes.value)) >= floatsPerWave(target);
 }
 

@@ -113,7 +113,7 @@ def gallery_model(name, batch, heads, length, size, real=np.float32):
     slopes, table, logits, frequencies, decay = (x.astype(real) for x in (slopes, table, logits, frequencies, decay))
 
     def rotate(x, b, h, i, d):
-        turned = (x[..., ::2] + 1j * x[..., 1::2]) * np.exp(1j * i * frequencies.astype(np.float64))
+        turned = (x[..., ::2] + 1j * x[..., 1::2]) * np.exp(1j * i * frequencies[:x.shape[3] // 2].astype(np.float64))
         return np.stack([turned.real, turned.imag], -1).reshape(x.shape)
 
     def drop(b, h, i, j):
@@ -135,6 +135,8 @@ def gallery_model(name, batch, heads, length, size, real=np.float32):
                            score=lambda x, b, h, i, j: x + decay[b, h, i] - decay[b, h, j]),
         "sigmoid": dict(extra=(-3.0,), activation=lambda x, *_: 1 / (1 + np.exp(3 - x))),
         "rotary": dict(extra=(frequencies,), query=rotate, key=rotate),
+        "latent": dict(extra=(frequencies[:32], size - 64), mask=lambda b, h, i, j: j <= i,
+                       query=lambda x, *at: np.concatenate([x[..., :-64], rotate(x[..., -64:], *at)], 3)),
         "dropout": dict(extra=(1234, 0.25), weight=drop),
         "fp8_cache": dict(extra=(slopes * 4, logits), key=lambda x, b, h, i, d: x * slopes[h] * 4,
                           value=lambda x, b, h, i, d: x * logits[h]),

@@ -185,11 +185,14 @@ def test_packed_sequences(backend, name):
     compare(results, [np.concatenate(parts, 2) for parts in zip(*each)], q.dtype)
 
 
-def check_decoding(backend, model, lengths, tokens=1, page=16, size=64, stored=BF16, heads=(8, 2), **options):
+def check_decoding(backend, model, lengths, tokens=1, page=16, size=64, stored=BF16, heads=(8, 2), values=None,
+                   **options):
+    """`values` makes the values' cache from both of those that are drawn."""
     batch, pages = len(lengths), nereid.cdiv(max(lengths), page)
     table = np.random.default_rng(3).permutation(batch * pages).astype(np.int32).reshape(batch, pages)
     (q,) = random(BF16, (batch, heads[0], tokens, size))
     caches = [x.transpose(0, 2, 1, 3) for x in random(stored, *[(batch * pages, page, heads[1], size)] * 2)]
+    caches = [caches[0], values(*caches)] if values else caches
     expected = []
     for index, length in enumerate(lengths):
         k, v = (np.concatenate(cache[table[index]], 1)[None, :, :length] for cache in caches)

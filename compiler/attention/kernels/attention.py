@@ -183,6 +183,70 @@ def positions(first, length, SIZE: tl.constexpr):
     return tl.minimum(first + tl.arange(0, SIZE), length - 1)
 
 
+# Wide heads. Rows that would not fit a program are not held: a product reads them again in steps of
+# channels, and neighbouring programs each sum one piece of the result's channels.
+PIECE = tl.constexpr(256)  # runtime/attention/Engine.h has it too
+CHANNEL_STEP = tl.constexpr(64)
+
+
+class Rows(NamedTuple):
+    """A block of a wide tensor, not yet loaded."""
+    pointers: tl.tensor
+    stride: tl.tensor
+    inside: tl.tensor
+
+
+@triton.jit
+def row_and_channel(D: tl.constexpr, WIDE: tl.constexpr, LAST_FIRST: tl.constexpr = False):
+    """A program's row of blocks, and where its piece of `D` channels starts."""
+    index = tl.num_programs(0) - 1 - tl.program_id(0) if LAST_FIRST else tl.program_id(0)
+    return (index // triton.cdiv(D, PIECE), index % triton.cdiv(D, PIECE) * PIECE) if WIDE else (index, None)
+
+
+@triton.jit
+def rows_of(tensor, sequence, head, first, ROWS: tl.constexpr, D: tl.constexpr, WIDE: tl.constexpr):
+    if WIDE:
+        return Rows(row_pointers(tensor, sequence, head, first, ROWS)[:, None], tensor[4],
+                    (first + tl.arange(0, ROWS))[:, None] < sequence.length)
+    else:
+        return load_block(tensor, sequence, head, first, ROWS, D)
+
+
+@triton.jit
+def channels_of(rows, start, WIDTH: tl.constexpr, D: tl.constexpr):
+    channel = start + tl.arange(0, WIDTH)[None, :]
+    return rows.pointers + channel * rows.stride, rows.inside & (channel < D)
+
+
+@triton.jit
+def piece_of(rows, start, D: tl.constexpr, WIDTH: tl.constexpr = PIECE):
+    if start is None:
+        return rows
+    else:
+        return tl.load(*channels_of(rows, start, WIDTH, D), other=0.0)
+
+
+@triton.jit
+def store_piece(tensor, sequence, head, first, start, x, D: tl.constexpr):
+    if start is None:
+        store_block(tensor, sequence, head, first, x, D)
+    else:
+        pointers, inside = channels_of(rows_of(tensor, sequence, head, first, x.shape[0], D, True), start, PIECE, D)
+        tl.store(pointers, x, mask=inside)
+
+
+@triton.jit
+def products(a, b, D: tl.constexpr):
+    """Of each row of `a` with each row of `b`."""
+    if isinstance(a, tl.tensor):
+        return tl.dot(a, b.T)
+    else:
+        acc = tl.zeros((a.inside.numel, b.inside.numel), tl.float32)
+        for start in range(0, D, CHANNEL_STEP):
+            acc = tl.dot(piece_of(a, start, D, CHANNEL_STEP), piece_of(b, start, D, CHANNEL_STEP).T, acc)
+        return acc
+
+
 # Plans. `lists` is `(pointer, slots for each head, columns)`. A slot holds two counts, the whole
 # blocks from the front, and the edge blocks from the back.
 
@@ -398,25 +462,26 @@ def columns_of(site, rows, first, length, SIZE: tl.constexpr, AT_EDGE: tl.conste
 def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
             D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
     # Under most masks the last rows see the most keys, and long programs should start first.
-    row = tl.num_programs(0) - 1 - tl.program_id(0)
+    WIDE: tl.constexpr = max(D, DV) > PIECE
+    row, channel = row_and_channel(DV, WIDE, LAST_FIRST=True)
     site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
     queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
     if q_side[0] is None or row * BM < queries.length:
         route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
-        q_block = load_block(q, queries, site.head, row * BM, BM, D)
+        q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
         q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
-        state = empty_state(BM, DV)
+        state = empty_state(BM, PIECE if WIDE else DV)
         for at_edge in tl.static_range(2):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                 first = start_of(route, step, BN)
-                product = tl.dot(q_block, load_block(k, keys, kv_head, first, BN, D).T)
+                product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-                v_block = load_block(v, keys, kv_head, first, BN, DV)
+                v_block = piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV)
                 state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
         result, log_total = finish(site, state, q_pos, DV)
-        store_block(out, queries, site.head, row * BM, result, DV)
-        if lse is not None:
+        store_piece(out, queries, site.head, row * BM, channel, result, DV)
+        if lse is not None and (channel is None or channel == 0):
             tl.store(row_pointers(lse, queries, site.head, row * BM, BM), tl.ravel(log_total),
                      mask=row * BM + tl.arange(0, BM) < queries.length)
 
@@ -488,12 +553,12 @@ def refine_notes(q, k, notes, q_side, k_side, group, scale, extras, D: tl.conste
     level = tl.abs(tl.load(levels, mask=at < queries.length, other=0.0))
     is_coarse = (level >= COARSE) & (level < INFINITY)
     if tl.max(is_coarse.to(tl.int32)) > 0:
-        q_block = load_block(q, queries, site.head, first, BM, D)
+        q_block = rows_of(q, queries, site.head, first, BM, D, D > PIECE)
         q_pos = positions(first, queries.length, BM)[:, None]
         slope = 1.0 if len(site.hooks.score) > 0 else tl.abs(scale) * LOG2E
         peak, total = tl.full((BM, 1), LOWEST, tl.float32), tl.zeros((BM, 1), tl.float32)
         for start in range(0, keys.length, BN):
-            z = tl.dot(q_block, load_block(k, keys, site.head // group, start, BN, D).T)
+            z = products(q_block, rows_of(k, keys, site.head // group, start, BN, D, D > PIECE), D)
             k_pos, seen = columns_of(site, q_pos, start, keys.length, BN, True)
             z = chain(site.hooks.score, site, z * scale, q_pos, k_pos) if len(site.hooks.score) > 0 else z * sign(scale)
             new_peak = tl.maximum(peak, tl.max(tl.where(seen, z, LOWEST), 1, keep_dims=True))
@@ -572,41 +637,45 @@ def any_shifts(notes, q_side, queries, head, PAD: tl.constexpr):
 @triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
 def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
                      DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
-    row = tl.num_programs(0) - 1 - tl.program_id(0)
+    WIDE: tl.constexpr = max(D, DV) > PIECE
+    row, channel = row_and_channel(D, WIDE, LAST_FIRST=True)
     site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
     queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
     if q_side[0] is None or row * BM < queries.length:
         route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
-        q_block = load_block(q, queries, site.head, row * BM, BM, D)
-        d_block = load_block(d_out, queries, site.head, row * BM, BM, DV)
+        q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
+        d_block = rows_of(d_out, queries, site.head, row * BM, BM, DV, WIDE)
         level, delta, shifts = load_notes(notes, q_side, queries, site.head, row * BM + tl.arange(0, BM)[:, None], PAD)
         has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
         q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
-        acc = tl.zeros((BM, padded(D)), tl.float32)
+        acc = tl.zeros((BM, PIECE if WIDE else padded(D)), tl.float32)
         for at_edge in tl.static_range(2):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                 first = start_of(route, step, BN)
-                k_block = load_block(k, keys, kv_head, first, BN, D)
-                product = tl.dot(q_block, k_block.T)
-                d_weights = tl.dot(d_block, load_block(v, keys, kv_head, first, BN, DV).T)
+                k_block = rows_of(k, keys, kv_head, first, BN, D, WIDE)
+                product = products(q_block, k_block, D)
+                d_weights = products(d_block, rows_of(v, keys, kv_head, first, BN, DV, WIDE), DV)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 _, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos,
                                        k_pos, seen)
-                acc = tl.dot(d_x.to(k_block.dtype), k_block, acc)
-        store_block(d_q, queries, site.head, row * BM, acc * scale, D)
+                acc = tl.dot(d_x.to(q[0].dtype.element_ty), piece_of(k_block, channel, D), acc)
+        store_piece(d_q, queries, site.head, row * BM, channel, acc * scale, D)
 
 
 @triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
 def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
                   DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
     """Works on transposed scores, so that they feed the next products from registers. `d_k` or `d_v` may be None."""
-    row, kv_head, batch = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    WIDE: tl.constexpr = max(D, DV) > PIECE
+    row, channel = row_and_channel(DV if d_k is None else D if d_v is None else max(D, DV), WIDE)
+    kv_head, batch = tl.program_id(1), tl.program_id(2)
     queries, keys = sequence_of(q_side, batch), sequence_of(k_side, batch)
     if k_side[0] is None or row * BN < keys.length:
-        k_block = load_block(k, keys, kv_head, row * BN, BN, D)
-        v_block = load_block(v, keys, kv_head, row * BN, BN, DV)
+        k_block = rows_of(k, keys, kv_head, row * BN, BN, D, WIDE)
+        v_block = rows_of(v, keys, kv_head, row * BN, BN, DV, WIDE)
         k_pos = positions(row * BN, keys.length, BN)[:, None]
-        k_acc, v_acc = tl.zeros((BN, padded(D)), tl.float32), tl.zeros((BN, padded(DV)), tl.float32)
+        k_acc = tl.zeros((BN, PIECE if WIDE else padded(D)), tl.float32)
+        v_acc = tl.zeros((BN, PIECE if WIDE else padded(DV)), tl.float32)
         for member in range(group):
             site = Site(Hooks(*HOOKS), extras, batch, kv_head * group + member)
             route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM)
@@ -614,24 +683,24 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
             for at_edge in tl.static_range(2):
                 for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                     first = start_of(route, step, BM)
-                    q_block = load_block(q, queries, site.head, first, BM, D)
-                    product = tl.dot(k_block, q_block.T)
-                    d_block = load_block(d_out, queries, site.head, first, BM, DV)
-                    d_weights = tl.dot(v_block, d_block.T)
+                    q_block = rows_of(q, queries, site.head, first, BM, D, WIDE)
+                    product = products(k_block, q_block, D)
+                    d_block = rows_of(d_out, queries, site.head, first, BM, DV, WIDE)
+                    d_weights = products(v_block, d_block, DV)
                     level, delta, shifts = load_notes(notes, q_side, queries, site.head,
                                                       first + tl.arange(0, BM)[None, :], PAD)
                     q_pos, seen = columns_of(site, k_pos, first, queries.length, BM, at_edge, BY_KEYS=True)
                     p, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale,
                                            q_pos, k_pos, seen)
-                    p, d_x = p.to(d_block.dtype), d_x.to(q_block.dtype)
+                    p, d_x = p.to(q[0].dtype.element_ty), d_x.to(q[0].dtype.element_ty)
                     if d_v is not None:
-                        v_acc = tl.dot(p, d_block, v_acc)
+                        v_acc = tl.dot(p, piece_of(d_block, channel, DV), v_acc)
                     if d_k is not None:
-                        k_acc = tl.dot(d_x, q_block, k_acc)
+                        k_acc = tl.dot(d_x, piece_of(q_block, channel, D), k_acc)
         if d_k is not None:
-            store_block(d_k, keys, kv_head, row * BN, k_acc * scale, D)
+            store_piece(d_k, keys, kv_head, row * BN, channel, k_acc * scale, D)
         if d_v is not None:
-            store_block(d_v, keys, kv_head, row * BN, v_acc, DV)
+            store_piece(d_v, keys, kv_head, row * BN, channel, v_acc, DV)
 
 
 # Gradients of extras. `PATHS` leads to each tensor that gets one, and `sums` has `(pointer, elements)` for
@@ -714,13 +783,14 @@ def backward_extras(q, k, v, d_out, sums, PATHS: tl.constexpr, notes, lists, q_s
                     D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr,
                     HOOKS: tl.constexpr):
     """Visits what `backward_queries` does. Where no hook of scores reads such a tensor, its loops fall away."""
+    WIDE: tl.constexpr = max(D, DV) > PIECE
     row, hooks = tl.num_programs(0) - 1 - tl.program_id(0), Hooks(*HOOKS)
     site = Site(hooks, extras, tl.program_id(2), tl.program_id(1))
     queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
     if row * BM < queries.length:
         route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
-        q_block = load_block(q, queries, site.head, row * BM, BM, D)
-        d_block = load_block(d_out, queries, site.head, row * BM, BM, DV)
+        q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
+        d_block = rows_of(d_out, queries, site.head, row * BM, BM, DV, WIDE)
         at = row * BM + tl.arange(0, BM)[:, None]
         level, delta, shifts = load_notes(notes, q_side, queries, site.head, at, PAD)
         has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
@@ -733,8 +803,8 @@ def backward_extras(q, k, v, d_out, sums, PATHS: tl.constexpr, notes, lists, q_s
         for at_edge in tl.static_range(2):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                 first = start_of(route, step, BN)
-                product = tl.dot(q_block, load_block(k, keys, kv_head, first, BN, D).T)
-                d_weights = tl.dot(d_block, load_block(v, keys, kv_head, first, BN, DV).T)
+                product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)
+                d_weights = products(d_block, rows_of(v, keys, kv_head, first, BN, DV, WIDE), DV)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 live = at < queries.length if seen is None else seen & (at < queries.length)
                 _, y, p = weights_again(site, product, level, shifts, has_shifts, scale, q_pos, k_pos)
@@ -793,20 +863,56 @@ def visible_blocks(site, q_pos, length, BN: tl.constexpr):
 
 
 @triton.jit
-def load_pages(functions, site, pages, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
-    channel = tl.arange(0, padded(D))[None, :]
+def load_pages(functions, site, pages, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr,
+               START: tl.constexpr = 0):
+    """The channels from `START` to `D`."""
+    channel = tl.arange(START, START + padded(D - START))[None, :]
     rows = pages[0] + site.head.to(tl.int64) * pages[2] + (page.to(tl.int64) * pages[1] + n % PAGE * pages[3])
     inside = n[:, None] < length
-    x = tl.load(rows[:, None] + channel * pages[4], mask=inside & (channel < D) if D < padded(D) else inside, other=0.0)
+    x = tl.load(rows[:, None] + channel * pages[4], other=0.0,
+                mask=inside & (channel < D) if D - START < channel.numel else inside)
     if len(functions) > 0:
         x = tl.where(inside, transformed(functions, site, x, tl.minimum(n, length - 1)[:, None], D), 0.0)
     return x.to(dtype)
 
 
+@triton.constexpr_function
+def front_of(channels):
+    """A wide row is held as two tiles, the first of this many channels: 576 are 512 and 64, not 1024."""
+    return channels if channels <= PIECE else 1 << channels.bit_length() - 1
+
+
+@triton.jit
+def halves(x):
+    return tl.split(tl.permute(tl.reshape(x, (x.shape[0], 2, x.shape[1] // 2)), (0, 2, 1)))
+
+
+@triton.jit
+def cut(x, D: tl.constexpr):
+    """Padded rows as their front, and their tail or None."""
+    if front_of(D) == D:
+        return x, None
+    else:
+        front, tail = halves(x)
+        for _ in tl.static_range((front_of(D) // padded(D - front_of(D))).bit_length() - 1):
+            tail = halves(tail)[0]
+        return front, tail
+
+
+@triton.jit
+def load_keys(site, k, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
+    if front_of(D) == D or len(site.hooks.key) > 0:
+        return cut(load_pages(site.hooks.key, site, k, page, n, length, dtype, D, PAGE), D)
+    else:
+        return (load_pages((), site, k, page, n, length, dtype, front_of(D), PAGE),
+                load_pages((), site, k, page, n, length, dtype, D, PAGE, front_of(D)))
+
+
 @triton.jit(do_not_specialize=["lse", "cache", "splits"])
 def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras, D: tl.constexpr, DV: tl.constexpr,
            PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
-    """Up to `splits` programs take equal shares of the keys, and leave their states in `parts`."""
+    """Up to `splits` programs take equal shares of the keys, and leave their states in `parts`. `v` is None
+    where the values are the front of the keys."""
     hooks, kv_head, batch = Hooks(*HOOKS), tl.program_id(0), tl.program_id(2)
     split, first_row = tl.program_id(1) % splits, tl.program_id(1) // splits * BM
     site, token, q_pos, live, length = decode_rows(hooks, extras, cache, batch, kv_head, first_row, group, tokens, BM)
@@ -816,16 +922,20 @@ def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras
     q_block = tl.load(token_pointers(q, site, token) + channel * q[4], mask=channel < D, other=0.0)
     if length > 0:
         q_block = transformed(hooks.query, site, q_block, q_pos, D).to(q_block.dtype)
+    q_block, q_tail = cut(q_block, D)
     first, last = visible_blocks(site, q_pos, length, BN)
     share = tl.maximum(tl.cdiv(tl.maximum(last - first, 0), splits), tl.cdiv(LEAST_SHARE, BN))
     kv_site, state = Site(hooks, extras, batch, kv_head), empty_state(BM, DV)
     for block in range(first + split * share, tl.minimum(first + (split + 1) * share, last)):
         n = block * BN + tl.arange(0, BN)
         page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
-        product = tl.dot(q_block, load_pages(hooks.key, kv_site, k, page, n, length, q_block.dtype, D, PAGE).T)
+        k_block, k_tail = load_keys(kv_site, k, page, n, length, q_block.dtype, D, PAGE)
+        product = tl.dot(q_block, k_block.T)
+        if k_tail is not None:
+            product = tl.dot(q_tail, k_tail.T, product)
         k_pos, seen = columns_of(site, q_pos, block * BN, length, BN, True)
         p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-        v_block = load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
+        v_block = k_block if v is None else load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
         state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
     if parts is None:
         store_tokens(out, lse, site, token, q_pos, live, state, DV)

@@ -82,5 +82,33 @@ TEST_F(LearntSink, IsRefusedWhereItCannotBe) {
   EXPECT_EQ(refusal(bundled(task), {good}), start + "the bundle was made without '--gradient'");
 }
 
+using Latent = JitTest;
+
+/// With one token in the cache, the output is that token's value.
+TEST_F(Latent, ABundleTakesValuesInsideAndOutsideTheKeys) {
+  constexpr int64_t kKey = 576, kValue = 512;
+  auto cache = *Buffer<Half>::copyOf(simulator, std::vector(kKey, Half(2.0F)));
+  auto apart = *Buffer<Half>::copyOf(simulator, std::vector(kKey, Half(3.0F)));
+  auto out = zeros<Half>(simulator, kValue);
+  auto page = zeros<int32_t>(simulator, 1),
+       length = *Buffer<int32_t>::copyOf(simulator, std::vector{1});
+  Tensor k = Tensor::dense(cache, {1, 1, 1, kKey}), v = k;
+  v.shape[3] = kValue;
+  Decode task{{k, k, v, Tensor::dense(out, v.shape)},
+              Tensor::dense(page, {1, 1, 1, 1}),
+              Tensor::dense(length, {1, 1, 1, 1})};
+  BundleBuilder builder(BundleBuilder::Ir::Keep);
+  const Task examples[] = {task};
+  const std::string targets[] = {"gfx942"};
+  ASSERT_TRUE(makeBundle(builder, *compose({}), examples, targets));
+  Attention variant = *Attention::parse(*builder.bytes());
+  for (const Buffer<Half> *values : {&cache, &apart}) {
+    task.operands.v.data = values->data();
+    Status status = variant.run(simulator, task);
+    ASSERT_TRUE(status) << status.error().message();
+    EXPECT_EQ(float{out.read()->back()}, values == &cache ? 2 : 3);
+  }
+}
+
 } // namespace
 } // namespace nereid::attention
