@@ -12,13 +12,13 @@ using frontend::Alias, frontend::Expr, frontend::FunctionInfo, frontend::Stmt, f
 
 constexpr StringRef kOfScores = "value, batch, head, q_pos, k_pos, extra";
 constexpr StringRef kOfPairs = "batch, head, q_pos, k_pos, extra";
+constexpr StringRef kOfQueries = "batch, head, q_pos, extra";
 constexpr StringRef kOfRows = "x, batch, head, position, channel, extra";
 
 constexpr StringRef kNames[kHooks] = {"score", "mask", "activation", "weight", "sink",
-                                      "query", "key",  "value",      "output"};
-constexpr StringRef kParameters[kHooks] = {
-    kOfScores, kOfPairs, kOfScores, kOfPairs, "batch, head, q_pos, extra",
-    kOfRows,   kOfRows,  kOfRows,   kOfRows};
+                                      "query", "key",  "value",      "output", "key_blocks"};
+constexpr StringRef kParameters[kHooks] = {kOfScores, kOfPairs, kOfScores, kOfPairs, kOfQueries,
+                                           kOfRows,   kOfRows,  kOfRows,   kOfRows,  kOfQueries};
 
 /// Whether the file means `name` as a function. It may also be a variable of its host code.
 bool definesOrImports(const SyntaxTree &tree, StringRef name) {

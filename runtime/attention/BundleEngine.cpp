@@ -32,7 +32,7 @@ public:
     const BundleKernel &kernel = contents.kernels[0];
     const BundleRequirement *all = requirementOf(kernel, kernel.variants[0], "HOOKS");
     const BundleRequirement *extras = requirementOf(kernel, kernel.variants[0], "extras");
-    if (!all || !extras || all->elements.size() != kHooks)
+    if (!all || !extras || all->elements.size() <= Output || all->elements.size() > kHooks)
       return false;
     parts = extras->elements.size();
     std::vector<Argument> kinds;

@@ -10,7 +10,19 @@
 namespace nereid::attention {
 
 /// In the order of `Hooks` in compiler/attention/kernels/attention.py.
-enum Hook : uint8_t { Score, Mask, Activation, Weight, Sink, Query, Key, Value, Output, kHooks };
+enum Hook : uint8_t {
+  Score,
+  Mask,
+  Activation,
+  Weight,
+  Sink,
+  Query,
+  Key,
+  Value,
+  Output,
+  KeyBlocks,
+  kHooks
+};
 
 /// The kernels that have a `Tiling`.
 enum class Tiled : uint8_t { Forward, BackwardQueries, BackwardKeys, Decode };
@@ -81,7 +93,11 @@ public:
   /// A bundle of format 1 lacks a kernel, whose results its other kernels do not read.
   virtual bool holds(std::string_view kernel) const { return true; }
 
-  bool has(Hook hook) const { return !hooks.elements()[hook].elements().empty(); }
+  /// An older bundle has no entry for the last kinds of hook.
+  bool has(Hook hook) const {
+    return hook < hooks.elements().size() && !hooks.elements()[hook].elements().empty();
+  }
+  bool hidesScores() const { return has(Mask) || has(KeyBlocks); }
   bool has(Hook hook, size_t part) const {
     return has(hook) && hooks.elements()[hook].elements()[part].kind() != Argument::Kind::None;
   }

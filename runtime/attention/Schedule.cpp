@@ -251,7 +251,7 @@ private:
 
   /// Lists the blocks that the mask leaves. Without a mask there is nothing to list.
   Argument plan(const Tiling &tiling, bool byKeys) {
-    if (!engine.has(Mask))
+    if (!engine.hidesScores())
       return {};
     const Side &down = byKeys ? keys : queries, &across = byKeys ? queries : keys;
     int64_t rows = byKeys ? tiling.keys : tiling.queries;
@@ -260,7 +260,7 @@ private:
     Argument lists = tuple({scratch(I32, {heads, slots, width + 2}), slots, width}), states;
     int64_t programs =
         std::min(cdiv(down.longest, rows) * batch * heads, kResidentPrograms * chip.computeUnits);
-    if (maskReadsTensors()) {
+    if (engine.has(KeyBlocks) || maskReadsTensors()) {
       states = scratch(I8, {heads, slots, width + 2});
       add("inspect_mask", {programs, kInspectors}, kStreamingWaves,
           {lists, states, side(down), side(across), batch, heads, extras, kInspectors, rows,

@@ -138,7 +138,7 @@ bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
 Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
                     Tiling given) {
   for (const Tiling &fallback : {engine.builtTiling(kernel, target, sizes),
-                                 defaultTiling(kernel, target, sizes, engine.has(Mask))})
+                                 defaultTiling(kernel, target, sizes, engine.hidesScores())})
     for (auto field : {&Tiling::queries, &Tiling::keys, &Tiling::waves, &Tiling::stages})
       given.*field = given.*field != 0 ? given.*field : fallback.*field;
   return given;

@@ -110,6 +110,7 @@ def gallery_model(name, batch, heads, length, size, real=np.float32):
     window = max(length - 10, 1)
     decay = np.log(rng.uniform(0.9, 1, (batch, heads, length))).cumsum(2).astype(np.float32)
 
+    lists = rng.integers(-1, length // 48 + 1, (batch, heads, length // 70 + 1, 3), dtype=np.int32)
     slopes, table, logits, frequencies, decay = (x.astype(real) for x in (slopes, table, logits, frequencies, decay))
 
     def rotate(x, b, h, i, d):
@@ -137,6 +138,8 @@ def gallery_model(name, batch, heads, length, size, real=np.float32):
         "rotary": dict(extra=(frequencies,), query=rotate, key=rotate),
         "latent": dict(extra=(frequencies[:32], size - 64), mask=lambda b, h, i, j: j <= i,
                        query=lambda x, *at: np.concatenate([x[..., :-64], rotate(x[..., -64:], *at)], 3)),
+        "selected_blocks": dict(extra=(lists, lists[0].size, lists[0, 0].size, 70, 48, 3),
+                                mask=lambda b, h, i, j: (j <= i) & (lists[b, h, i // 70] == j[..., None] // 48).any(-1)),
         "dropout": dict(extra=(1234, 0.25), weight=drop),
         "fp8_cache": dict(extra=(slopes * 4, logits), key=lambda x, b, h, i, d: x * slopes[h] * 4,
                           value=lambda x, b, h, i, d: x * logits[h]),

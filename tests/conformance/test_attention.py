@@ -62,7 +62,7 @@ def variant(source):
 
 
 @pytest.mark.parametrize("name", ["causal", "sliding_window", "alibi", "soft_cap", "prefix_lm", "document",
-                                  "relative_bias", "sinks", "sigmoid", "rotary", "dropout"])
+                                  "relative_bias", "sinks", "sigmoid", "rotary", "dropout", "selected_blocks"])
 def test_gallery(backend, name):
     q, k, v, d_out = operands(2, 2, 1, 270, 270, 32, 32)
     # Scores must be large for a cap of 50 to show.
@@ -173,16 +173,42 @@ def score(value, batch, head, q_pos, k_pos, extra):
     check(backend, model, *operands(1, 2, 1, 70, 90, 24, 24))
 
 
-@pytest.mark.parametrize("name", ["prefix_lm", "rotary"])
+@pytest.mark.parametrize("name", ["prefix_lm", "rotary", "selected_blocks"])
 def test_packed_sequences(backend, name):
     only_on(backend, "sm_90a", "gfx942")
     starts = [np.cumsum([0, *lengths], dtype=np.int32) for lengths in ([130, 0, 1, 7, 260], [140, 3, 1, 0, 257])]
     q, k, v, d_out = operands(1, 2, 1, starts[0][-1], starts[1][-1], 32, 32)
-    model = gallery_model(name, 5, 2, 140, 32)
+    model = gallery_model(name, 5, 2, 260 if name == "selected_blocks" else 140, 32)
     results = run_both_passes(backend, model, q, k, v, d_out, packing=Packing(*starts, 260, 257))
     qs, ks, vs, ds = (np.split(x, starts[side][1:-1], 2) for x, side in [(q, 0), (k, 1), (v, 1), (d_out, 0)])
     each = [attend(model, *one, batch=index) for index, one in enumerate(zip(qs, ks, vs, ds))]
     compare(results, [np.concatenate(parts, 2) for parts in zip(*each)], q.dtype)
+
+
+SELECTS = """
+def key_blocks(batch, head, q_pos, extra):
+    return tl.load(extra[0] + q_pos // extra[1] * 2 + tl.arange(0, 2)[None, :]), 128
+"""
+
+
+@pytest.mark.parametrize("queries", [1, 128])
+def test_blocks_that_no_query_selects_are_not_visited(backend, queries):
+    """They hold NaN, which a weight of zero would not hide."""
+    only_on(backend, "sm_90a", "gfx942")
+    lists = np.random.default_rng(0).choice([0, 2, 3, -1, 99], (200, 2)).astype(np.int32)
+    lists[:2] = [2, 0], [3, 3]
+    model = Model(variant(SELECTS), (lists, queries), mask=lambda b, h, i, j: (lists[i // queries] == j[..., None] // 128).any(-1))
+    q, k, v, d_out = operands(1, 2, 1, 200, 400, 32, 32)
+    expected = attend(model, q, k, v, d_out)
+    k[:, :, 128:256] = v[:, :, 128:256] = np.nan
+    compare(run_both_passes(backend, model, q, k, v, d_out), expected, q.dtype)
+
+
+def test_decoding_reads_no_page_that_is_not_selected(backend):
+    only_on(backend, "sm_90a", "gfx942")
+    q, k, v = random(BF16, (1, 2, 1, 32), *[(1, 1, 128, 32)] * 2)
+    table, lists = np.int32([[2**20, 0, 2**20, 0, 2**20]]), np.int32([3, 1])
+    compare([call(decode, backend, q, k, v, table, np.int32([600]), variant(SELECTS), (lists, 1000))], attend(Model(), q, k, v), BF16)
 
 
 def check_decoding(backend, model, lengths, tokens=1, page=16, size=64, stored=BF16, heads=(8, 2), values=None,
@@ -211,7 +237,8 @@ def test_decoding(backend, splits):
     check_decoding(backend, Model(), [1100, 0, 1, 64], splits=splits, heads=(4, 1))
 
 
-@pytest.mark.parametrize("name", ["sliding_window", "alibi", "document", "sinks", "sigmoid", "rotary", "dropout"])
+@pytest.mark.parametrize("name", ["sliding_window", "alibi", "document", "sinks", "sigmoid", "rotary", "dropout",
+                                  "selected_blocks"])
 def test_decoding_several_tokens_with_hooks(backend, name):
     only_on(backend, "sm_90a", "gfx942")
     model = gallery_model(name, 2, 8, 100 if name == "sliding_window" else 600, 48)

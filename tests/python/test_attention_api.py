@@ -74,6 +74,9 @@ def test_other_wrong_arguments():
     (f"{SCORE.replace('score', 'score_mod')} return value", "did you mean 'score'?"),
     ("def helper(x): return x", "mine.py:1:1: error: this file defines no hook; the hooks are score, mask,"),
     (f"{SCORE} return value\nfrom nowhere import mask", "nowhere"),
+    ("def key_blocks(batch, head, q_pos, extra): return q_pos", "must return the blocks' numbers and their size"),
+    ("def key_blocks(batch, head, q_pos, extra): return q_pos / 2, 8", "must return a row of integers for each query"),
+    ("def key_blocks(batch, head, q_pos, extra):\n    return tl.max(q_pos), 8", "mine.py:7:12: error: a hook sees one block"),
     ("size = 3", "the variant has no function marked '@triton.jit'"),
     (f"{SCORE}\n    return value + extra[0]", "mine.py:7:"),
 ])
@@ -156,6 +159,14 @@ def test_a_mask_that_reads_tensors_is_inspected_for_each_batch_entry():
     for batch, owner in enumerate(documents):
         expected = true_states(np.tril(owner[:, None] == owner), 16)
         np.testing.assert_array_equal(states[batch], [expected] * 2)
+
+
+def test_selected_blocks_are_surveyed_for_each_head():
+    lists = np.random.default_rng(0).integers(-1, 7, (2, 2, 7, 2), dtype=np.int32)
+    states = survey(300, 333, nereid.load(GALLERY / "selected_blocks.py"), (lists, 28, 14, 48, 64, 2), batch=2, heads=2, block=(32, 32))
+    q, k = np.ogrid[:300, :333]
+    for at in np.ndindex(2, 2):
+        np.testing.assert_array_equal(states[at], true_states((k <= q) & (lists[at][q // 48] == k[..., None] // 64).any(2), 32))
 
 
 def test_the_picture_of_a_mask(tmp_path):

@@ -37,6 +37,7 @@ class Hooks(NamedTuple):
     key: tuple
     value: tuple
     output: tuple
+    key_blocks: tuple
 
 
 class Site(NamedTuple):
@@ -87,6 +88,48 @@ def visible(site, row, column, BY_KEYS: tl.constexpr = False):
         if function is not None:
             seen &= shows(function, site, row, column, extra, BY_KEYS)
     return seen
+
+
+@triton.jit
+def named_blocks(function, site, q_pos, extra):
+    """A row of block numbers for each query, and the keys in such a block."""
+    column = tl.reshape(q_pos, (q_pos.numel, 1))
+    named = function(site.batch, site.head, column, extra)
+    tl.static_assert(not isinstance(named, tl.tensor) and len(named) == 2,
+                     "the hook 'key_blocks' must return the blocks' numbers and their size")
+    blocks, size = named[0] + tl.zeros_like(column), tl.cast(named[1], tl.int32)
+    tl.static_assert(blocks.dtype.is_int() and len(blocks.shape) == 2 and blocks.shape[0] == q_pos.numel and len(size.shape) == 0,
+                     "the hook 'key_blocks' must return a row of integers for each query, and one size")
+    assert_pointwise(blocks, (column,), 1, MIXES)
+    return blocks, tl.maximum(size, 1)
+
+
+@triton.jit
+def names(blocks, block):
+    return tl.max((blocks == block).to(tl.int32), 1)
+
+
+@triton.jit
+def selected(function, site, q_pos, k_pos, first_key, last_key, extra):
+    blocks, size = named_blocks(function, site, q_pos, extra)
+    seen = tl.full((q_pos + k_pos).shape, False, tl.int1)
+    for block in range(first_key // size, last_key // size + 1):
+        seen |= (tl.reshape(names(blocks, block), q_pos.shape) != 0) & (k_pos >= block * size) & (k_pos - block * size < size)
+    return seen
+
+
+@triton.jit
+def selection_state(site, q_pos, first_key, last_key):
+    """The state of one block of scores, by the `key_blocks` hooks alone."""
+    state = tl.cast(WHOLE, tl.int32)
+    for function, extra in zip(site.hooks.key_blocks, site.extras):
+        if function is not None:
+            blocks, size = named_blocks(function, site, q_pos, extra)
+            some, each = tl.zeros((q_pos.numel,), tl.int32), tl.full((q_pos.numel,), 1, tl.int32)
+            for block in range(first_key // size, last_key // size + 1):
+                some, each = some | names(blocks, block), each & names(blocks, block)
+            state = tl.minimum(state, tl.max(some) + tl.min(each))
+    return state
 
 
 @triton.jit
@@ -256,6 +299,8 @@ def mask_reads(site):
     """Whether the mask differs between batch entries, and between heads."""
     batch, head, origin = site.batch + 0, site.head + 0, tl.zeros((1, 1), tl.int32)
     seen = visible(Site(site.hooks, site.extras, batch, head), origin, origin)
+    if len(site.hooks.key_blocks) > 0:
+        seen &= selection_state(Site(site.hooks, site.extras, batch, head), origin, 0, 0) != HIDDEN
     return depends_on(seen, batch), depends_on(seen, head)
 
 
@@ -307,7 +352,7 @@ def inspect(site, top, row_length, column, column_length, ROWS: tl.constexpr, CO
 @triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
 def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, SHARES: tl.constexpr,
                  ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_KEYS: tl.constexpr, HOOKS: tl.constexpr):
-    """For a mask that reads tensors: evaluates it on each block that intervals leave in doubt."""
+    """For a selection, or a mask that reads tensors: evaluates it on each block that intervals leave in doubt."""
     hooks = Hooks(*HOOKS)
     total, rows, batches = count_rows(hooks, extras, row_side, batches, heads, ROWS)
     for item in range(tl.program_id(0), total, tl.num_programs(0)):
@@ -318,9 +363,17 @@ def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, S
         for column in range(tl.program_id(1), end, SHARES):
             block = tl.full((1,), column, tl.int32)
             state = tl.max(estimate(site, row * ROWS, down.length, block, across.length, ROWS, COLUMNS, BY_KEYS))
+            limit = None
+            if len(hooks.key_blocks) > 0:
+                m, n = positions(row * ROWS, down.length, ROWS), positions(column * COLUMNS, across.length, COLUMNS)
+                q_pos, k_pos = (n, m) if BY_KEYS else (m, n)
+                limit = state
+                if state != HIDDEN:
+                    limit = selection_state(site, q_pos, tl.min(k_pos), tl.max(k_pos))
+                state = tl.where(limit == HIDDEN, limit, state)
             if state == EDGE:
                 state = inspect(site, row * ROWS, down.length, column, across.length, ROWS, COLUMNS, BY_KEYS)
-            tl.store(slot + column, state)
+            tl.store(slot + column, state if limit is None else tl.minimum(state, limit))
 
 
 @triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
@@ -455,6 +508,12 @@ def columns_of(site, rows, first, length, SIZE: tl.constexpr, AT_EDGE: tl.conste
                 if not depends_on(shown, inside, through_memory=True):
                     shown = shows(function, site, rows, n, extra, BY_KEYS)
                 seen &= shown
+        for function, extra in zip(site.hooks.key_blocks, site.extras):
+            if function is not None:
+                if BY_KEYS:
+                    seen &= selected(function, site, inside, rows, tl.min(rows), tl.max(rows), extra)
+                else:
+                    seen &= selected(function, site, rows, n, first, tl.minimum(first + SIZE, length) - 1, extra)
         return inside, seen
 
 
@@ -927,16 +986,17 @@ def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras
     share = tl.maximum(tl.cdiv(tl.maximum(last - first, 0), splits), tl.cdiv(LEAST_SHARE, BN))
     kv_site, state = Site(hooks, extras, batch, kv_head), empty_state(BM, DV)
     for block in range(first + split * share, tl.minimum(first + (split + 1) * share, last)):
-        n = block * BN + tl.arange(0, BN)
-        page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
-        k_block, k_tail = load_keys(kv_site, k, page, n, length, q_block.dtype, D, PAGE)
-        product = tl.dot(q_block, k_block.T)
-        if k_tail is not None:
-            product = tl.dot(q_tail, k_tail.T, product)
-        k_pos, seen = columns_of(site, q_pos, block * BN, length, BN, True)
-        p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-        v_block = k_block if v is None else load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
-        state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
+        if len(hooks.key_blocks) == 0 or selection_state(site, q_pos, block * BN, tl.minimum(block * BN + BN, length) - 1) != HIDDEN:
+            n = block * BN + tl.arange(0, BN)
+            page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
+            k_block, k_tail = load_keys(kv_site, k, page, n, length, q_block.dtype, D, PAGE)
+            product = tl.dot(q_block, k_block.T)
+            if k_tail is not None:
+                product = tl.dot(q_tail, k_tail.T, product)
+            k_pos, seen = columns_of(site, q_pos, block * BN, length, BN, True)
+            p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
+            v_block = k_block if v is None else load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
+            state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
     if parts is None:
         store_tokens(out, lse, site, token, q_pos, live, state, DV)
     else:
