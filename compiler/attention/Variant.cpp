@@ -122,6 +122,13 @@ Result<frontend::Signature> signatureFor(const jit::Dispatcher &kernel, const La
   return signature;
 }
 
+Operands *pagedOperandsOf(Task &task) {
+  if (auto *decode = std::get_if<Decode>(&task))
+    return &decode->operands;
+  auto *serve = std::get_if<Serve>(&task);
+  return serve ? &serve->operands : nullptr;
+}
+
 /// How many splits a decode takes depends on its sizes, and whether it reads `v` on where that is,
 /// so a bundle holds all the forms.
 std::vector<Task> formsOf(std::span<const Task> examples) {
@@ -136,16 +143,16 @@ std::vector<Task> formsOf(std::span<const Task> examples) {
     tasks.push_back(task);
   }
   for (size_t i = 0, count = tasks.size(); i < count; ++i) {
-    const auto *found = std::get_if<Decode>(&tasks[i]);
-    if (!found || !HeadSizes{found->operands.k.shape[3], found->operands.v.shape[3]}.canShare())
+    Task other = tasks[i];
+    Operands *paged = pagedOperandsOf(other);
+    if (!paged || !HeadSizes{paged->k.shape[3], paged->v.shape[3]}.canShare())
       continue;
-    Decode other = *found;
-    Tensor &v = other.operands.v;
-    const Tensor &k = other.operands.k;
+    Tensor &v = paged->v;
+    const Tensor &k = paged->k;
     bool isView = v.data == k.data && v.strides == k.strides;
     v.data = isView ? static_cast<const std::byte *>(k.data) + kPiece : k.data;
     v.strides = k.strides;
-    tasks.emplace_back(other);
+    tasks.push_back(std::move(other));
   }
   return tasks;
 }

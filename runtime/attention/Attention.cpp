@@ -24,6 +24,8 @@ std::vector<std::pair<Tiled, Tiling *>> tilingsOf(Task &task) {
             {Tiled::BackwardKeys, &backward->keyTiling}};
   if (auto *decode = std::get_if<Decode>(&task))
     return {{Tiled::Decode, &decode->tiling}};
+  if (auto *serve = std::get_if<Serve>(&task))
+    return {{Tiled::Serve, &serve->tiling}};
   return {};
 }
 

@@ -52,15 +52,26 @@ public:
   void operator()(const Decode &task) {
     const Operands &given = task.operands;
     operands(given);
-    int64_t batch = given.q.shape[0], pages = task.pageTable.shape[1];
-    matches("the page table", task.pageTable, {batch, pages, 1, 1}, ScalarType::I32, 2);
-    matches("the vector of lengths", task.lengths, {batch, 1, 1, 1}, ScalarType::I32, 1);
-    if (pages > 1 && task.pageTable.strides[1] != 1)
-      fail("the rows of the page table must be contiguous");
-    if (given.k.shape[2] == 0)
-      fail("the pages of the cache have no slots");
-    if (status && pages * given.k.shape[2] > kMostPositions)
-      fail("the page table covers more than " + text(kMostPositions) + " positions");
+    cache(given, task.pageTable, task.lengths, given.q.shape[0]);
+    tiling(task.tiling);
+  }
+
+  void operator()(const Serve &task) {
+    const Operands &given = task.operands;
+    operands(given);
+    int64_t batch = task.pageTable.shape[0];
+    cache(given, task.pageTable, task.lengths, batch);
+    if (!status)
+      return;
+    matches("the vector of the queries' starts", task.queryStarts, {batch + 1, 1, 1, 1},
+            ScalarType::I32, 1);
+    if (batch > 0 && task.queryStarts.strides[0] != 1)
+      fail("the vector of the queries' starts must be contiguous");
+    if (given.q.shape[0] != 1)
+      fail("the new tokens of a step lie in a batch of 1, but q has a batch of " +
+           text(given.q.shape[0]));
+    if (given.q.shape[1] * given.q.shape[2] > kMostPositions)
+      fail("q has more than " + text(kMostPositions) + " rows");
     tiling(task.tiling);
   }
 
@@ -163,6 +174,18 @@ private:
       if (count < 0 || count > kMostPositions)
         fail("the number of packed sequences and their longest lengths must be from 0 to " +
              text(kMostPositions) + ", not " + text(count));
+  }
+
+  void cache(const Operands &given, const Tensor &table, const Tensor &lengths, int64_t batch) {
+    int64_t pages = table.shape[1];
+    matches("the page table", table, {batch, pages, 1, 1}, ScalarType::I32, 2);
+    matches("the vector of lengths", lengths, {batch, 1, 1, 1}, ScalarType::I32, 1);
+    if (pages > 1 && table.strides[1] != 1)
+      fail("the rows of the page table must be contiguous");
+    if (given.k.shape[2] == 0)
+      fail("the pages of the cache have no slots");
+    if (status && pages * given.k.shape[2] > kMostPositions)
+      fail("the page table covers more than " + text(kMostPositions) + " positions");
   }
 
   void extras(std::span<const Argument> tuples) {

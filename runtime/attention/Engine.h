@@ -25,7 +25,7 @@ enum Hook : uint8_t {
 };
 
 /// The kernels that have a `Tiling`.
-enum class Tiled : uint8_t { Forward, BackwardQueries, BackwardKeys, Decode };
+enum class Tiled : uint8_t { Forward, BackwardQueries, BackwardKeys, Decode, Serve };
 std::string_view nameOf(Tiled kernel);
 
 /// Owns the elements of tuple arguments. Moving it leaves them valid.

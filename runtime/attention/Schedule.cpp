@@ -22,6 +22,8 @@ constexpr int64_t kResidentPrograms = 4;
 constexpr int64_t kLeastShare = 512;
 /// Programs that inspect one row of blocks together.
 constexpr int64_t kInspectors = 8;
+/// Programs that merge the rows of one split of a step.
+constexpr int64_t kMergers = 4;
 /// A block that fits every chip at every head size. Few queries need refining.
 constexpr int64_t kRefinedQueries = 64, kRefinedKeys = 16;
 /// `DIGITS` of the kernels, and one more for what is not finite.
@@ -92,12 +94,10 @@ public:
     if (splits == 0)
       splits = std::max<int64_t>(int64_t{2} * chip.computeUnits / (keyHeads * rowBlocks), 1);
     splits = std::min(splits, std::max<int64_t>(cdiv(capacity, kLeastShare), 1));
-    Argument cache = tuple({pointer(task.pageTable), task.pageTable.strides[0],
-                            pointer(task.lengths), task.lengths.strides[0], capacity});
+    Argument cache = cacheOf(task.pageTable, task.lengths, page);
     Argument parts, out = tensor(given.out), logSumExp = perQuery(given.logSumExp);
     if (int64_t states = batch * heads * tokens * splits; splits > 1)
-      parts = tuple({scratch(F32, {states, padded(sizes.value)}), scratch(F32, {states}),
-                     scratch(F32, {states})});
+      parts = scratchStates(states);
     add(Tiled::Decode, {keyHeads, rowBlocks * splits, batch}, tiling,
         {tensor(given.q), tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out,
          logSumExp, cache, parts, group, tokens, splits, scale, extras, sizes.key, sizes.value,
@@ -107,6 +107,34 @@ public:
       add("merge_splits", {keyHeads, group * tokens, batch}, 2 * kStreamingWaves,
           {out, logSumExp, cache, parts, group, tokens, splits, extras, sizes.value,
            2 * streamedRows(sizes.value), engine.hooks});
+  }
+
+  void operator()(const Serve &task) {
+    const Operands &given = task.operands;
+    begin(given, std::nullopt);
+    batch = task.pageTable.shape[0];
+    if (isEmpty(given.out) || batch == 0)
+      return;
+    Tiling tiling = tilingOf(Tiled::Serve, task.tiling);
+    int64_t tokens = given.q.shape[2], page = given.k.shape[2], keyHeads = given.k.shape[1];
+    // `plan_step` states these bounds, which hold for any lengths.
+    int64_t programs = cdiv(int64_t{2} * chip.computeUnits, keyHeads), merged = 2 * programs;
+    int64_t items = group * (tokens / tiling.queries + std::min(batch, tokens)) + programs;
+    Argument cache = cacheOf(task.pageTable, task.lengths, page);
+    Argument step = tuple({pointer(task.queryStarts), batch, tokens});
+    Argument agenda =
+        tuple({scratch(I32, {batch + 1}), scratch(I32, {batch + 1}), scratch(I32, {batch + 1})});
+    Argument parts = scratchStates(merged * keyHeads * tiling.queries);
+    Argument out = tensor(given.out), logSumExp = perQuery(given.logSumExp);
+    add("plan_step", {1}, kStreamingWaves,
+        {agenda, step, cache, group, programs, extras, tiling.queries, engine.hooks});
+    add(Tiled::Serve, {items, keyHeads}, tiling,
+        {tensor(given.q), tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out,
+         logSumExp, cache, step, agenda, parts, group, scale, extras, sizes.key, sizes.value, page,
+         tiling.queries, tiling.keys, engine.hooks});
+    add("merge_step", {merged, keyHeads, kMergers}, kStreamingWaves,
+        {out, logSumExp, cache, step, agenda, parts, group, extras, sizes.value, tiling.queries,
+         streamedRows(sizes.value), engine.hooks});
   }
 
   void operator()(const Survey &task) {
@@ -302,6 +330,15 @@ private:
       add("transform_extras", {cdiv(along.longest, rows), input.shape[1], batch}, kStreamingWaves,
           {tensor(input), tensor(*weights), sums, paths, side(along), extras,
            static_cast<int>(hook), channels, rows, engine.hooks});
+  }
+
+  Argument cacheOf(const Tensor &table, const Tensor &lengths, int64_t page) {
+    return tuple({pointer(table), table.strides[0], pointer(lengths), lengths.strides[0],
+                  table.shape[1] * page});
+  }
+  Argument scratchStates(int64_t rows) {
+    return tuple(
+        {scratch(F32, {rows, padded(sizes.value)}), scratch(F32, {rows}), scratch(F32, {rows})});
   }
 
   bool sharesCache(const Operands &given) const {

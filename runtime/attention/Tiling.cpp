@@ -97,11 +97,14 @@ HeadSizes heldOf(HeadSizes sizes) { return sizes.isWide() ? HeadSizes{kPiece, kP
 
 Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool hasMask) {
   constexpr unsigned kThreads = 256;
-  if (kernel == Tiled::Decode && sizes.isWide())
+  if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
     return wideDecoding(target, sizes);
   Footprint needs = footprintOf(kernel, target, heldOf(sizes));
   if (kernel == Tiled::Decode)
     return fit(target, needs, {kRowsPerWave, 64, 4, 3});
+  // One kernel takes long prompts and single tokens. More rows would be wasted on the latter.
+  if (kernel == Tiled::Serve)
+    return fit(target, needs, {64, 64, 4, 2});
   // Products that read shared memory by themselves leave room for wider blocks.
   bool isWide = hasAsyncProducts(target);
   Tiling block{128, isWide ? 128U : 64U, kThreads / target.waveSize, 2};
@@ -126,7 +129,8 @@ Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool h
 } // namespace
 
 std::string_view nameOf(Tiled kernel) {
-  constexpr std::string_view kNames[] = {"forward", "backward_queries", "backward_keys", "decode"};
+  constexpr std::string_view kNames[] = {"forward", "backward_queries", "backward_keys", "decode",
+                                         "serve"};
   return kNames[static_cast<size_t>(kernel)];
 }
 

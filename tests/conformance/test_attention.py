@@ -206,9 +206,10 @@ def test_blocks_that_no_query_selects_are_not_visited(backend, queries):
 
 def test_decoding_reads_no_page_that_is_not_selected(backend):
     only_on(backend, "sm_90a", "gfx942")
-    q, k, v = random(BF16, (1, 2, 1, 32), *[(1, 1, 128, 32)] * 2)
-    table, lists = np.int32([[2**20, 0, 2**20, 0, 2**20]]), np.int32([3, 1])
-    compare([call(decode, backend, q, k, v, table, np.int32([600]), variant(SELECTS), (lists, 1000))], attend(Model(), q, k, v), BF16)
+    q, k, v = random(BF16, (1, 2, 1, 32), *[(2, 1, 128, 32)] * 2)
+    table, lists = np.int32([[2**20, 1, 2**20, 0, 2**20]]), np.int32([3, 1])
+    out = call(decode, backend, q, k, v, table, np.int32([600]), variant(SELECTS), (lists, 1000))
+    compare([out], attend(Model(), q, k.reshape(1, 1, 256, 32), v.reshape(1, 1, 256, 32)), BF16)
 
 
 def check_decoding(backend, model, lengths, tokens=1, page=16, size=64, stored=BF16, heads=(8, 2), values=None,

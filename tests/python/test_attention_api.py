@@ -8,7 +8,7 @@ import pytest
 from support import BUILD, ROOT, cli, execute, stand_in
 
 import nereid
-from nereid.attention import Packing, backward, decode, forward, survey
+from nereid.attention import Packing, backward, decode, forward, serve, survey
 
 GALLERY = ROOT / "examples/attention"
 HEADER = "import triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice\n"
@@ -60,6 +60,9 @@ def test_other_wrong_arguments():
         (lambda: backward(X[:, :1], X, X, X, X, ones(1, 2, 8, dtype=np.float32)), "the output's gradient has the shape"),
         (lambda: decode(X, X, X, table, starts), "the vector of lengths has the shape [2], but must be [1]"),
         (lambda: decode(X, X, X, np.int64(table), starts[:1]), "the page table is i64, but must be i32"),
+        (lambda: serve(X, X, X, table, starts[1:], starts[1:]), "the vector of the queries' starts has the shape [1], but must be [2]"),
+        (lambda: serve(ones(2, 2, 8, 16), X, X, table, starts[1:], starts), "but q has a batch of 2"),
+        (lambda: serve(X, *[ones(2, 2, 8, 16)] * 2, table + 2, starts[1:], starts), "<attention>:"),
         (lambda: nereid.attention.tune(X, X, X), "tuning needs a GPU"),
     ]:
         with pytest.raises(nereid.Error, match=re.escape(message)):

@@ -80,6 +80,8 @@ struct Request {
     if (kind == "decode")
       return Decode{operands, at[kTable], at[kLengths], static_cast<unsigned>(counts[0]),
                     tilings[0]};
+    if (kind == "serve")
+      return Serve{operands, at[kTable], at[kLengths], at[kQStarts], tilings[0]};
     return Survey{at[kBlocks], counts[0], counts[1], extras, tilings[0]};
   }
 

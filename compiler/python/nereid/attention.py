@@ -17,7 +17,7 @@ from . import _native
 from ._module import Module
 from ._records import Error
 
-__all__ = ["Packing", "Tiling", "Trial", "backward", "decode", "forward", "survey", "tune"]
+__all__ = ["Packing", "Tiling", "Trial", "backward", "decode", "forward", "serve", "survey", "tune"]
 
 Variant = Module | Sequence[Module] | None
 Parts = tuple[Module, ...]
@@ -144,6 +144,32 @@ def decode(
     return (tensors["out"], tensors["lse"]) if return_lse else tensors["out"]
 
 
+def serve(
+    q: Any,
+    k_pages: Any,
+    v_pages: Any,
+    page_table: Any,
+    lengths: Any,
+    q_starts: Any,
+    variant: Variant = None,
+    extra: Sequence[Any] = (),
+    *,
+    scale: float | None = None,
+    return_lse: bool = False,
+    tiling: Tiling = _DEFAULT,
+    target: str | None = None,
+) -> Any:
+    """As `decode`, for sequences with any numbers of new tokens, end to end in a batch of one.
+
+    Those of sequence `i` run from `q_starts[i]` to `q_starts[i + 1]`. The rows of the result that
+    belong to no sequence are undefined.
+    """
+    tensors = _with_results(dict(q=q, k=k_pages, v=v_pages), return_lse)
+    tensors |= dict(page_table=page_table, lengths=lengths, q_starts=q_starts)
+    _call("serve", *_split(variant, extra), tensors, scale, None, (tiling,), target)
+    return (tensors["out"], tensors["lse"]) if return_lse else tensors["out"]
+
+
 def survey(
     queries: int,
     keys: int,
@@ -176,18 +202,20 @@ def tune(
     extra: Sequence[Any] = (),
     *,
     packing: Packing | None = None,
-    pages: tuple[Any, Any] | None = None,
+    pages: tuple[Any, ...] | None = None,
     with_backward: bool = False,
 ) -> list[Trial]:
     """Times the tilings around the default on a GPU. Each kernel's trials come fastest first.
 
-    With `pages`, which is `(page_table, lengths)`, it tunes `decode`.
+    With `pages`, which is `(page_table, lengths)`, it tunes `decode`, and with `q_starts` after
+    those, `serve`.
     """
     parts, extras = _split(variant, extra)
     tensors = _with_results(dict(q=q, k=k, v=v), _has_softmax(parts))
     time = partial(_call, parts=parts, extras=extras, packing=packing, is_timed=True)
     if pages:
-        found = time("decode", tensors=tensors | dict(page_table=pages[0], lengths=pages[1]))
+        tensors |= zip(("page_table", "lengths", "q_starts"), pages)
+        found = time("serve" if "q_starts" in tensors else "decode", tensors=tensors)
     else:
         found = time("forward", tensors=tensors)
     if with_backward and not pages:

@@ -166,8 +166,12 @@ std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sid
   if (options.pageSize != 0) {
     plain.k = tensor(stored, options.pageSize, size);
     plain.v = tensor(stored, options.pageSize, valueSize);
-    tasks.emplace_back(Decode{plain, Tensor::dense(&somewhere, ScalarType::I32, {1, kSize, 1, 1}),
-                              Tensor::dense(&somewhere, ScalarType::I32, {1, 1, 1, 1})});
+    auto integers = [](int64_t rows, int64_t columns) {
+      return Tensor::dense(&somewhere, ScalarType::I32, {rows, columns, 1, 1});
+    };
+    tasks.emplace_back(Decode{plain, integers(1, kSize), integers(1, 1)});
+    if (options.withServing)
+      tasks.emplace_back(Serve{plain, integers(1, kSize), integers(1, 1), integers(2, 1)});
   }
   return tasks;
 }
@@ -187,6 +191,8 @@ Status mask(const CommandLine &line) {
 }
 
 Status bundleAttention(const CommandLine &line) {
+  if (line.variant.withServing && line.variant.pageSize == 0)
+    return Error("--serve needs --page-size");
   Result<Device> device = simulatedDevice(line.targets[0]);
   if (!device)
     return device.error();

@@ -256,6 +256,8 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text) { return p.line.variant.isPacked = true; }},
   {"", "--page-size", "N", Attention, "add decoding over pages of this many tokens",
    [](Parser &p, Text v) { return setIndex<&VariantOptions::pageSize>(p, v) && p.line.variant.pageSize > 0; }},
+  {"", "--serve", "", Attention, "add the serving step over those pages",
+   [](Parser &p, Text) { return p.line.variant.withServing = true; }},
   {"-h", "--help", "", ~0U, "show this", setFlag<&Line::wantsHelp>},
 };
 // clang-format on

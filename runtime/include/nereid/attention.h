@@ -100,6 +100,17 @@ struct Decode {
   Tiling tiling;
 };
 
+/// As `Decode`, for sequences with any numbers of new tokens, which lie end to end in a batch of
+/// one. The launches depend on the tensors' shapes alone, so a graph can replay them as the lengths
+/// change. The rows of `out` that belong to no sequence are left as they are.
+struct Serve {
+  Operands operands;
+  Tensor pageTable;   ///< i32 `[sequence, page, 1, 1]`.
+  Tensor lengths;     ///< i32 `[sequence, 1, 1, 1]`, with the new tokens.
+  Tensor queryStarts; ///< i32 `[sequence + 1, 1, 1, 1]`, contiguous and ascending.
+  Tiling tiling;
+};
+
 enum class BlockState : uint8_t { Skipped, Masked, Whole };
 
 /// Writes how `Forward` would treat each block of scores.
@@ -111,7 +122,7 @@ struct Survey {
   Tiling tiling{128, 128};
 };
 
-using Task = std::variant<Forward, Backward, Decode, Survey>;
+using Task = std::variant<Forward, Backward, Decode, Survey, Serve>;
 
 /// One timed candidate.
 struct Trial {

@@ -98,15 +98,24 @@ TEST_F(Latent, ABundleTakesValuesInsideAndOutsideTheKeys) {
               Tensor::dense(page, {1, 1, 1, 1}),
               Tensor::dense(length, {1, 1, 1, 1})};
   BundleBuilder builder(BundleBuilder::Ir::Keep);
-  const Task examples[] = {task};
+  auto starts = *Buffer<int32_t>::copyOf(simulator, std::vector{0, 1});
+  Serve step{task.operands, task.pageTable, task.lengths, Tensor::dense(starts, {2, 1, 1, 1})};
+  const Task examples[] = {task, step};
   const std::string targets[] = {"gfx942"};
   ASSERT_TRUE(makeBundle(builder, *compose({}), examples, targets));
   Attention variant = *Attention::parse(*builder.bytes());
   for (const Buffer<Half> *values : {&cache, &apart}) {
-    task.operands.v.data = values->data();
-    Status status = variant.run(simulator, task);
-    ASSERT_TRUE(status) << status.error().message();
-    EXPECT_EQ(float{out.read()->back()}, values == &cache ? 2 : 3);
+    for (const Task &each : examples) {
+      Task call = each;
+      auto *decode = std::get_if<Decode>(&call);
+      Operands &operands = decode ? decode->operands : std::get<Serve>(call).operands;
+      auto result = zeros<Half>(simulator, kValue);
+      operands.v.data = values->data();
+      operands.out.data = result.data();
+      Status status = variant.run(simulator, call);
+      ASSERT_TRUE(status) << status.error().message();
+      EXPECT_EQ(float{result.read()->back()}, values == &cache ? 2 : 3);
+    }
   }
 }
 
