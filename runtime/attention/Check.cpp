@@ -26,7 +26,7 @@ public:
   explicit Checker(const Engine &engine) : engine(engine) {}
 
   void operator()(const Forward &task) {
-    operands(task.operands);
+    operands(task.operands, /*takesFp8=*/true);
     sequences(task.operands, task.packing);
     tiling(task.tiling);
   }
@@ -121,13 +121,32 @@ private:
     matches(name, tensor, {q.shape[0], q.shape[1], q.shape[2], 1}, ScalarType::F32, 3);
   }
 
-  void operands(const Operands &given) {
+  /// Such operands go to the matrix units as they are, and so do the weights, which must not
+  /// pass 1.
+  void fp8(const Operands &given) {
+    std::string start = "q is " + text(given.q.type) + ", so ";
+    if (given.k.type != given.q.type || given.v.type != given.q.type)
+      fail(start + "k and v must be too, but are " + text(given.k.type) + " and " +
+           text(given.v.type));
+    if (std::ranges::any_of(std::array{Query, Key, Value, Activation, Weight},
+                            [&](Hook hook) { return engine.has(hook); }))
+      fail(start +
+           "the variant can have no 'query', 'key', 'value', 'activation' or 'weight' hook");
+  }
+
+  void operands(const Operands &given, bool takesFp8 = false) {
     const auto &[q, k, v, out, logSumExp, scale, tuples] = given;
     sane("q", q);
     sane("k", k);
     sane("v", v);
-    if (q.type != ScalarType::F16 && q.type != ScalarType::BF16)
-      fail("q is " + text(q.type) + ", but must be fp16 or bf16");
+    ScalarType result = q.type;
+    if (takesFp8 && (q.type == ScalarType::F8E4M3 || q.type == ScalarType::F8E4M3FNUZ)) {
+      fp8(given);
+      result = out.type == ScalarType::F16 ? out.type : ScalarType::BF16;
+    } else if (q.type != ScalarType::F16 && q.type != ScalarType::BF16) {
+      fail("q is " + text(q.type) +
+           ", but must be fp16 or bf16, or in the forward pass fp8 with 4 bits of exponent");
+    }
     stored("k", k, q, Key, "key");
     stored("v", v, q, Value, "value");
     if (k.shape[3] != q.shape[3])
@@ -143,7 +162,7 @@ private:
     if (k.shape[1] == 0 ? q.shape[1] != 0 : q.shape[1] % k.shape[1] != 0)
       fail("the " + text(k.shape[1]) + " heads of k do not divide the " + text(q.shape[1]) +
            " heads of q");
-    matches("the output", out, {q.shape[0], q.shape[1], q.shape[2], v.shape[3]}, q.type);
+    matches("the output", out, {q.shape[0], q.shape[1], q.shape[2], v.shape[3]}, result);
     if (logSumExp)
       perQuery("the log-sum-exp", *logSumExp, q);
     if (scale && !std::isfinite(static_cast<float>(*scale)))
@@ -154,8 +173,7 @@ private:
   /// Keys and values may be stored in fewer bits, or in any way that a hook decodes.
   void stored(const char *name, const Tensor &tensor, const Tensor &q, Hook hook,
               const char *hookName) {
-    bool isFp8 = isFloat(tensor.type) && sizeOf(tensor.type) == 1;
-    if (tensor.type != q.type && !isFp8 && !engine.has(hook))
+    if (tensor.type != q.type && !isFp8(tensor.type) && !engine.has(hook))
       fail("q is " + text(q.type) + " and " + name + " is " + text(tensor.type) +
            ", but the variant has no '" + hookName + "' hook to convert it");
   }
@@ -204,7 +222,7 @@ private:
     Argument extra = extraAt(task.operands.extras, gradient.path);
     if (extra.kind() != Argument::Kind::Pointer)
       refuse("there is no tensor at that place");
-    else if (!isFloat(extra.type()) || sizeOf(extra.type()) == 1)
+    else if (!isFloat(extra.type()) || isFp8(extra.type()))
       refuse("it is " + text(extra.type()) + ", but must be a float of 16 bits or more");
     if (gradient.elements < 0 || gradient.elements > INT32_MAX)
       refuse("it must have from 0 to " + text(INT32_MAX) + " elements, not " +

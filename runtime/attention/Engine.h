@@ -128,6 +128,8 @@ Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, He
 /// so take a launch each.
 bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes);
 
+inline bool isFp8(ScalarType type) { return isFloat(type) && sizeOf(type) == 1; }
+
 /// The side of the tile that holds a head's channels.
 inline int64_t padded(int64_t channels) {
   constexpr uint64_t kLeast = 16;

@@ -157,7 +157,7 @@ public:
 private:
   void begin(const Operands &given, const std::optional<Packing> &packing) {
     takeExtras(given.extras);
-    type = given.q.type;
+    type = given.out.type;
     sizes = {given.q.shape[3], given.v.shape[3]};
     scale = given.scale.value_or(1 / std::sqrt(static_cast<double>(sizes.key)));
     batch = packing ? packing->sequences : given.q.shape[0];
@@ -309,9 +309,10 @@ private:
 
   /// Each element is read by many programs, so its hook runs once, beforehand.
   Operands afterInputHooks(Operands operands) {
+    ScalarType given = operands.q.type;
     for (auto [hook, input] : {std::pair(Query, &operands.q), std::pair(Key, &operands.k),
                                std::pair(Value, &operands.v)}) {
-      if (!engine.has(hook) && input->type == type)
+      if (!engine.has(hook) && input->type == given)
         continue;
       Tensor result = scratchLike(*input);
       transform(hook, *input, nullptr, result);

@@ -253,6 +253,23 @@ def test_an_fp8_cache(backend):
     compare([call(forward, backend, q, k, v, model.variant, model.extra)], attend(model, q, k, v), BF16)
 
 
+@pytest.mark.parametrize("dtype, size, value_size", [(ml_dtypes.float8_e4m3fn, 128, 128), (ml_dtypes.float8_e4m3fnuz, 24, 16),
+                                                     (ml_dtypes.float8_e4m3fn, 320, 288)])
+def test_fp8_operands_stay_within_the_stated_bound(backend, dtype, size, value_size):
+    if size != 128:
+        only_on(backend, "sm_90a", "gfx942")
+    q, k, v, _ = operands(1, 2, 1, 20, 300, size, value_size, dtype)
+    of_q, of_k, of_v = np.float32([0.5, 8]), np.float32([0.5]), np.float32([3])
+    weights = np.exp(q.astype(float) @ k.astype(float).swapaxes(2, 3) * size**-0.5 * of_q[:, None, None] * of_k)
+    weights, values = weights / weights.sum(3, keepdims=True), v.astype(float) * of_v
+    out = call(forward, backend, q, k, v, gallery("fp8"), (of_q, of_k, of_v, 2))
+    error = abs(out.astype(float) - weights @ values)
+    bound = 0.07 * weights @ abs(values) + 2**-16 * weights.max(3, keepdims=True) * abs(values).sum(2, keepdims=True)
+    assert out.dtype == BF16 and (error <= bound).all()
+    # Roundings cancel, so a typical error is far smaller.
+    assert error.mean() < 0.03 * abs(weights @ values).mean()
+
+
 def test_tilings_change_nothing(backend):
     only_on(backend, "sm_90a", "gfx942")
     model, (q, k, v, d_out) = gallery_model("causal", 1, 1, 150, 32), operands(1, 1, 1, 150, 150, 32, 32)

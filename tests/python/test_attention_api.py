@@ -3,6 +3,7 @@
 import re
 from xml.etree import ElementTree
 
+import ml_dtypes
 import numpy as np
 import pytest
 from support import BUILD, ROOT, cli, execute, stand_in
@@ -26,6 +27,7 @@ def ones(*shape, dtype=np.float16):
 
 
 X = ones(1, 2, 8, 16)
+X8 = X.astype(ml_dtypes.float8_e4m3fn)
 
 
 @pytest.mark.parametrize("arguments, message", [
@@ -37,6 +39,8 @@ X = ones(1, 2, 8, 16)
     ((ones(1, 2, 8, 577), ones(1, 2, 8, 577), X), "the head size of q must be from 1 to 576, not 577"),
     ((X.astype(np.float32), X, X), "q is fp32, but must be fp16 or bf16"),
     ((X, X.astype(np.int8), X), "k is i8, but the variant has no 'key' hook"),
+    ((X8, X8, X), "q is fp8e4nv, so k and v must be too, but are fp8e4nv and fp16"),
+    ((X8, X8, X8, nereid.load(GALLERY / "dropout.py"), (1, 0.5)), "so the variant can have no 'query', 'key',"),
     ((X[0], X, X), "q must have 4 dimensions [batch, head, position, channel], but has 3"),
     ((X, [1.0], X), "k must be a PyTorch tensor or a NumPy array, not list"),
     ((X, X, X, "causal.py"), "a variant is what nereid.load gives"),
@@ -63,6 +67,7 @@ def test_other_wrong_arguments():
         (lambda: serve(X, X, X, table, starts[1:], starts[1:]), "the vector of the queries' starts has the shape [1], but must be [2]"),
         (lambda: serve(ones(2, 2, 8, 16), X, X, table, starts[1:], starts), "but q has a batch of 2"),
         (lambda: serve(X, *[ones(2, 2, 8, 16)] * 2, table + 2, starts[1:], starts), "<attention>:"),
+        (lambda: decode(X8, X8, X8, table, starts[1:]), "q is fp8e4nv, but must be fp16 or bf16, or in the forward pass"),
         (lambda: nereid.attention.tune(X, X, X), "tuning needs a GPU"),
     ]:
         with pytest.raises(nereid.Error, match=re.escape(message)):

@@ -103,3 +103,10 @@ def test_an_extra_alone_wants_a_gradient():
     weights = scores(q, k).exp()
     expected = weights / (weights.sum(3, keepdim=True) + sinks.exp()[:, None, None]) @ v.double()
     assert_same_gradients(forward(q, k, v, load("sinks"), (sinks,), target=TARGET), expected, [sinks])
+
+
+def test_fp8_operands_in_a_compiled_function():
+    q, k, v = (x.detach().to(torch.float8_e4m3fn) for x in operands(40))
+    layer = torch.compile(lambda *inputs: forward(*inputs, target=TARGET) * 2, fullgraph=True, backend=COMPILER)
+    expected = scores(q, k).softmax(3) @ v.double() * 2
+    torch.testing.assert_close(layer(q, k, v), expected.bfloat16(), atol=0.1, rtol=0)

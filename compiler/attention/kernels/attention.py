@@ -24,6 +24,7 @@ HIDDEN, EDGE, WHOLE = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 COARSE = tl.constexpr(2048.0)
 LEAST_SHARE = tl.constexpr(512)  # keys of one split; runtime/attention/Schedule.cpp has it too
 MIXES = tl.constexpr("a hook sees one block of positions at a time, so it cannot combine or move elements along them")
+FP8_LIFT = tl.constexpr(128.0)  # moves weights of at most 1 to the top of fp8's range
 SURVEYED = tl.constexpr(128)  # blocks that are classified at a time
 
 
@@ -517,6 +518,15 @@ def columns_of(site, rows, first, length, SIZE: tl.constexpr, AT_EDGE: tl.conste
         return inside, seen
 
 
+@triton.jit
+def add_values(acc, p, v_block):
+    if v_block.dtype.is_fp8():
+        # Some chips keep few bits in a sum of such products, too few to carry along a whole row.
+        return tl.fma(tl.dot((p * FP8_LIFT).to(v_block.dtype), v_block), 1 / FP8_LIFT, acc)
+    else:
+        return tl.dot(p.to(v_block.dtype), v_block, acc)
+
+
 @triton.jit(do_not_specialize=["lse", "lists", "q_side", "k_side"])
 def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
             D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
@@ -537,7 +547,7 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
                 v_block = piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV)
-                state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
+                state = add_values(state[0], p, v_block), state[1], state[2]
         result, log_total = finish(site, state, q_pos, DV)
         store_piece(out, queries, site.head, row * BM, channel, result, DV)
         if lse is not None and (channel is None or channel == 0):

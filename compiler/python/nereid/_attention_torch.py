@@ -89,7 +89,10 @@ def _forward(q: Any, k: Any, v: Any, needs_lse: bool, tiling: list[int], *settin
 
 @_forward.register_fake
 def _forward_shapes(q: Any, k: Any, v: Any, *_: Any) -> Any:
-    return q.new_empty((*q.shape[:3], v.shape[3])), q.new_empty(q.shape[:3], dtype=torch.float32)
+    dtype = torch.bfloat16 if q.dtype.itemsize == 1 else q.dtype
+    return q.new_empty((*q.shape[:3], v.shape[3]), dtype=dtype), q.new_empty(
+        q.shape[:3], dtype=torch.float32
+    )
 
 
 @torch.library.custom_op(

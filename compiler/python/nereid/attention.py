@@ -293,7 +293,8 @@ def _empty(model: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
 
 def _with_results(tensors: dict[str, Any], needs_lse: bool) -> dict[str, Any]:
     q, rows, _ = _describe("q", tensors["q"])
-    out = _empty(q, (*rows[:3], _describe("v", tensors["v"])[1][3]))
+    dtype = "bfloat16" if "float8" in str(q.dtype) else None
+    out = _empty(q, (*rows[:3], _describe("v", tensors["v"])[1][3]), dtype)
     return tensors | dict(out=out, lse=_empty(q, rows[:3], "float32") if needs_lse else None)
 
 

@@ -145,7 +145,8 @@ std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sid
   };
   auto [size, valueSize] = headSizes;
   ScalarType type = options.type, stored = options.cacheType.value_or(type);
-  Tensor q = tensor(type, kSize, size), out = tensor(type, kSize, valueSize);
+  Tensor q = tensor(type, kSize, size),
+         out = tensor(sizeOf(type) == 1 ? ScalarType::BF16 : type, kSize, valueSize);
   Operands plain{q,     tensor(stored, kSize, size), tensor(stored, kSize, valueSize), out, {}, {},
                  extras};
   Operands withSums = plain;

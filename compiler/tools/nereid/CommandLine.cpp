@@ -244,7 +244,7 @@ constexpr Flag kFlags[] = {
   {"", "--batch", "N", Mask, "the batch entry to draw (0)", setIndex<&VariantOptions::batch>},
   {"", "--head", "N", Mask, "the head to draw (0)", setIndex<&VariantOptions::head>},
   {"", "--svg", "FILE", Mask, "also draw it as a picture", setText<&Line::svg>},
-  {"", "--dtype", "fp16|bf16", Attention, "of the queries (bf16)", setType<&VariantOptions::type>},
+  {"", "--dtype", "TYPE", Attention, "of the queries: bf16 (the default), fp16, fp8e4nv or fp8e4b8", setType<&VariantOptions::type>},
   {"", "--kv-dtype", "TYPE", Attention, "of the keys and values, if it differs", setType<&VariantOptions::cacheType>},
   {"", "--head-size", "D[,DV]", Attention, "of the queries and keys, and of the values (128); a bundle may have several",
    [](Parser &p, Text v) { return readSides(p.line.variant.headSizes.emplace_back(), v); }, Many},

@@ -52,8 +52,8 @@ struct Tiling {
   bool operator==(const Tiling &) const = default;
 };
 
-/// `q` and `out` are fp16 or bf16. Each head of `k` and `v` serves an equal run of the heads of
-/// `q`.
+/// `q` and `out` are fp16 or bf16; in `Forward`, `q` may also be fp8 if `k` and `v` are. Each head
+/// of `k` and `v` serves an equal run of the heads of `q`.
 struct Operands {
   Tensor q, k, v, out;
   std::optional<Tensor> logSumExp; ///< fp32, with one channel.
