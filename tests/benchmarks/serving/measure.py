@@ -2,7 +2,7 @@
 
     pip download --no-deps --only-binary=:all: --platform manylinux_2_28_x86_64 vllm==0.35.0
     unzip -q vllm-*.whl '*.py' '*H100*.json' -d engine
-    python measure.py engine [--only moe/,attn/paged] [--no-merge] [--json FILE] [--cases vllm_cases.py]
+    python measure.py engine [--only moe/,attn/paged] [--unmerged] [--json FILE] [--cases vllm_cases.py]
 
 The engine is only unpacked, never installed, and belongs outside the repository. This needs PyTorch, Triton, `regex`
 and `psutil`. Triton's autotuner chooses where a kernel has one, and Nereid gets the same launch. A launch is timed only
@@ -36,12 +36,17 @@ from triton.testing import do_bench
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 TOLERANCE = 0.01
+MERGED: set[JITFunction] = set()
 with_triton = JITFunction.run
 
 
 @cache
 def ours(function: JITFunction) -> object:
-    return nereid.jit(function, on_compile=lambda _: None)
+    def note(event: nereid.CompileEvent) -> None:
+        if any(remark.message.startswith("merged") for remark in event.remarks):
+            MERGED.add(function)
+
+    return nereid.jit(function, on_compile=note)
 
 
 def storages(values: list) -> list[torch.Tensor]:
@@ -67,7 +72,7 @@ def first_call_ms(call: Callable) -> float:
 def replay(function: JITFunction, args: tuple, keywords: dict, grid: object, timed: bool) -> dict:
     """Leaves Triton's results in memory."""
     calls = {"triton": partial(with_triton, function, *args, grid=grid, warmup=False, **keywords),
-             "nereid": partial(ours(function)[grid], *args, **keywords, **OPTIONS)}
+             "nereid": partial(ours(function)[grid], *args, **keywords)}
     memory = storages([*args, *keywords.values()])
     before = [whole.clone() for whole in memory]
     row: dict = {"triton_first_ms": first_call_ms(calls["triton"])}
@@ -80,6 +85,9 @@ def replay(function: JITFunction, args: tuple, keywords: dict, grid: object, tim
         row["refused"] = str(refusal)[:600]
     if not row.get("error", 1) <= TOLERANCE:
         del calls["nereid"]
+    elif options.unmerged and function in MERGED:
+        calls["unmerged"] = partial(calls["nereid"], merge_programs=False)
+        calls["unmerged"]()
     if timed:
         rounds = [{who: do_bench(call, warmup=3, rep=15, return_mode="median") for who, call in calls.items()} for _ in range(3)]
         row |= {f"{who}_us": 1e3 * statistics.median(times[who] for times in rounds) for who in calls}
@@ -89,7 +97,7 @@ def replay(function: JITFunction, args: tuple, keywords: dict, grid: object, tim
 
 def compile_only(function: JITFunction, args: tuple, keywords: dict, grid: object, timed: bool) -> dict:
     try:
-        ours(function).prepare_for(*args, target="sm_90a", **keywords, **OPTIONS)
+        ours(function).prepare_for(*args, target="sm_90a", **keywords)
     except nereid.Error as refusal:
         return {"refused": str(refusal)[:600]}
     return {}
@@ -150,6 +158,8 @@ def describe(name: str, row: dict) -> str:
     text = f"{name:28} {len(row['launches'])} launches"
     if theirs and mine:
         text += f" | Triton {theirs:7.1f} us | Nereid {mine:7.1f} us | {theirs / mine:.2f}x | {row['floor_us'] / mine:.0%} of the floor's speed"
+    if mine and any("unmerged_us" in launch for launch in row["launches"]):
+        text += f" | unmerged {sum(launch.get('unmerged_us', launch['nereid_us']) for launch in row['launches']):7.1f} us"
     if "library_us" in row:
         text += f" | library {row['library_us']:7.1f} us"
     for launch in row["launches"]:
@@ -164,12 +174,11 @@ if __name__ == "__main__":
     parser.add_argument("packages", type=Path, help="the folder into which the engine's wheel was unpacked")
     parser.add_argument("--cases", default=Path(__file__).with_name("vllm_cases.py"))
     parser.add_argument("--only", default="")
-    parser.add_argument("--no-merge", action="store_true", help="with merge_programs=False")
+    parser.add_argument("--unmerged", action="store_true", help="also time merged kernels with merge_programs=False")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     engine = runpy.run_path(str(options.cases))
     engine["install"](options.packages.resolve())
-    OPTIONS = {"merge_programs": False} if options.no_merge else {}
     known = engine["CASES"] | (engine.get("EXTRA", {}) if options.only else {})
     CASES = {name: case for name, case in known.items() if name.startswith(tuple(options.only.split(",")))}
     if ON_GPU:  # compiles side by side, into the disk caches, before this process touches the GPU
