@@ -4,7 +4,7 @@ import gc
 
 import nereid
 import pytest
-from support import DATA, SAMPLES, python
+from support import DATA, ROOT, SAMPLES, python
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -119,3 +119,24 @@ for n in (3, 5, 7):
     assert ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxReset_v2(0) == 0
 """, env={"NEREID_CUDA_LIBRARY": "libcuda.so.1"})
     assert [line.split()[-1] for line in done.stdout.splitlines()] == ["3", "5", "7"]
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+def test_what_follows_a_merged_launch_waits_for_both_its_kernels(is_captured):
+    """The plain kernel has no program to run here, and starts while merged blocks are still in their long loops."""
+    tallies, programs, depth = nereid.load(ROOT / "tests/conformance/merge_kernels.py").tallies, 2400, 16384
+    a, b = (torch.ones(rows, depth, dtype=torch.float16, device="cuda") for rows in (programs * 16, 32))
+    c, factors = torch.zeros(24, 32, device="cuda"), torch.ones(programs, device="cuda")
+    marks, visits, seen = zeros(programs), zeros(1), zeros(1)
+
+    def step():
+        tallies[(programs,)](a, b, c, factors, marks, visits, depth, programs, 16, 32, 32)
+        seen.copy_(visits)
+
+    step()
+    if is_captured:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            step()
+    for count in range(2, 6):
+        graph.replay() if is_captured else step()
+        assert seen.item() == count * programs
