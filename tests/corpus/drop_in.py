@@ -1,7 +1,7 @@
 """Runs published libraries' host functions, unchanged, after `nereid.install()`.
 
-    python drop_in.py [--only fla/,liger/rope] [--engine FOLDER]     on a GPU: every launch is compared with Triton's
-    python drop_in.py --target gfx942                                tiny sizes in the simulator
+    python drop_in.py [--only fla/,liger/rope] [--engine FOLDER] [--untuned]   on a GPU: each launch is compared with Triton's
+    python drop_in.py --target gfx942                                          tiny sizes in the simulator
 
 It needs `liger-kernel` and `fla-core`. `--engine` adds the serving benchmark's cases, from an unpacked vLLM. The
 simulator has no Triton to compare with: it shows that each kernel compiles, stays in bounds and has no race.
@@ -19,6 +19,7 @@ os.environ.update(FLA_CACHE_RESULTS="0", PYTORCH_NVML_BASED_CUDA_CHECK="1", OMP_
 
 import nereid
 import torch
+from launches import skip_tuning
 from workloads import Workload, workloads
 
 SERVING = Path(__file__).parents[1] / "benchmarks/serving"
@@ -54,8 +55,11 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="fla/,liger/,vllm/")
     parser.add_argument("--engine", type=Path)
     parser.add_argument("--target")
+    parser.add_argument("--untuned", action="store_true", help="take each tuner's middle candidate; FLA's tuning takes long")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 12))
     options = parser.parse_args()
+    if options.untuned:
+        skip_tuning()
     WORK = dict(workloads()) | (serving_cases(options.engine) if options.engine else {})
     names, passed = [name for name in WORK if name.startswith(tuple(options.only.split(",")))], 0
     with multiprocessing.get_context("fork").Pool(options.jobs, maxtasksperchild=1) as pool:

@@ -58,8 +58,20 @@ def entry(value: Any, parameter: Any) -> str:
     return f"{kind}:16" if number % 16 == 0 and not parameter.do_not_specialize_on_alignment else kind
 
 
+def skip_tuning() -> None:
+    """Each tuner takes its middle candidate, untimed."""
+
+    def middle(tuner: Autotuner, keywords: dict) -> list:
+        candidates = prune(tuner, keywords)
+        return [candidates[(len(candidates) - 1) // 2]]
+
+    prune = Autotuner.prune_configs
+    Autotuner.prune_configs = middle
+    Autotuner._bench = lambda *_, **__: [0.0] * 3
+
+
 def intercept(handle: Callable[[Launch], object]) -> None:
-    """Gives every launch to `handle`, which must run it. Tuning takes its middle candidate, untimed."""
+    """Gives every launch to `handle`, which must run it. Nothing is tuned."""
 
     def run(function: JITFunction, *args: object, grid: Any, warmup: bool, **keywords: Any) -> object:
         if warmup:
@@ -70,14 +82,8 @@ def intercept(handle: Callable[[Launch], object]) -> None:
         values = dict(bound.arguments)
         return handle(Launch(function, tuple(map(int, grid(values) if callable(grid) else grid)), values, options))
 
-    def middle(prune: Callable, tuner: Autotuner, keywords: dict) -> list:
-        candidates = prune(tuner, keywords)
-        return [candidates[(len(candidates) - 1) // 2]]
-
-    prune = Autotuner.prune_configs
     JITFunction.run = run
-    Autotuner.prune_configs = lambda tuner, keywords: middle(prune, tuner, keywords)
-    Autotuner._bench = lambda *_, **__: [0.0] * 3
+    skip_tuning()
 
 
 def intercept_inductor() -> None:

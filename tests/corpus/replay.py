@@ -16,11 +16,14 @@ REPEATS = 4
 QUEUE_CYCLES = 2_000_000  # the GPU idles this long, so that the host is never what is timed
 
 
+EVENTS: list[nereid.CompileEvent] = []
+
+
 @cache
 def load(path: Path) -> nereid.Module:
     """Assertions are off, as they are under Triton. With them, Nereid waits for each launch."""
     return nereid.load(path, include_dirs=[folder for folder in sys.path if Path(folder).is_dir()],
-                       defines={"TRITON_DEBUG": 0}, cache_dir="", on_compile=lambda _: None)
+                       defines={"TRITON_DEBUG": 0}, cache_dir="", on_compile=EVENTS.append)
 
 
 class Copies:
@@ -94,6 +97,7 @@ def replay(launch: Launch, lock: Path) -> dict[str, Any]:
         result: dict[str, Any] = {"triton_ms": first_call_ms(calls["triton"])}
     except Exception as failure:
         return {"status": "triton failed", "message": str(failure)[-500:]}
+    EVENTS.clear()
     try:
         kernel = load(launch.path)[launch.function.__name__]
         calls["nereid"] = partial(kernel[launch.grid], **ours.values, **launch.portable_options())
@@ -105,4 +109,7 @@ def replay(launch: Launch, lock: Path) -> dict[str, Any]:
         again = Copies(launch.values)
         launch.with_triton(again.values)
         result["triton_errors"] = dict(differences(again, theirs, before))
+    if any(remark.message.startswith("merged") for event in EVENTS for remark in event.remarks):
+        calls["unmerged"] = partial(calls["nereid"], merge_programs=False)
+        calls["unmerged"]()
     return result | {"status": "ran", "us": microseconds(calls, lock)}

@@ -72,6 +72,8 @@ def main() -> None:
             print(f"differs: {name(launch)}: {launch['errors']}; Triton from itself: {launch['triton_errors']}")
     for launch in sorted((x for x in launches if x["status"] == "ran"), key=speed)[:10]:
         print(f"slowest: {name(launch)}: {launch['us']['nereid']:.1f} us, {speed(launch):.2f}x")
+    for launch in (x for x in launches if "unmerged" in x.get("us", ())):
+        print(f"merged: {name(launch)}: {launch['us']['nereid']:.1f} us, {launch['us']['unmerged'] / launch['us']['nereid']:.2f}x unmerged")
     for family in sorted({launch["workload"].split("/")[0] for launch in launches}):
         summarize(family, [launch for launch in launches if launch["workload"].startswith(family)])
     summarize("all", launches)
