@@ -184,7 +184,10 @@ Result<LaunchOutcome> LoadedKernel::launch(const Stream &stream, Grid grid,
 }
 
 Result<LaunchOutcome> LoadedKernel::State::launchBest(const Launch &launch) {
-  if (merged) {
+  // Merged code rounds as this does, so it must not stand in for this code's fallback.
+  if (merged &&
+      !EvaluatedPlan(*image, launch.arguments, launch.grid, {driver.properties.computeUnits})
+           .failedGuard()) {
     Result<LaunchOutcome> outcome = image->plan.takesLeftovers()
                                         ? this->launch(launch, /*withMerged=*/true)
                                         : merged->state->launchBest(launch);

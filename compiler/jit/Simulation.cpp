@@ -120,7 +120,9 @@ Result<LaunchOutcome> start(const SimulatedImage &code, const Launch &launch, bo
 
 /// The same for the most merged code whose guards hold.
 Result<LaunchOutcome> startBest(const SimulatedImage &code, const Launch &launch) {
-  if (code.merged) {
+  if (code.merged &&
+      !EvaluatedPlan(*code.image, launch.arguments, launch.grid, {simulator::kMultiprocessors})
+           .failedGuard()) {
     Result<LaunchOutcome> outcome = code.image->plan.takesLeftovers()
                                         ? start(code, launch, /*withMerged=*/true)
                                         : startBest(*code.merged, launch);

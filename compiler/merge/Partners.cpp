@@ -15,6 +15,7 @@
 #include "compiler/analysis/Memory.h"
 #include "compiler/analysis/Ranges.h"
 #include "compiler/merge/Varying.h"
+#include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/Waves.h"
 
 #include <llvm/ADT/SetVector.h>
@@ -24,7 +25,7 @@ using namespace mlir;
 namespace nereid::merging {
 namespace {
 
-constexpr unsigned kMostMembers = 8;
+constexpr unsigned kMostMembers = 8, kFewSteps = 8;
 constexpr int64_t kSmallSide = 32, kMediumSide = 64, kLargeSide = 128;
 constexpr int64_t kLongestStep = 1024;
 constexpr unsigned kMaxDepth = 12;
@@ -86,6 +87,7 @@ public:
       if (!isStreamedIn(dot, byColumns ? dot.getLhs() : dot.getRhs()))
         continue;
       shares = true;
+      found.isLong |= !fewIterations(dot->getParentOfType<scf::ForOp>(), kFewSteps);
       int64_t other = dot.getType().getDimSize(byColumns ? 0 : 1);
       pays |= side <= kSmallSide || (side == kMediumSide && other >= kLargeSide);
       if (dots.size() == 1 && other == kMediumSide && side >= kMediumSide) {

@@ -31,6 +31,7 @@ struct Partners {
   int64_t stride; ///< From one member's position to the next's.
   unsigned mostMembers;
   bool paysAlone = true;   ///< Otherwise only together with partners across.
+  bool isLong = false;     ///< Some loop that shares is not known to be short.
   bool isGathered = false; ///< Each step loads the shared operand's addresses.
   int64_t period = 0;      ///< After so many positions the shared operand changes; 0 if unknown.
   int64_t side = 0;        ///< The longest side of a product along which the members would stack.

@@ -107,6 +107,8 @@ std::optional<Merger::Merged> Merger::attempt(const Partners &found, const Round
   std::optional<Group> group = Group::form(found, factors.size, kernel, mapping, context.plan);
   if (!group)
     return decline("the launch has too many guards");
+  if (group->hasLeftovers && !found.isLong)
+    return decline("its loops are too short to repay comparing the programs on the device");
   context.save(kernel);
   if (Operation *sum = rounding.impose(kernel))
     return decline("the order of a sum would depend on it" + lineOf(sum));

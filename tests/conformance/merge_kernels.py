@@ -166,3 +166,17 @@ def adds_to(a, b, c, K, FEWER_STEPS: tl.constexpr, FEWER_COLUMNS: tl.constexpr):
         right = tl.load(b + n[None, :] * K + base + k[:, None], mask=n[None, :] < width, other=0.0)
         total = tl.dot(tl.load(a + m[:, None] * K + base + k[None, :]), right, total)
     tl.store(c + m[:, None] * 128 + n[None, :], total)
+
+
+@triton.jit
+def guarded(a, b, c, table, w, N, wrap, stride):
+    """The last two loads of tiles are guarded views for one program, and none for a group. The fallback sums in another order."""
+    p, i = tl.program_id(0), tl.arange(0, 32)
+    m, total = p * 32 + i, tl.zeros((32, 32), tl.float32)
+    for s in range(0, 2 * N, 32):
+        total = tl.dot(tl.load(a + m[:, None] * 64 + s + i[None, :]), tl.load(b + s + i[:, None] + i[None, :] * 64), total)
+    rows = (p * 5 % 23 * 32 + i) % wrap
+    total = tl.dot(tl.load(a + rows[:, None] * 64 + i[None, :]), tl.load(b + i[:, None] + i[None, :] * 64), total)
+    total += tl.load(w + 9000 + tl.load(table + p) * 16 + i[:, None] * stride + i[None, :])
+    total += tl.sum(tl.load(w + m[:, None] * 16 + (i % N)[None, :]), 1)[:, None]
+    tl.store(c + m[:, None] * 32 + i[None, :], total)

@@ -96,3 +96,14 @@ def test_fp8_sums_are_cut_only_where_a_program_would(both, growth, fewer_steps, 
     want = c + (wide(a) * (np.arange(64) < 64 - lack * fewer_steps * 32)) @ wide(b).T * (np.arange(128) < 128 - lack * fewer_columns)
     both("merge_kernels:adds_to", a, b, c, 64, fewer_steps, fewer_columns, grid=(programs,))
     assert_allclose(c, want, atol=0.05)
+
+
+def test_a_launch_that_needs_the_fallback_is_not_merged(both, growth):  # noqa: F811
+    rng, programs, i = np.random.default_rng(9), 24 * growth, np.arange(32)
+    a, b, c = normal(rng, programs * 32, 64), normal(rng, 32, 64), np.zeros((programs, 32, 32), f32)
+    table, w = rng.integers(1, 40, programs, np.int32), rng.random(20000 * growth, f32)
+    both("merge_kernels:guarded", a, b, c, table, w, 32, 765, -16, grid=(programs,))
+    p = places(c)
+    want = (wide(a) @ wide(b).T).reshape(c.shape) + wide(a)[(p[:, 0] * 5 % 23 * 32 + i) % 765, :32] @ wide(b)[:, :32].T
+    want += w[9000 + table[p] * 16 - i[:, None] * 16 + i] + wide(w)[(p * 32 + i[:, None]) * 16 + i].sum(2, keepdims=True)
+    assert_allclose(c, want, atol=1e-3)

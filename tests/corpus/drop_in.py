@@ -20,6 +20,7 @@ os.environ.update(FLA_CACHE_RESULTS="0", PYTORCH_NVML_BASED_CUDA_CHECK="1", OMP_
 import nereid
 import torch
 from launches import skip_tuning
+from triton.runtime.jit import JITFunction
 from workloads import Workload, workloads
 
 SERVING = Path(__file__).parents[1] / "benchmarks/serving"
@@ -29,6 +30,13 @@ def serving_cases(folder: Path) -> dict[str, Workload]:
     sys.path.append(str(SERVING))
     engine = runpy.run_path(str(SERVING / "vllm_cases.py"))
     engine["install"](folder.resolve())
+    nothing, launch = sys.modules["stand_ins"].Nothing, JITFunction.run
+
+    def launch_with_flags(function: JITFunction, *args: object, **keywords: object) -> object:
+        """A setting that comes from a module which is only a stand-in is off."""
+        return launch(function, *args, **{name: False if isinstance(value, nothing) else value for name, value in keywords.items()})
+
+    JITFunction.run = launch_with_flags
     return {f"vllm/{name}": case for name, case in engine["CASES"].items()}
 
 

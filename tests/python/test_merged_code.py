@@ -114,6 +114,7 @@ def test_the_plain_kernel_is_the_same_unless_it_takes_leftovers():
     ({"after": "tl.device_assert(K > 0)"}, "the kernel prints or asserts"),
     ({"after": "total = tl.cumsum(total, 1)"}, "the order of this reduction"),
     ({"after": "total += tl.sum(total * total, 1)[:, None]"}, "the order of this reduction"),
+    ({"before": "K = 64\n    if pid >= tl.load(flags): return"}, "its loops are too short"),
     ({"pin_schedule": True}, "its options or its assembly fix the waves"),
     ({"launch_cooperative_grid": True}, "its options or its assembly fix the waves"),
 ])
