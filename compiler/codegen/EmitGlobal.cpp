@@ -80,8 +80,11 @@ public:
   /// Whether the count ends within a vector; null if it cannot.
   llvm::Value *isCut(unsigned number) {
     llvm::Value *whole = isRagged && length() > 1 ? address(number).predicate : nullptr;
-    llvm::Value *cut =
-        whole ? emitter.both(addressOf(number, 0).predicate, builder.CreateNot(whole)) : nullptr;
+    if (!whole)
+      return nullptr;
+    llvm::Value *cut = builder.CreateNot(whole);
+    if (llvm::Value *begins = addressOf(number, 0).predicate)
+      cut = builder.CreateAnd(cut, begins);
     return cut == builder.getFalse() ? nullptr : cut;
   }
 

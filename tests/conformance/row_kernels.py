@@ -54,3 +54,11 @@ def padded_rows(x, y, sums, rows, width, pitch, ROWS: tl.constexpr, BLOCK: tl.co
         total += values
         tl.store(y + at, values + 1, mask=inside)
     tl.store(sums + row, tl.sum(total, 1), mask=row < rows)
+
+
+@triton.jit
+def first_channels(x, loaded, stored, COUNT: tl.constexpr, WIDTH: tl.constexpr):
+    column = tl.arange(0, WIDTH)[None, :]
+    at = tl.arange(0, 256)[:, None] * WIDTH + column
+    tl.store(loaded + at, tl.load(x + at, mask=column < COUNT, other=5))
+    tl.store(stored + at, tl.load(x + at), mask=column < COUNT)

@@ -56,3 +56,13 @@ def test_aligned_rows_that_end_within_a_vector(run, dtype, width):
     inside = np.arange(len(x)) % pitch < width
     assert_array_equal(y, np.where(inside, x + 1, 77))
     assert_array_equal(sums, [x[row * pitch:][:width].sum(dtype=np.float32) + 3 * (-width % 256) for row in range(rows)])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8])
+@pytest.mark.parametrize("count, width", [(1, 2), (3, 4), (5, 8), (9, 16), (17, 32)])
+def test_a_constant_count_that_cuts_a_vector_of_every_thread(run, dtype, count, width):
+    x = np.random.default_rng(count).integers(10, 99, (256, width)).astype(dtype)
+    loaded, stored = np.zeros_like(x), np.zeros_like(x)
+    run("row_kernels:first_channels", x, loaded, stored, count, width)
+    assert_array_equal(loaded, np.where(np.arange(width) < count, x, 5))
+    assert_array_equal(stored, np.where(np.arange(width) < count, x, 0))
