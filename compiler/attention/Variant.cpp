@@ -13,10 +13,11 @@ namespace {
 
 using frontend::SignatureEntry;
 
-constexpr const char *kSourceName = "<attention>";
-constexpr std::string_view kSource =
+/// Stands for the folder `kernels` in messages.
+constexpr std::string_view kFolder = "<attention>/";
+constexpr std::pair<const char *, std::string_view> kModules[] = {
 #include <compiler/attention/Kernels.inc>
-    ;
+};
 
 /// The tilings were tuned for this compiler, so they are no mere hints.
 Options optionsOf(const Launch &launch) {
@@ -185,11 +186,14 @@ Result<Attention> compose(std::span<const Module> parts) {
   if (options.onCompile)
     options.onCompile = [listener = options.onCompile](CompileEvent event) {
       for (SourceRemark &remark : event.remarks)
-        if (remark.kind == SourceRemark::Kind::Warning && remark.file == kSourceName)
+        if (remark.kind == SourceRemark::Kind::Warning && remark.file.starts_with(kFolder))
           remark.kind = SourceRemark::Kind::Missed;
       listener(event);
     };
-  Result<Module> library = Module::parse(std::string(kSource), kSourceName, std::move(options));
+  options.imports.clear();
+  for (auto [name, text] : kModules)
+    options.imports.push_back({name, std::string(kFolder) + name + ".py", std::string(text)});
+  Result<Module> library = Module::parse("from attention import *", "<attention>", std::move(options));
   if (!library)
     return library.error();
   return Attention(std::make_shared<SourceEngine>(std::move(*library), std::move(found)));

@@ -9,7 +9,7 @@
 
 namespace nereid::attention {
 
-/// In the order of `Hooks` in compiler/attention/kernels/attention.py.
+/// In the order of `Hooks` in compiler/attention/kernels/hooks.py.
 enum Hook : uint8_t {
   Score,
   Mask,

@@ -1,5 +1,5 @@
-// Turns a task into launches of compiler/attention/kernels/attention.py, which explains the
-// arguments' forms.
+// Turns a task into launches of compiler/attention/kernels, whose files explain the arguments'
+// forms.
 #include "runtime/attention/Engine.h"
 
 #include <algorithm>

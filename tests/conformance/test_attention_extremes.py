@@ -84,7 +84,7 @@ def test_a_bad_page_is_blamed_on_the_cache(backend, page):
         pytest.skip("only the simulator reports faults")
     causal = variant(f"mask{PAIRS}return k_pos <= q_pos")
     q, (k, v) = np.ones((1, 1, 1, 32), np.float16), (np.ones((2, 1, 16, 32), np.float16) for _ in range(2))
-    with pytest.raises(nereid.Error, match=r"^<attention>:\d+:\d+: error: out of bounds: .* of '[kv]"):
+    with pytest.raises(nereid.Error, match=r"^<attention>/pages.py:\d+:\d+: error: out of bounds: .* of '[kv]"):
         decode(q, k, v, np.int32([[0, page]]), np.int32([32]), causal, target=backend)
 
 

@@ -66,7 +66,7 @@ def test_other_wrong_arguments():
         (lambda: decode(X, X, X, np.int64(table), starts[:1]), "the page table is i64, but must be i32"),
         (lambda: serve(X, X, X, table, starts[1:], starts[1:]), "the vector of the queries' starts has the shape [1], but must be [2]"),
         (lambda: serve(ones(2, 2, 8, 16), X, X, table, starts[1:], starts), "but q has a batch of 2"),
-        (lambda: serve(X, *[ones(2, 2, 8, 16)] * 2, table + 2, starts[1:], starts), "<attention>:"),
+        (lambda: serve(X, *[ones(2, 2, 8, 16)] * 2, table + 2, starts[1:], starts), "<attention>/pages.py:"),
         (lambda: decode(X8, X8, X8, table, starts[1:]), "q is fp8e4nv, but must be fp16 or bf16, or in the forward pass"),
         (lambda: nereid.attention.tune(X, X, X), "tuning needs a GPU"),
     ]:

@@ -1,0 +1,93 @@
+"""The gradients of the queries, the keys and the values."""
+
+import triton
+import triton.language as tl
+from triton.language.extra.nereid import gradient
+
+from hooks import Hooks, Site, columns_of, weighted
+from notes import any_shifts, load_notes, weights_again
+from plans import route_of, start_of
+from tensors import PIECE, padded, piece_of, positions, products, row_and_channel, rows_of, sequence_of, store_piece
+
+
+@triton.jit
+def differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos, k_pos, seen):
+    """A block's weights, and the gradient of its scaled scores."""
+    hooks = site.hooks
+    x, y, p = weights_again(site, product, level, shifts, has_shifts, scale, q_pos, k_pos)
+    shown = p if seen is None else tl.where(seen, p, 0.0)
+    d_p = weighted(site, d_weights, q_pos, k_pos, seen)
+    d_x = gradient(p, x, d_p) if len(hooks.activation) > 0 else gradient(y, x, shown * (d_p - delta))
+    # A hook may have no finite slope where the mask hides it.
+    if seen is not None and len(hooks.score) + len(hooks.activation) > 0:
+        d_x = tl.where(seen, d_x, 0.0)
+    return weighted(site, shown, q_pos, k_pos, seen), d_x
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+                     DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    WIDE: tl.constexpr = max(D, DV) > PIECE
+    row, channel = row_and_channel(D, WIDE, LAST_FIRST=True)
+    site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
+    if q_side[0] is None or row * BM < queries.length:
+        route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
+        q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
+        d_block = rows_of(d_out, queries, site.head, row * BM, BM, DV, WIDE)
+        level, delta, shifts = load_notes(notes, q_side, queries, site.head, row * BM + tl.arange(0, BM)[:, None], PAD)
+        has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
+        q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
+        acc = tl.zeros((BM, PIECE if WIDE else padded(D)), tl.float32)
+        for at_edge in tl.static_range(2):
+            for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
+                first = start_of(route, step, BN)
+                k_block = rows_of(k, keys, kv_head, first, BN, D, WIDE)
+                product = products(q_block, k_block, D)
+                d_weights = products(d_block, rows_of(v, keys, kv_head, first, BN, DV, WIDE), DV)
+                k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
+                _, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos,
+                                       k_pos, seen)
+                acc = tl.dot(d_x.to(q[0].dtype.element_ty), piece_of(k_block, channel, D), acc)
+        store_piece(d_q, queries, site.head, row * BM, channel, acc * scale, D)
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+                  DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    """Works on transposed scores, so that they feed the next products from registers. `d_k` or `d_v` may be None."""
+    WIDE: tl.constexpr = max(D, DV) > PIECE
+    row, channel = row_and_channel(DV if d_k is None else D if d_v is None else max(D, DV), WIDE)
+    kv_head, batch = tl.program_id(1), tl.program_id(2)
+    queries, keys = sequence_of(q_side, batch), sequence_of(k_side, batch)
+    if k_side[0] is None or row * BN < keys.length:
+        k_block = rows_of(k, keys, kv_head, row * BN, BN, D, WIDE)
+        v_block = rows_of(v, keys, kv_head, row * BN, BN, DV, WIDE)
+        k_pos = positions(row * BN, keys.length, BN)[:, None]
+        k_acc = tl.zeros((BN, PIECE if WIDE else padded(D)), tl.float32)
+        v_acc = tl.zeros((BN, PIECE if WIDE else padded(DV)), tl.float32)
+        for member in range(group):
+            site = Site(Hooks(*HOOKS), extras, batch, kv_head * group + member)
+            route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM)
+            has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
+            for at_edge in tl.static_range(2):
+                for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
+                    first = start_of(route, step, BM)
+                    q_block = rows_of(q, queries, site.head, first, BM, D, WIDE)
+                    product = products(k_block, q_block, D)
+                    d_block = rows_of(d_out, queries, site.head, first, BM, DV, WIDE)
+                    d_weights = products(v_block, d_block, DV)
+                    level, delta, shifts = load_notes(notes, q_side, queries, site.head,
+                                                      first + tl.arange(0, BM)[None, :], PAD)
+                    q_pos, seen = columns_of(site, k_pos, first, queries.length, BM, at_edge, BY_KEYS=True)
+                    p, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale,
+                                           q_pos, k_pos, seen)
+                    p, d_x = p.to(q[0].dtype.element_ty), d_x.to(q[0].dtype.element_ty)
+                    if d_v is not None:
+                        v_acc = tl.dot(p, piece_of(d_block, channel, DV), v_acc)
+                    if d_k is not None:
+                        k_acc = tl.dot(d_x, piece_of(q_block, channel, D), k_acc)
+        if d_k is not None:
+            store_piece(d_k, keys, kv_head, row * BN, channel, k_acc * scale, D)
+        if d_v is not None:
+            store_piece(d_v, keys, kv_head, row * BN, channel, v_acc, DV)

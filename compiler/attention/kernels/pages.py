@@ -1,0 +1,108 @@
+"""What decoding and serving share: new tokens, and a paged cache.
+
+`cache` is `(table, its stride, lengths, their stride, the most tokens that the table can hold)`.
+"""
+
+import triton
+import triton.language as tl
+from triton.language.extra.nereid import bounds
+
+from hooks import Site, transformed, visible
+from plans import SURVEYED
+from softmax import absorb, finish
+from tensors import PIECE, padded
+
+LEAST_SHARE = tl.constexpr(512)  # keys of one split; runtime/attention/Schedule.cpp has it too
+
+
+@triton.jit
+def token_pointers(tensor, site, token):
+    return tensor[0] + site.batch.to(tl.int64) * tensor[1] + site.head.to(tl.int64) * tensor[2] + token * tensor[3]
+
+
+@triton.jit
+def store_tokens(out, lse, site, token, q_pos, live, state, DV: tl.constexpr):
+    result, log_total = finish(site, state, q_pos, DV)
+    channel = tl.arange(0, padded(DV))[None, :]
+    tl.store(token_pointers(out, site, token) + channel * out[4], result, mask=live & (channel < DV))
+    if lse is not None:
+        tl.store(token_pointers(lse, site, token), log_total, mask=live)
+
+
+@triton.jit
+def visible_blocks(site, q_pos, length, BN: tl.constexpr):
+    """The range of blocks outside which the mask surely hides every key from every row."""
+    first, last = 0, tl.cdiv(length, BN)
+    if len(site.hooks.mask) > 0:
+        head, top = tl.min(site.head), tl.min(q_pos)
+        last_head, bottom, end = tl.max(site.head), tl.max(q_pos), last
+        first, last = end, 0
+        for start in range(0, end, SURVEYED):
+            block = start + tl.arange(0, SURVEYED)[None, :]
+            left = tl.minimum(block * BN, length - 1)
+            seen = visible(Site(site.hooks, site.extras, site.batch, head), tl.full((1, 1), top, tl.int32), left)
+            _, sometimes = bounds(seen, (head, last_head), (top, bottom), (left, tl.minimum(left + BN, length) - 1))
+            first = tl.minimum(first, tl.min(tl.where(sometimes, block, end)))
+            last = tl.maximum(last, tl.max(tl.where(sometimes & (block < end), block + 1, 0)))
+    return first, last
+
+
+@triton.jit
+def load_pages(functions, site, pages, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr,
+               START: tl.constexpr = 0):
+    """The channels from `START` to `D`."""
+    channel = tl.arange(START, START + padded(D - START))[None, :]
+    rows = pages[0] + site.head.to(tl.int64) * pages[2] + (page.to(tl.int64) * pages[1] + n % PAGE * pages[3])
+    inside = n[:, None] < length
+    x = tl.load(rows[:, None] + channel * pages[4], other=0.0,
+                mask=inside & (channel < D) if D - START < channel.numel else inside)
+    if len(functions) > 0:
+        x = tl.where(inside, transformed(functions, site, x, tl.minimum(n, length - 1)[:, None], D), 0.0)
+    return x.to(dtype)
+
+
+@triton.constexpr_function
+def front_of(channels):
+    """A wide row is held as two tiles, the first of this many channels: 576 are 512 and 64, not 1024."""
+    return channels if channels <= PIECE else 1 << channels.bit_length() - 1
+
+
+@triton.jit
+def halves(x):
+    return tl.split(tl.permute(tl.reshape(x, (x.shape[0], 2, x.shape[1] // 2)), (0, 2, 1)))
+
+
+@triton.jit
+def cut(x, D: tl.constexpr):
+    """Padded rows as their front, and their tail or None."""
+    if front_of(D) == D:
+        return x, None
+    else:
+        front, tail = halves(x)
+        for _ in tl.static_range((front_of(D) // padded(D - front_of(D))).bit_length() - 1):
+            tail = halves(tail)[0]
+        return front, tail
+
+
+@triton.jit
+def load_keys(site, k, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
+    if front_of(D) == D or len(site.hooks.key) > 0:
+        return cut(load_pages(site.hooks.key, site, k, page, n, length, dtype, D, PAGE), D)
+    else:
+        return (load_pages((), site, k, page, n, length, dtype, front_of(D), PAGE),
+                load_pages((), site, k, page, n, length, dtype, D, PAGE, front_of(D)))
+
+
+@triton.jit
+def attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, length, scale, q_pos, k_pos, seen,
+                 D: tl.constexpr, DV: tl.constexpr, PAGE: tl.constexpr):
+    """A key whose `n` is `length` or more is not read, nor is its entry in the page table."""
+    kv_site = Site(site.hooks, site.extras, site.batch, kv_head)
+    page = tl.load(cache[0] + site.batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
+    k_block, k_tail = load_keys(kv_site, k, page, n, length, q_block.dtype, D, PAGE)
+    product = tl.dot(q_block, k_block.T)
+    if k_tail is not None:
+        product = tl.dot(q_tail, k_tail.T, product)
+    p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
+    v_block = k_block if v is None else load_pages(site.hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
+    return tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
