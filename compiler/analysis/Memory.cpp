@@ -82,6 +82,30 @@ Roots rootsOf(Value pointer) {
   return roots;
 }
 
+Roots exclusiveRoots(Operation *op) {
+  auto kernel = op->getParentOfType<tile::KernelOp>();
+  auto named = kernel->getAttrOfType<DenseI32ArrayAttr>(tile::kExclusiveAttr);
+  if (!named)
+    return 0;
+  Roots roots = 0, others = 0;
+  for (BlockArgument argument : kernel.getBody()->getArguments())
+    if (isPointer(argument))
+      (llvm::is_contained(named.asArrayRef(), static_cast<int32_t>(argument.getArgNumber()))
+           ? roots
+           : others) |= rootOfArgument(argument.getArgNumber());
+  return roots & ~others;
+}
+
+bool arePromisedApart(Operation *lhs, Operation *rhs) {
+  Roots exclusive = exclusiveRoots(lhs);
+  if (exclusive == 0)
+    return false;
+  Roots left = rootsOf(lhs->getOperand(0)), right = rootsOf(rhs->getOperand(0));
+  // A pointer that was loaded may be the argument itself, stored earlier.
+  return (left & right) == 0 && ((left | right) >> kComputedRoot) == 0 &&
+         ((left & ~exclusive) == 0 || (right & ~exclusive) == 0);
+}
+
 bool areCheckedApart(Operation *lhs, Operation *rhs) {
   Operation *choice = lhs->getParentOp();
   while (choice && !choice->hasAttr(tile::kApartAttr))
@@ -123,6 +147,8 @@ bool MemorySummary::allowsEarly(tile::LoadOp load, bool isStreamed) const {
     return false;
   Operation *loop = load->getParentOfType<LoopLikeOpInterface>();
   return llvm::all_of(writers, [&](Operation *writer) {
+    if (arePromisedApart(load, writer))
+      return true;
     if (loop && loop->isAncestor(writer))
       return isStreamed || areCheckedApart(load, writer);
     return !comesBefore(writer, load) && (isStreamed || !shareLoop(writer, load));

@@ -21,6 +21,11 @@ inline Roots rootOfArgument(unsigned number) { return Roots{1} << number % kComp
 /// The arguments that a pointer, or any pointer of a tile, may come from, through integers too.
 Roots rootsOf(mlir::Value pointer);
 
+/// The arguments that `assume_exclusive` names, in the kernel around an op.
+Roots exclusiveRoots(mlir::Operation *op);
+/// Whether that promise keeps two accesses apart.
+bool arePromisedApart(mlir::Operation *lhs, mlir::Operation *rhs);
+
 /// Whether `check-overlaps` keeps two accesses apart, within one run of the branch that holds both.
 bool areCheckedApart(mlir::Operation *lhs, mlir::Operation *rhs);
 
@@ -39,7 +44,7 @@ struct MemorySummary {
   static MemorySummary of(mlir::Operation *scope);
   /// Whether a load may run at any earlier time within the scope: no store can come before it,
   /// except one through another argument in the load's own loop, if the load is `streamed` there
-  /// or the two are checked to be apart.
+  /// or the two are checked to be apart; and except one that is promised to be apart.
   bool allowsEarly(tile::LoadOp load, bool isStreamed) const;
 };
 

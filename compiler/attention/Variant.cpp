@@ -130,8 +130,8 @@ Operands *pagedOperandsOf(Task &task) {
   return serve ? &serve->operands : nullptr;
 }
 
-/// How many splits a decode takes depends on its sizes, and whether it reads `v` on where that is,
-/// so a bundle holds all the forms.
+/// A decode's splits and a paged task's tiling depend on its sizes, and whether it reads `v` on
+/// where that is, so a bundle holds all the forms.
 std::vector<Task> formsOf(std::span<const Task> examples) {
   std::vector<Task> tasks;
   for (Task task : examples) {
@@ -142,6 +142,20 @@ std::vector<Task> formsOf(std::span<const Task> examples) {
       decode->pageTable.shape[1] = UINT16_MAX; // Only a long sequence is split.
     }
     tasks.push_back(task);
+  }
+  for (size_t i = 0, count = tasks.size(); i < count; ++i) {
+    constexpr int64_t kManyTokens = 256;
+    Task other = tasks[i];
+    Operands *paged = pagedOperandsOf(other);
+    if (!paged)
+      continue;
+    int64_t tokens =
+        kManyTokens *
+        (std::holds_alternative<Serve>(other) ? std::get<Serve>(other).pageTable.shape[0] : 1);
+    paged->q.shape[2] = paged->out.shape[2] = tokens;
+    if (paged->logSumExp)
+      paged->logSumExp->shape[2] = tokens;
+    tasks.push_back(std::move(other));
   }
   for (size_t i = 0, count = tasks.size(); i < count; ++i) {
     Task other = tasks[i];
@@ -193,7 +207,8 @@ Result<Attention> compose(std::span<const Module> parts) {
   options.imports.clear();
   for (auto [name, text] : kModules)
     options.imports.push_back({name, std::string(kFolder) + name + ".py", std::string(text)});
-  Result<Module> library = Module::parse("from attention import *", "<attention>", std::move(options));
+  Result<Module> library =
+      Module::parse("from attention import *", "<attention>", std::move(options));
   if (!library)
     return library.error();
   return Attention(std::make_shared<SourceEngine>(std::move(*library), std::move(found)));

@@ -259,7 +259,7 @@ private:
     return llvm::any_of(pending.global, [&](std::pair<Operation *, unsigned> entry) {
       auto [earlier, flags] = entry;
       return (writesGlobal(op) || writesGlobal(earlier)) && !commute(earlier, op) &&
-             !staysWithThread(earlier, (flags & kOld) != 0, op) &&
+             !arePromisedApart(earlier, op) && !staysWithThread(earlier, (flags & kOld) != 0, op) &&
              ((flags & kUnchecked) != 0 || !areCheckedApart(earlier, op));
     });
   }
@@ -276,19 +276,20 @@ private:
 
   void followBulkStores(Operation *op, Pending &pending) {
     ImplicitLocOpBuilder builder(op->getLoc(), op);
-    if (addsInBulk(op) && llvm::all_of(llvm::make_first_range(pending.bulkStores), addsInBulk))
-      return;
+    auto isHarmless = [&](Operation *store) {
+      return (addsInBulk(op) && addsInBulk(store)) || arePromisedApart(store, op);
+    };
     auto isInReach = [&](std::pair<Operation *, unsigned> entry) {
       auto [store, flags] = entry;
-      return (flags & kOld) == 0 && viewOf(op) && !viewOf(op).getOffsets() &&
-             store->getBlock()->findAncestorOpInBlock(*op);
+      return isHarmless(store) || ((flags & kOld) == 0 && viewOf(op) && !viewOf(op).getOffsets() &&
+                                   store->getBlock()->findAncestorOpInBlock(*op));
     };
     if (!llvm::all_of(pending.bulkStores, isInReach)) {
       waitForStores(builder);
       pending = {.needsProxyFence = pending.needsProxyFence};
     }
     for (Operation *store : llvm::make_first_range(pending.bulkStores)) {
-      if (!compared.insert({store, op}).second)
+      if (isHarmless(store) || !compared.insert({store, op}).second)
         continue;
       builder.setInsertionPoint(op);
       auto [low, high] = rangeOf(builder, viewOf(store));

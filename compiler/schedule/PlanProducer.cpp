@@ -44,6 +44,9 @@ public:
       : kernel(kernel), context(context), choice(choice), memory(MemorySummary::of(kernel)),
         slice(kernel, [this](Operation *op) { return canRepeat(op); }) {
     this->context.remarks = &remarks;
+    llvm::erase_if(memory.writers, [loads = collectOps<tile::LoadOp>(kernel)](Operation *writer) {
+      return llvm::all_of(loads, [&](Operation *load) { return arePromisedApart(load, writer); });
+    });
   }
 
   std::optional<Producer> run() {

@@ -31,7 +31,9 @@ Roots heldBack(scf::ForOp loop, const MemorySummary &memory, const KernelContext
     return 0;
   Roots held = 0;
   for (tile::LoadOp load : collectOps<tile::LoadOp>(loop))
-    held |= isStreamed(load, context.options.numStages) ? 0 : rootsOf(load.getPointer());
+    if (!isStreamed(load, context.options.numStages) &&
+        !llvm::all_of(memory.writers, [&](Operation *it) { return arePromisedApart(load, it); }))
+      held |= rootsOf(load.getPointer());
   return held & ~memory.writes;
 }
 

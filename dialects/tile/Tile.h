@@ -17,6 +17,8 @@ namespace nereid::tile {
 
 /// On a kernel: like its `divisors`, but only likely, so that relying on one takes a launch guard.
 inline constexpr llvm::StringLiteral kLikelyDivisorsAttr = "tile.likely_divisors";
+/// On a kernel: the numbers of the arguments whose memory it reaches through no other argument.
+inline constexpr llvm::StringLiteral kExclusiveAttr = "tile.exclusive";
 
 /// On an `scf.for`: the source's `num_stages` for this loop, an integer.
 inline constexpr llvm::StringLiteral kStagesAttr = "tile.stages";

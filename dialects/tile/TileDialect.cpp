@@ -25,9 +25,10 @@ void TileDialect::initialize() {
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   StringRef name = attribute.getName();
   bool isUnit = isa<UnitAttr>(attribute.getValue());
-  auto divisors = dyn_cast<DenseI32ArrayAttr>(attribute.getValue());
-  if ((name == kLikelyDivisorsAttr && isa<KernelOp>(op) && divisors &&
-       divisors.size() == cast<KernelOp>(op).getDivisors().size()) ||
+  auto numbers = dyn_cast<DenseI32ArrayAttr>(attribute.getValue());
+  if ((name == kLikelyDivisorsAttr && isa<KernelOp>(op) && numbers &&
+       numbers.size() == cast<KernelOp>(op).getDivisors().size()) ||
+      (name == kExclusiveAttr && isa<KernelOp>(op) && numbers) ||
       (name == kStagesAttr && isa<scf::ForOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||
       (name == kOrderedAttr && isa<scf::ForOp>(op) && isUnit) ||
       (name == kApartAttr && isa<scf::IfOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||

@@ -13,13 +13,19 @@ Result<Schedule> scheduleOn(Device device, const Engine &engine, const Task &tas
   Result<const Target *> target = findTarget(properties.target);
   if (!target)
     return Error("Nereid has no target for " + properties.name, Error::Kind::Device);
-  return makeSchedule(engine, {*target, std::max(properties.computeUnits, 1U)}, task, workspace);
+  return makeSchedule(engine,
+                      {*target, std::max(properties.computeUnits, 1U), device.isSimulated()}, task,
+                      workspace);
 }
 
-std::vector<std::pair<Tiled, Tiling *>> tilingsOf(Task &task) {
+std::vector<std::pair<Tiled, Tiling *>> tilingsOf(const Engine &engine, const Target &target,
+                                                  Task &task) {
   if (auto *forward = std::get_if<Forward>(&task))
     return {{Tiled::Forward, &forward->tiling}};
-  if (auto *backward = std::get_if<Backward>(&task))
+  auto *backward = std::get_if<Backward>(&task);
+  if (backward && takesOnePass(engine, target, *backward))
+    return {{Tiled::BackwardAtOnce, &backward->keyTiling}};
+  if (backward)
     return {{Tiled::BackwardQueries, &backward->queryTiling},
             {Tiled::BackwardKeys, &backward->keyTiling}};
   if (auto *decode = std::get_if<Decode>(&task))
@@ -29,19 +35,10 @@ std::vector<std::pair<Tiled, Tiling *>> tilingsOf(Task &task) {
   return {};
 }
 
-HeadSizes headSizesOf(const Task &task) {
-  auto of = [](const auto &each) -> HeadSizes {
-    if constexpr (requires { each.operands; })
-      return {each.operands.q.shape[3], each.operands.v.shape[3]};
-    return {};
-  };
-  return std::visit(of, task);
-}
-
 /// Halves and doubles the side that a program loops along, and the waves with the rows they own.
 std::vector<Tiling> neighboursOf(const Tiling &start, Tiled kernel) {
   auto rows = &Tiling::queries, columns = &Tiling::keys;
-  if (kernel == Tiled::BackwardKeys)
+  if (ownsKeys(kernel))
     std::swap(rows, columns);
   std::vector<Tiling> all;
   for (unsigned waves : {start.waves, start.waves / 2, start.waves * 2})
@@ -63,7 +60,7 @@ Status tuneKernel(const Stream &stream, const Attention &attention, const Task &
   Device device = stream.device();
   const Engine &engine = attention.engine();
   Tiling best = chooseTiling(engine, kernel, **findTarget(device.properties().target),
-                             headSizesOf(task), tiling);
+                             Work::of(task), tiling);
   std::vector<Tiling> candidates;
   size_t bytes = 1;
   for (const Tiling &candidate : neighboursOf(best, kernel)) {
@@ -144,7 +141,8 @@ Result<std::vector<Trial>> Attention::tune(const Stream &stream, Task &task) con
   if (Result<size_t> valid = workspaceBytes(stream.device(), task); !valid)
     return valid.error();
   std::vector<Trial> trials;
-  for (auto [kernel, tiling] : tilingsOf(task))
+  const Target &target = **findTarget(stream.device().properties().target);
+  for (auto [kernel, tiling] : tilingsOf(*state, target, task))
     if (Status status = tuneKernel(stream, *this, task, kernel, *tiling, trials); !status)
       return status.error();
   return trials;

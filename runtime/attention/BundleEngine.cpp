@@ -25,14 +25,20 @@ public:
   BundleEngine(Bundle bundle, BundleContents contents)
       : bundle(std::move(bundle)), contents(std::move(contents)) {}
 
-  /// The first kernel that `makeBundle` adds is one that takes all of the variant's hooks.
+  /// Some kernels are compiled without a kind of hook, which another then applies.
   bool findHooks() {
-    if (contents.kernels.empty() || contents.kernels[0].variants.empty())
-      return false;
-    const BundleKernel &kernel = contents.kernels[0];
-    const BundleRequirement *all = requirementOf(kernel, kernel.variants[0], "HOOKS");
-    const BundleRequirement *extras = requirementOf(kernel, kernel.variants[0], "extras");
-    if (!all || !extras || all->elements.size() <= Output || all->elements.size() > kHooks)
+    const BundleRequirement *all = nullptr, *extras = nullptr;
+    auto kindsIn = [](const BundleRequirement &row) {
+      return std::ranges::count_if(row.elements, [](auto &kind) { return !kind.elements.empty(); });
+    };
+    for (const BundleKernel &kernel : contents.kernels)
+      for (const BundleVariant &variant : kernel.variants) {
+        const BundleRequirement *own = requirementOf(kernel, variant, "HOOKS");
+        const BundleRequirement *values = requirementOf(kernel, variant, "extras");
+        if (own && values && (!all || kindsIn(*own) > kindsIn(*all)))
+          std::tie(all, extras) = std::pair(own, values);
+      }
+    if (!all || all->elements.size() <= Output || all->elements.size() > kHooks)
       return false;
     parts = extras->elements.size();
     std::vector<Argument> kinds;
@@ -65,7 +71,8 @@ public:
     return std::ranges::count(contents.kernels, kernel, &BundleKernel::name) != 0;
   }
 
-  Tiling builtTiling(Tiled tiled, const Target &target, HeadSizes sizes) const override {
+  Tiling builtTiling(Tiled tiled, const Target &target, HeadSizes sizes,
+                     const Tiling &wanted) const override {
     auto kernel = std::ranges::find(contents.kernels, nameOf(tiled), &BundleKernel::name);
     if (kernel == contents.kernels.end())
       return {};
@@ -81,7 +88,9 @@ public:
       if (built.ends_with('a') && built != target.name)
         continue;
       unsigned distance = targetDistance(built, target.name).value_or(~0U);
-      if (distance < least && constant("D") == sizes.key && constant("DV") == sizes.value) {
+      bool isWanted = constant("BM") == wanted.queries && constant("BN") == wanted.keys;
+      if ((distance < least || (distance == least && distance != ~0U && isWanted)) &&
+          constant("D") == sizes.key && constant("DV") == sizes.value) {
         least = distance;
         nearest = {constant("BM"), constant("BN")};
       }

@@ -25,8 +25,19 @@ enum Hook : uint8_t {
 };
 
 /// The kernels that have a `Tiling`.
-enum class Tiled : uint8_t { Forward, BackwardQueries, BackwardKeys, Decode, Serve };
+enum class Tiled : uint8_t {
+  Forward,
+  BackwardQueries,
+  BackwardKeys,
+  Decode,
+  Serve,
+  BackwardAtOnce
+};
 std::string_view nameOf(Tiled kernel);
+/// Whether a program owns a block of keys, and loops over the queries.
+inline bool ownsKeys(Tiled kernel) {
+  return kernel == Tiled::BackwardKeys || kernel == Tiled::BackwardAtOnce;
+}
 
 /// Owns the elements of tuple arguments. Moving it leaves them valid.
 class Tuples {
@@ -61,6 +72,7 @@ struct Schedule {
 struct Chip {
   const Target *target;
   unsigned computeUnits;
+  bool isSimulated = false;
 };
 
 /// `PIECE` of the kernels: the most channels that one program sums, outside decoding.
@@ -78,6 +90,16 @@ struct HeadSizes {
   bool canShare() const { return isWide() && value == front(); }
 };
 
+/// What a default tiling depends on.
+struct Work {
+  HeadSizes sizes{};
+  bool isFp8 = false;
+  /// Against a paged cache, the queries of an average sequence that share a key.
+  int64_t rows = 0;
+
+  static Work of(const Task &task);
+};
+
 class Engine {
 public:
   virtual ~Engine() = default;
@@ -87,10 +109,13 @@ public:
   virtual Status run(const Stream &stream, std::span<const Launch> launches,
                      std::span<const std::span<std::byte>> reachable,
                      std::span<const void *const> readOnly) const = 0;
-  /// The tile sides that a kernel was built with, if they can no longer be chosen.
-  virtual Tiling builtTiling(Tiled, const Target &, HeadSizes) const { return {}; }
+  /// The tile sides that a kernel was built with, if they can no longer be chosen. Of several,
+  /// it is those that are wanted, or else the first.
+  virtual Tiling builtTiling(Tiled, const Target &, HeadSizes, const Tiling & /*wanted*/) const {
+    return {};
+  }
 
-  /// A bundle of format 1 lacks a kernel, whose results its other kernels do not read.
+  /// A bundle lacks the kernels that it was not asked for, or that came after its format.
   virtual bool holds(std::string_view kernel) const { return true; }
 
   /// An older bundle has no entry for the last kinds of hook.
@@ -121,12 +146,15 @@ Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task
                               std::byte *workspace);
 
 /// Fills the fields that `given` leaves open.
-Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
+Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
                     Tiling given);
 
 /// Whether the gradients of the keys and of the values would not fit the registers together, and
 /// so take a launch each.
 bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes);
+
+/// Whether one kernel gives all three gradients. A task may allow that and still not get it.
+bool takesOnePass(const Engine &engine, const Target &target, const Backward &task);
 
 inline bool isFp8(ScalarType type) { return isFloat(type) && sizeOf(type) == 1; }
 

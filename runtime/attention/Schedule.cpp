@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace nereid::attention {
 namespace {
@@ -17,15 +18,18 @@ constexpr int64_t kSteady = 16;
 constexpr int64_t kStreamedElements = 4096;
 constexpr unsigned kStreamingWaves = 4;
 /// Programs for each compute unit, in kernels that loop over their work.
-constexpr int64_t kResidentPrograms = 4;
+constexpr int64_t kResidentPrograms = 4, kSelectors = 16;
 /// `LEAST_SHARE` of the kernels: a split takes at least this many keys.
 constexpr int64_t kLeastShare = 512;
 /// Programs that inspect one row of blocks together.
 constexpr int64_t kInspectors = 8;
+/// The fields of the kernels' `Record`.
+constexpr int64_t kRecordWords = 8;
 /// Programs that merge the rows of one split of a step.
 constexpr int64_t kMergers = 4;
 /// A block that fits every chip at every head size. Few queries need refining.
 constexpr int64_t kRefinedQueries = 64, kRefinedKeys = 16;
+constexpr int64_t kCheckedQueries = 16;
 /// `DIGITS` of the kernels, and one more for what is not finite.
 constexpr int64_t kSumWords = 10;
 constexpr int64_t kRoundedSums = 512;
@@ -49,13 +53,14 @@ struct Side {
 
 class Scheduler {
 public:
-  Scheduler(const Engine &engine, const Chip &chip, std::byte *workspace)
-      : engine(engine), chip(chip), workspace(workspace) {}
+  Scheduler(const Engine &engine, const Chip &chip, const Work &work, std::byte *workspace)
+      : engine(engine), chip(chip), work(work), workspace(workspace) {}
 
   void operator()(const Forward &task) {
     begin(task.operands, task.packing);
     if (isEmpty(task.operands.out))
       return;
+    checkSelection(queries, keys.longest);
     Operands inner = afterInputHooks(task.operands);
     if (!sizes.isWide() || !engine.has(Output))
       return forward(inner, task.tiling, engine.hooks);
@@ -71,6 +76,7 @@ public:
     std::vector<ExtraGradient> learnt = task.dExtras;
     std::ranges::sort(learnt, {}, &ExtraGradient::path);
     clearSums(learnt);
+    checkSelection(queries, keys.longest);
     if (!isEmpty(task.operands.q) || !isEmpty(task.operands.k))
       backwardThroughHooks(task);
     for (size_t i = 0; i < learnt.size(); ++i) {
@@ -88,6 +94,7 @@ public:
     Tiling tiling = tilingOf(Tiled::Decode, task.tiling);
     int64_t tokens = given.q.shape[2], page = given.k.shape[2], keyHeads = given.k.shape[1];
     int64_t capacity = task.pageTable.shape[1] * page;
+    checkSelection(queries, capacity, &task.lengths);
     int64_t rowBlocks = cdiv(group * tokens, tiling.queries), splits = task.splits;
     // Two programs on each unit saturate the memory. One sequence alone must be able to, since its
     // shares, and so its bits, may not depend on the batch.
@@ -98,10 +105,11 @@ public:
     Argument parts, out = tensor(given.out), logSumExp = perQuery(given.logSumExp);
     if (int64_t states = batch * heads * tokens * splits; splits > 1)
       parts = scratchStates(states);
+    auto [q, hooks] = afterWideQueryHook(given.q, cache);
     add(Tiled::Decode, {keyHeads, rowBlocks * splits, batch}, tiling,
-        {tensor(given.q), tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out,
-         logSumExp, cache, parts, group, tokens, splits, scale, extras, sizes.key, sizes.value,
-         page, tiling.queries, tiling.keys, engine.hooks});
+        {q, tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out, logSumExp,
+         cache, parts, group, tokens, splits, scale, extras, sizes.key, sizes.value, page,
+         tiling.queries, tiling.keys, hooks});
     // Merging is all latency, so it takes many splits in one round of loads.
     if (splits > 1)
       add("merge_splits", {keyHeads, group * tokens, batch}, 2 * kStreamingWaves,
@@ -117,6 +125,8 @@ public:
       return;
     Tiling tiling = tilingOf(Tiled::Serve, task.tiling);
     int64_t tokens = given.q.shape[2], page = given.k.shape[2], keyHeads = given.k.shape[1];
+    queries.starts = static_cast<const int32_t *>(task.queryStarts.data);
+    checkSelection(queries, task.pageTable.shape[1] * page, &task.lengths);
     // `plan_step` states these bounds, which hold for any lengths.
     int64_t programs = cdiv(int64_t{2} * chip.computeUnits, keyHeads), merged = 2 * programs;
     int64_t items = group * (tokens / tiling.queries + std::min(batch, tokens)) + programs;
@@ -128,10 +138,14 @@ public:
     Argument out = tensor(given.out), logSumExp = perQuery(given.logSumExp);
     add("plan_step", {1}, kStreamingWaves,
         {agenda, step, cache, group, programs, extras, tiling.queries, engine.hooks});
+    Argument records = scratch(I32, {items, keyHeads, kRecordWords});
+    add("plan_items", {items, keyHeads}, kStreamingWaves,
+        {records, cache, step, agenda, group, extras, tiling.queries, tiling.keys, engine.hooks});
+    auto [q, hooks] = afterWideQueryHook(given.q, cache);
     add(Tiled::Serve, {items, keyHeads}, tiling,
-        {tensor(given.q), tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out,
-         logSumExp, cache, step, agenda, parts, group, scale, extras, sizes.key, sizes.value, page,
-         tiling.queries, tiling.keys, engine.hooks});
+        {q, tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out, logSumExp,
+         cache, step, agenda, records, parts, group, scale, extras, sizes.key, sizes.value, page,
+         tiling.queries, tiling.keys, hooks});
     add("merge_step", {merged, keyHeads, kMergers}, kStreamingWaves,
         {out, logSumExp, cache, step, agenda, parts, group, extras, sizes.value, tiling.queries,
          streamedRows(sizes.value), engine.hooks});
@@ -145,6 +159,7 @@ public:
     keys = {nullptr, task.keys, task.keys};
     if (isEmpty(task.blocks))
       return;
+    checkSelection(queries, task.keys);
     Argument lists = plan(task.tiling, /*byKeys=*/false);
     add("draw_plan", {task.blocks.shape[2], heads, batch}, 1,
         {tensor(task.blocks), lists, side(queries), side(keys), extras, task.tiling.queries,
@@ -180,12 +195,20 @@ private:
 
   void forward(const Operands &given, const Tiling &asked, const Argument &hooks) {
     Tiling tiling = tilingOf(Tiled::Forward, asked);
-    Argument lists = plan(tiling, /*byKeys=*/false);
+    Argument lists = plan(tiling, /*byKeys=*/false), values = tensor(given.v);
+    if (isFp8(given.v.type) && chip.target->has(WarpGroups) && !sizes.isWide()) {
+      int64_t slots = roundUp(slotsOf(keys, tiling.keys), kSteady), keyHeads = given.v.shape[1];
+      Argument plain = std::exchange(
+          values, tuple({scratch(given.v.type, {keyHeads, slots, padded(sizes.value), tiling.keys}),
+                         slots}));
+      add("deal_values", {cdiv(keys.longest, tiling.keys), keyHeads, batch}, kStreamingWaves,
+          {plain, values, side(keys), sizes.value, tiling.keys});
+    }
     add(Tiled::Forward,
         {cdiv(queries.longest, tiling.queries) * piecesOf(sizes.value), heads, batch}, tiling,
-        {tensor(given.q), tensor(given.k), tensor(given.v), tensor(given.out),
-         perQuery(given.logSumExp), lists, side(queries), side(keys), group, scale, extras,
-         sizes.key, sizes.value, tiling.queries, tiling.keys, hooks});
+        {tensor(given.q), tensor(given.k), values, tensor(given.out), perQuery(given.logSumExp),
+         lists, side(queries), side(keys), group, scale, extras, sizes.key, sizes.value,
+         tiling.queries, tiling.keys, hooks});
   }
 
   void clearSums(std::span<const ExtraGradient> learnt) {
@@ -230,7 +253,9 @@ private:
   void backward(const Backward &task, const Operands &given, const Tensor &dOut,
                 std::span<const Tensor> gradients) {
     Tiling byQueries = tilingOf(Tiled::BackwardQueries, task.queryTiling);
-    Tiling byKeys = tilingOf(Tiled::BackwardKeys, task.keyTiling);
+    bool isOnePass = takesOnePass(engine, *chip.target, task);
+    Tiling byKeys =
+        tilingOf(isOnePass ? Tiled::BackwardAtOnce : Tiled::BackwardKeys, task.keyTiling);
     int64_t pad = std::max(byQueries.queries, byKeys.queries);
     Argument notes;
     if (given.logSumExp) {
@@ -261,15 +286,25 @@ private:
           {cdiv(keys.longest, byKeys.keys) * piecesOf(channels), given.k.shape[1], batch}, byKeys,
           arguments({dK, dV}, byKeys, lists));
     };
-    if (takesKeysAndValuesApart(*chip.target, sizes)) {
+    if (isOnePass) {
+      Argument dQ = tensor(scratchLike(given.q, F32));
+      int64_t streamed = streamedRows(sizes.key);
+      Grid grid{cdiv(queries.longest, streamed), heads, batch};
+      add("clear_rows", grid, kStreamingWaves, {dQ, side(queries), sizes.key, streamed});
+      add(Tiled::BackwardAtOnce, {cdiv(keys.longest, byKeys.keys), given.k.shape[1], batch}, byKeys,
+          arguments({dQ, tensor(gradients[1]), tensor(gradients[2])}, byKeys, lists));
+      add("scale_rows", grid, kStreamingWaves,
+          {dQ, tensor(gradients[0]), side(queries), scale, sizes.key, streamed});
+    } else if (takesKeysAndValuesApart(*chip.target, sizes)) {
       addKeys(tensor(gradients[1]), {}, sizes.key);
       addKeys({}, tensor(gradients[2]), sizes.value);
     } else {
       addKeys(tensor(gradients[1]), tensor(gradients[2]), std::max(sizes.key, sizes.value));
     }
     int64_t rows = cdiv(queries.longest, byQueries.queries);
-    add(Tiled::BackwardQueries, {rows * piecesOf(sizes.key), heads, batch}, byQueries,
-        arguments({tensor(gradients[0])}, byQueries, plan(byQueries, /*byKeys=*/false)));
+    if (!isOnePass)
+      add(Tiled::BackwardQueries, {rows * piecesOf(sizes.key), heads, batch}, byQueries,
+          arguments({tensor(gradients[0])}, byQueries, plan(byQueries, /*byKeys=*/false)));
     byQueries.keys = std::min(byQueries.keys, kLearningKeys);
     auto has = [&](Hook hook) { return engine.has(hook); };
     if (learns() && std::ranges::any_of(std::array{Score, Activation, Weight, Sink}, has))
@@ -288,7 +323,15 @@ private:
     Argument lists = tuple({scratch(I32, {heads, slots, width + 2}), slots, width}), states;
     int64_t programs =
         std::min(cdiv(down.longest, rows) * batch * heads, kResidentPrograms * chip.computeUnits);
-    if (engine.has(KeyBlocks) || maskReadsTensors()) {
+    if (engine.has(KeyBlocks)) {
+      states = scratch(I8, {heads, slots, width + 2});
+      add("select_blocks",
+          {std::min(cdiv(queries.longest, tiling.queries) * batch * heads,
+                    kSelectors * chip.computeUnits)},
+          kStreamingWaves,
+          {tuple({states, slots, width}), side(queries), side(keys), batch, heads, extras,
+           tiling.queries, tiling.keys, byKeys, engine.hooks});
+    } else if (maskReadsTensors()) {
       states = scratch(I8, {heads, slots, width + 2});
       add("inspect_mask", {programs, kInspectors}, kStreamingWaves,
           {lists, states, side(down), side(across), batch, heads, extras, kInspectors, rows,
@@ -298,6 +341,14 @@ private:
         {lists, states, side(down), side(across), batch, heads, extras, rows, columns, byKeys,
          engine.hooks});
     return lists;
+  }
+
+  /// On a GPU, a block past the last key selects nothing.
+  void checkSelection(const Side &along, int64_t capacity, const Tensor *lengths = nullptr) {
+    if (chip.isSimulated && engine.has(KeyBlocks) && engine.holds("check_blocks"))
+      add("check_blocks", {1, heads, batch}, 1,
+          {side(along), lengths ? tuple({pointer(*lengths), lengths->strides[0]}) : Argument(),
+           capacity, extras, kCheckedQueries, engine.hooks});
   }
 
   bool maskReadsTensors() const {
@@ -319,6 +370,18 @@ private:
       *input = result;
     }
     return operands;
+  }
+
+  /// The new tokens of a paged task, and the hooks that are still to be applied.
+  std::pair<Argument, Argument> afterWideQueryHook(const Tensor &q, const Argument &cache) {
+    if (sizes.key <= kPiece || !engine.has(Query))
+      return {tensor(q), engine.hooks};
+    Argument result = tensor(scratchLike(q));
+    int64_t rows = streamedRows(sizes.key);
+    add("transform_tokens", {cdiv(q.shape[0] * q.shape[2], batch * rows), heads, batch},
+        kStreamingWaves,
+        {tensor(q), result, side(queries), cache, extras, sizes.key, rows, engine.hooks});
+    return {result, hooksWithout(Query)};
   }
 
   void transform(Hook hook, const Tensor &input, const Tensor *weights, const Tensor &result) {
@@ -352,7 +415,7 @@ private:
   static int64_t streamedRows(int64_t channels) { return kStreamedElements / padded(channels); }
 
   Tiling tilingOf(Tiled kernel, const Tiling &given) const {
-    return chooseTiling(engine, kernel, *chip.target, sizes, given);
+    return chooseTiling(engine, kernel, *chip.target, work, given);
   }
 
   /// One more than `first_slot` can give for any block.
@@ -370,10 +433,11 @@ private:
     return start;
   }
 
-  Tensor scratchLike(const Tensor &model) {
+  Tensor scratchLike(const Tensor &model) { return scratchLike(model, type); }
+  Tensor scratchLike(const Tensor &model, ScalarType element) {
     const Tensor::Sides &shape = model.shape;
-    Argument start = scratch(type, {shape[0], shape[1], shape[2], shape[3]});
-    return isTooLarge ? model : Tensor::dense(start.address(), type, shape);
+    Argument start = scratch(element, {shape[0], shape[1], shape[2], shape[3]});
+    return isTooLarge ? model : Tensor::dense(start.address(), element, shape);
   }
 
   Argument tuple(std::vector<Argument> elements) {
@@ -416,6 +480,7 @@ private:
 
   const Engine &engine;
   const Chip &chip;
+  Work work;
   std::byte *workspace;
 
   ScalarType type = F16;
@@ -434,7 +499,7 @@ Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task
                               std::byte *workspace) {
   if (Status status = check(engine, task); !status)
     return status.error();
-  Scheduler scheduler(engine, chip, workspace);
+  Scheduler scheduler(engine, chip, Work::of(task), workspace);
   std::visit(scheduler, task);
   if (scheduler.isTooLarge)
     return Error("the workspace would not fit in memory", Error::Kind::Resources);

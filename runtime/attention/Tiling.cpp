@@ -9,6 +9,7 @@ namespace {
 constexpr unsigned kElementBytes = 2;
 /// Of every matrix instruction, and so the least that a wave can own.
 constexpr unsigned kRowsPerWave = 16;
+constexpr unsigned kRowsPerGroup = 64;
 constexpr unsigned kLeastColumns = 16;
 /// What each wave needs of shared memory to store its results by bulk copy.
 constexpr unsigned kStagingBytes = 2560;
@@ -37,7 +38,7 @@ Footprint footprintOf(Tiled kernel, const Target &target, HeadSizes sizes) {
   auto value = static_cast<unsigned>(padded(sizes.value));
   if (kernel == Tiled::BackwardQueries)
     return {key, 2, key + value, key + value};
-  if (kernel == Tiled::BackwardKeys)
+  if (ownsKeys(kernel))
     return {takesKeysAndValuesApart(target, sizes) ? std::max(key, value) : key + value, 2,
             key + value, key + value};
   return {value, 1, key, key + value};
@@ -77,10 +78,14 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
 }
 
 /// The waves share one block of rows, and split its channels.
-Tiling wideDecoding(const Target &target, HeadSizes sizes) {
+Tiling wideDecoding(const Target &target, const Work &work) {
+  const HeadSizes &sizes = work.sizes;
   int64_t key =
       padded(sizes.front()) + (sizes.key > sizes.front() ? padded(sizes.key - sizes.front()) : 0);
   Tiling block{kRowsPerWave, 64, 4, 2};
+  // This many rows are bound by their products. Two warp groups each sum half of the channels.
+  if (target.has(WarpGroups) && work.rows >= kRowsPerGroup && sizes.canShare())
+    return {kRowsPerGroup, 64, 8, 2};
   auto shared = [&] {
     return (block.queries * key + (key + padded(sizes.value)) * block.stages * block.keys) *
            kElementBytes;
@@ -95,15 +100,23 @@ Tiling wideDecoding(const Target &target, HeadSizes sizes) {
 /// What one program holds of each head, outside decoding.
 HeadSizes heldOf(HeadSizes sizes) { return sizes.isWide() ? HeadSizes{kPiece, kPiece} : sizes; }
 
-Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool hasMask) {
+/// A lane of the pass over keys holds two floats for each of its columns, and RDNA spreads those
+/// over few lanes.
+bool hasLongColumns(const Target &target) {
+  return target.matrix == MatrixFamily::Rdna3 || target.matrix == MatrixFamily::Rdna4;
+}
+
+Tiling defaultTiling(Tiled kernel, const Target &target, const Work &work, bool hasMask) {
+  const HeadSizes &sizes = work.sizes;
   constexpr unsigned kThreads = 256;
   if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
-    return wideDecoding(target, sizes);
+    return wideDecoding(target, work);
   Footprint needs = footprintOf(kernel, target, heldOf(sizes));
   if (kernel == Tiled::Decode)
     return fit(target, needs, {kRowsPerWave, 64, 4, 3});
-  // One kernel takes long prompts and single tokens. More rows would be wasted on the latter.
-  if (kernel == Tiled::Serve)
+  // A step of mostly single tokens would waste more rows. One with prompts is tiled as `forward`
+  // is.
+  if (kernel == Tiled::Serve && work.rows < kRowsPerGroup)
     return fit(target, needs, {64, 64, 4, 2});
   // Products that read shared memory by themselves leave room for wider blocks.
   bool isWide = hasAsyncProducts(target);
@@ -111,26 +124,47 @@ Tiling defaultTiling(Tiled kernel, const Target &target, HeadSizes sizes, bool h
   // Short heads are bound by the softmax, which two small programs hide better than one large one
   // does. Under a mask, programs are too brief for that to pay for their extra loads. A product
   // of 64 rows would leave half of tensor memory's lanes idle.
-  if (target.has(WarpGroups) && needs.scores == 1 && !hasMask && needs.streamed <= block.keys)
+  if (kernel == Tiled::Forward && target.has(WarpGroups) && !hasMask &&
+      needs.streamed <= block.keys)
     block = {64, 128, block.waves / 2, 2};
   // Two tiles of scores leave no such room, and hold each slot of a ring for longer.
   if (isWide && needs.scores > 1)
     block = {128, 64, block.waves, 3};
-  // A lane also holds two floats for each of its columns, and RDNA spreads those over few lanes.
-  if (kernel == Tiled::BackwardKeys &&
-      (target.matrix == MatrixFamily::Rdna3 || target.matrix == MatrixFamily::Rdna4))
+  // The room of a third stage goes to the sums on their way out.
+  if (kernel == Tiled::BackwardAtOnce)
+    block.stages = 2;
+  if (ownsKeys(kernel) && hasLongColumns(target))
     block.keys = kLeastColumns;
   block = fit(target, needs, block);
-  if (kernel == Tiled::BackwardKeys)
+  // Its tiles are half as large, and its steps shorter.
+  if (work.isFp8 && isWide && !sizes.isWide())
+    ++block.stages;
+  if (ownsKeys(kernel))
     std::swap(block.queries, block.keys);
   return block;
 }
 
 } // namespace
 
+Work Work::of(const Task &task) {
+  auto describe = [](const auto &each) {
+    Work work;
+    if constexpr (requires { each.operands; }) {
+      const auto &[q, k, v] = std::tie(each.operands.q, each.operands.k, each.operands.v);
+      work = {{q.shape[3], v.shape[3]}, attention::isFp8(q.type)};
+      if constexpr (requires { each.pageTable; }) {
+        int64_t sequences = q.shape[0] == 0 ? 0 : each.pageTable.shape[0] / q.shape[0];
+        work.rows = q.shape[1] * q.shape[2] / std::max<int64_t>(k.shape[1] * sequences, 1);
+      }
+    }
+    return work;
+  };
+  return std::visit(describe, task);
+}
+
 std::string_view nameOf(Tiled kernel) {
   constexpr std::string_view kNames[] = {"forward", "backward_queries", "backward_keys", "decode",
-                                         "serve"};
+                                         "serve",   "backward_at_once"};
   return kNames[static_cast<size_t>(kernel)];
 }
 
@@ -139,10 +173,16 @@ bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
   return kRowsPerWave * (padded(sizes.key) + padded(sizes.value)) >= floatsPerWave(target);
 }
 
-Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, HeadSizes sizes,
+bool takesOnePass(const Engine &engine, const Target &target, const Backward &task) {
+  HeadSizes sizes{task.operands.q.shape[3], task.operands.v.shape[3]};
+  return !task.deterministic && !hasLongColumns(target) && !sizes.isWide() &&
+         !takesKeysAndValuesApart(target, sizes) && engine.holds(nameOf(Tiled::BackwardAtOnce));
+}
+
+Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
                     Tiling given) {
-  for (const Tiling &fallback : {engine.builtTiling(kernel, target, sizes),
-                                 defaultTiling(kernel, target, sizes, engine.hidesScores())})
+  Tiling wanted = defaultTiling(kernel, target, work, engine.hidesScores());
+  for (const Tiling &fallback : {engine.builtTiling(kernel, target, work.sizes, wanted), wanted})
     for (auto field : {&Tiling::queries, &Tiling::keys, &Tiling::waves, &Tiling::stages})
       given.*field = given.*field != 0 ? given.*field : fallback.*field;
   return given;

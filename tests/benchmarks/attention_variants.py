@@ -1,4 +1,4 @@
-"""Times nereid.attention against FlexAttention and cuDNN on one GPU, in bf16.
+"""Times nereid.attention against FlexAttention and cuDNN on one GPU, in bf16, and then attention_serving.py's cases.
 
     python attention_variants.py [--only causal,alibi] [--lengths 1024,4096,16384] [--json FILE]
 
@@ -24,19 +24,17 @@ from pathlib import Path
 
 os.environ.update(NEREID_CACHE_DIR="", CUDA_CACHE_DISABLE="1", TORCHINDUCTOR_COMPILE_THREADS="1")
 
+import attention_serving
 import torch
 import torch._functorch.config
+from attention_serving import GROUPS, gallery, randn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 import nereid
 
-HERE = Path(__file__).parent
 TOKENS, WIDTH, WINDOW, REACH, ROUNDS = 16384, 2048, 512, 128, 7
 VARIANTS = "plain", "causal", "sliding_window", "alibi", "soft_cap", "prefix_lm", "document", "relative_bias"
-# batch, cached tokens, query heads, key heads, head size, page size
-DECODES = [(64, 4096, 32, 8, 128, 16), (8, 32768, 32, 8, 128, 64), (1, 131072, 32, 8, 128, 16), (128, 4096, 32, 8, 64, 16)]
-randn = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
 
 
 def describe(name, batch, heads, length):
@@ -66,17 +64,18 @@ def seconds(call):
     return result, time.perf_counter() - start
 
 
-def prepare(name, size, length, modules, turn):
+def prepare(name, size, length, turn):
     """The calls to time, and how long the first ones took."""
     batch, heads = TOKENS // length, WIDTH // size
     torch.manual_seed(0)
     *inputs, d_out = (randn(batch, heads, length, size) for _ in range(4))
     parts, score, mask = describe(name, batch, heads, length)
-    variant = [modules[part] for part in parts], list(parts.values())
+    variant = [gallery(part) for part in parts], list(parts.values())
     mine = partial(nereid.attention.forward, *inputs, *variant, return_lse=True)
     (out, lse), first = seconds(mine)
     calls = {"forward/nereid": mine,
              "backward/nereid": partial(nereid.attention.backward, d_out, *inputs, out, lse, *variant)}
+    calls["unordered/nereid"] = partial(calls["backward/nereid"], deterministic=False)
     row = {"variant": name, "size": size, "length": length, "first/nereid": first}
 
     leaves = [x.detach().requires_grad_() for x in inputs]
@@ -91,32 +90,12 @@ def prepare(name, size, length, modules, turn):
         theirs, row[f"first/{who}"] = seconds(call)
         calls[f"forward/{who}"] = call
         calls[f"backward/{who}"] = partial(torch.autograd.grad, theirs, leaves, d_out, retain_graph=True)
-        for got, expected in zip((out, *calls["backward/nereid"]()), (theirs, *calls[f"backward/{who}"]())):
+        mine = out, *calls["backward/nereid"](), *calls["unordered/nereid"]()
+        for got, expected in zip(mine, (theirs, *calls[f"backward/{who}"]() * 2), strict=True):
             if not (error := ((got - expected).float().norm() / expected.float().norm()).item()) < 0.01:
                 raise RuntimeError(f"{name} differs from {who} by {error:.3g}")
     torch.cuda.empty_cache()
     return row, calls
-
-
-def prepare_decode(batch, length, heads, key_heads, size, page):
-    pages = batch * length // page
-    q, k, v = randn(batch, heads, 1, size), *(randn(pages, page, key_heads, size).transpose(1, 2) for _ in "kv")
-    table = torch.randperm(pages, device="cuda", dtype=torch.int32).view(batch, -1)
-    mine = partial(nereid.attention.decode, q, k, v, table, table.new_full((batch,), length))
-    keys, values = (x[table[-1]].transpose(0, 1).flatten(1, 2).float() for x in (k, v))
-    expected = (q[-1].view(key_heads, -1, size).float() @ keys.mT * size**-0.5).softmax(2) @ values
-    if not (mine()[-1].view_as(expected) - expected).norm() < 0.01 * expected.norm():
-        raise RuntimeError("decoding is wrong")
-    return {"decode": [batch, length, heads, key_heads, size, page], "bytes": 4 * k.numel()}, {"nereid": mine}
-
-
-def prepare_stream():
-    """The kernel of `stream/add`, whose best configuration stands for the memory's bandwidth."""
-    count, add = 1 << 27, nereid.load(HERE / "kernels/streaming.py").add
-    x, y, z = (randn(count, dtype=torch.float32) for _ in range(3))
-    return {"stream": count, "bytes": 12 * count}, {
-        f"{block}/{warps}": partial(add[count // block,], x, y, z, count, block, num_warps=warps)
-        for block, warps in [(1024, 4), (4096, 8)]}
 
 
 def milliseconds(calls):
@@ -138,10 +117,7 @@ def milliseconds(calls):
 def work(name, size, lengths, deadline, ready, turn, results):
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = tempfile.mkdtemp()
     torch._functorch.config.donated_buffer = False
-    modules = {path.stem: nereid.load(path) for path in (HERE / "../../examples/attention").glob("*.py")}
-    makers = [partial(prepare, name, size, length, modules, turn) for length in lengths]
-    if name == "decode":
-        makers = [prepare_stream, *(partial(prepare_decode, *shape) for shape in DECODES)]
+    makers = GROUPS.get(name) or [partial(prepare, name, size, length, turn) for length in lengths]
     cases = []
     for make in makers:
         try:
@@ -158,7 +134,8 @@ def work(name, size, lengths, deadline, ready, turn, results):
 
 
 def ratio(rows, key, rival):
-    pairs = [(row["ms"][f"{key}/{rival}"], row["ms"][f"{key}/nereid"]) for row in rows if f"{key}/{rival}" in row["ms"]]
+    other = f"{key.replace('unordered', 'backward')}/{rival}"
+    pairs = [(row["ms"][other], row["ms"][f"{key}/nereid"]) for row in rows if other in row["ms"]]
     return f"{statistics.geometric_mean(theirs / mine for theirs, mine in pairs):.2f}" if pairs else ""
 
 
@@ -166,7 +143,7 @@ def report(rows):
     """In Markdown. A ratio is the rival's time over Nereid's."""
     timed = sorted((row for row in rows if "variant" in row), key=lambda row: row["length"])
     lengths = sorted({row["length"] for row in timed})
-    columns = [(key, rival) for rival in ("flex", "cudnn") for key in ("forward", "backward")]
+    columns = [(key, rival) for rival in ("flex", "cudnn") for key in ("forward", "backward", "unordered")]
     print(f"| Variant | Head size | Forward, ms | Backward, ms | {' | '.join(map(' against '.join, columns))} |")
     print(f"Each cell has the lengths {lengths}")
     for name, size in itertools.product(VARIANTS, (64, 128)):
@@ -181,21 +158,21 @@ def report(rows):
             waits = [row[f"first/{who}"] for row in fresh]
             print(f"First call, {who}: {min(waits):.2f} to {max(waits):.2f} s; geometric mean {statistics.geometric_mean(waits):.2f}")
     for row in rows:
-        if "bytes" in row:
-            print(row.get("decode", "stream/add"), f"{row['bytes'] / min(row['ms'].values()) / 1e6:.0f} GB/s")
+        if "case" in row:
+            print(attention_serving.describe(row))
         elif "failed" in row:
             print("FAILED", row["failed"])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default=",".join([*VARIANTS, "decode"]))
+    parser.add_argument("--only", default=",".join([*VARIANTS, *GROUPS]))
     parser.add_argument("--lengths", default="1024,4096,16384")
     parser.add_argument("--json", type=Path)
     parser.add_argument("--patience", type=float, default=3600, help="seconds after which no more cases are compiled")
     options = parser.parse_args()
     deadline = time.time() + options.patience
-    jobs = [(name, size) for name in options.only.split(",") for size in ([0] if name == "decode" else [64, 128])]
+    jobs = [(name, size) for name in options.only.split(",") for size in ([0] if name in GROUPS else [64, 128])]
     lengths, context = [int(length) for length in options.lengths.split(",")], multiprocessing.get_context("spawn")
     shared = context.Barrier(len(jobs)), context.Lock(), context.SimpleQueue()
     workers = [context.Process(target=work, args=(*job, lengths, deadline, *shared)) for job in jobs]

@@ -110,7 +110,7 @@ def gallery_model(name, batch, heads, length, size, real=np.float32):
     window = max(length - 10, 1)
     decay = np.log(rng.uniform(0.9, 1, (batch, heads, length))).cumsum(2).astype(np.float32)
 
-    lists = rng.integers(-1, length // 48 + 1, (batch, heads, length // 70 + 1, 3), dtype=np.int32)
+    lists = rng.integers(-1, nereid.cdiv(length, 48), (batch, heads, length // 70 + 1, 3), dtype=np.int32)
     slopes, table, logits, frequencies, decay = (x.astype(real) for x in (slopes, table, logits, frequencies, decay))
 
     def rotate(x, b, h, i, d):

@@ -195,7 +195,7 @@ def key_blocks(batch, head, q_pos, extra):
 def test_blocks_that_no_query_selects_are_not_visited(backend, queries):
     """They hold NaN, which a weight of zero would not hide."""
     only_on(backend, "sm_90a", "gfx942")
-    lists = np.random.default_rng(0).choice([0, 2, 3, -1, 99], (200, 2)).astype(np.int32)
+    lists = np.random.default_rng(0).choice([0, 2, 3, -1, -99], (200, 2)).astype(np.int32)
     lists[:2] = [2, 0], [3, 3]
     model = Model(variant(SELECTS), (lists, queries), mask=lambda b, h, i, j: (lists[i // queries] == j[..., None] // 128).any(-1))
     q, k, v, d_out = operands(1, 2, 1, 200, 400, 32, 32)

@@ -1,6 +1,7 @@
 """Attention's errors, its plans, its command line and its bundles. tests/conformance has the numbers."""
 
 import re
+from functools import partial
 from xml.etree import ElementTree
 
 import ml_dtypes
@@ -170,11 +171,26 @@ def test_a_mask_that_reads_tensors_is_inspected_for_each_batch_entry():
 
 
 def test_selected_blocks_are_surveyed_for_each_head():
-    lists = np.random.default_rng(0).integers(-1, 7, (2, 2, 7, 2), dtype=np.int32)
+    lists = np.random.default_rng(0).integers(-1, 6, (2, 2, 7, 2), dtype=np.int32)
     states = survey(300, 333, nereid.load(GALLERY / "selected_blocks.py"), (lists, 28, 14, 48, 64, 2), batch=2, heads=2, block=(32, 32))
     q, k = np.ogrid[:300, :333]
     for at in np.ndindex(2, 2):
         np.testing.assert_array_equal(states[at], true_states((k <= q) & (lists[at][q // 48] == k[..., None] // 64).any(2), 32))
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_a_block_past_the_last_key_is_blamed_on_its_list(target):
+    mine = variant("""def key_blocks(batch, head, q_pos, extra):
+    blocks = tl.load(extra[0] + head * 8 + q_pos)
+    return blocks, 3""")
+    lse, table, starts = ones(1, 2, 8, dtype=np.float32), np.int32([[0]]), np.int32([0, 8])
+    for call in [partial(forward, X, X, X), partial(backward, X, X, X, X, X, lse), partial(survey, 8, 8, heads=2),
+                 partial(decode, X[:, :, :1], X, X, table, starts[1:]), partial(serve, X, X, X, table, starts[1:], starts)]:
+        lists = np.int32([2] * 15 + [-1])
+        call(mine, (lists,), target=target)
+        lists[-1] = 3
+        with pytest.raises(nereid.Error, match=r"^mine.py:7:14: error: .*names a block past the last key"):
+            call(mine, (lists,), target=target)
 
 
 def test_the_picture_of_a_mask(tmp_path):

@@ -55,6 +55,23 @@ def test_gradients_with_extras_and_the_log_sum_exp(is_compiled):
         assert_same_gradients(layer(q, k, v, window), expected, inputs)
 
 
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_the_unordered_pass_gives_way_to_the_setting_of_pytorch(is_compiled):
+    events = []
+    causal = nereid.load(ROOT / "examples/attention/causal.py", on_compile=events.append)
+    layer = lambda *inputs: forward(*inputs, causal, deterministic=False, target=TARGET)
+    layer = torch.compile(layer, fullgraph=True, backend=COMPILER) if is_compiled else layer
+    q, k, v = inputs = operands(40)
+    for is_forced in (False, True):
+        torch.use_deterministic_algorithms(is_forced, warn_only=True)
+        try:
+            assert_same_gradients(layer(q, k, v), scores(q, k).masked_fill(distances(q) < 0, -torch.inf).softmax(3) @ v.double(), inputs)
+        finally:
+            torch.use_deterministic_algorithms(False)
+        kernels = {event.kernel for event in events}
+        assert "backward_at_once" in kernels and ("backward_queries" in kernels) == is_forced
+
+
 def test_a_compiled_function_follows_its_variant():
     layer = torch.compile(lambda *arguments: forward(*arguments, target=TARGET), fullgraph=True, backend=COMPILER)
     q, k, v = inputs = operands(40)

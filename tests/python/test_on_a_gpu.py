@@ -140,3 +140,21 @@ def test_what_follows_a_merged_launch_waits_for_both_its_kernels(is_captured):
     for count in range(2, 6):
         graph.replay() if is_captured else step()
         assert seen.item() == count * programs
+
+
+def test_a_serving_step_replays_as_its_lengths_change():
+    causal, torch_ints = nereid.load(ROOT / "examples/attention/causal.py"), {"dtype": torch.int32, "device": "cuda"}
+    q, k, v = (torch.randn(shape, dtype=torch.float16, device="cuda") for shape in [(1, 4, 300, 64), *[(768, 4, 16, 64)] * 2])
+    table, lengths, starts = torch.randperm(768, **torch_ints).view(3, 256), zeros(3), zeros(4)
+    nereid.attention.serve(q, k, v, table, lengths, starts, causal)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = nereid.attention.serve(q, k, v, table, lengths, starts, causal)
+    for edges, totals in [([0, 1, 2, 3], [4096, 1, 700]), ([0, 290, 290, 300], [290, 0, 3000]), ([0, 7, 140, 141], [900, 133, 17])]:
+        starts.copy_(torch.tensor(edges))
+        lengths.copy_(torch.tensor(totals))
+        graph.replay()
+        for pages, first, end, length in zip(table, edges, edges[1:], totals):
+            keys, values = (x[pages].transpose(0, 1).flatten(1, 2)[:, :length].double() for x in (k, v))
+            hidden = torch.ones(end - first, length, dtype=torch.bool, device="cuda").triu(length - (end - first) + 1)
+            weights = (q[0, :, first:end].double() @ keys.mT / 8).masked_fill(hidden, -torch.inf).softmax(2)
+            torch.testing.assert_close(out[0, :, first:end].double(), weights @ values, atol=5e-3, rtol=0)

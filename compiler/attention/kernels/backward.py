@@ -2,12 +2,13 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.nereid import gradient
+from triton.language.extra.nereid import assume_exclusive, gradient
 
 from hooks import Hooks, Site, columns_of, weighted
 from notes import any_shifts, load_notes, weights_again
 from plans import route_of, start_of
-from tensors import PIECE, padded, piece_of, positions, products, row_and_channel, rows_of, sequence_of, store_piece
+from tensors import (PIECE, block_of, load_block, padded, piece_of, positions, products, row_and_channel, rows_of,
+                     sequence_of, store_block, store_piece)
 
 
 @triton.jit
@@ -52,10 +53,11 @@ def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, s
         store_piece(d_q, queries, site.head, row * BM, channel, acc * scale, D)
 
 
-@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
-def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+@triton.jit
+def sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
                   DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
-    """Works on transposed scores, so that they feed the next products from registers. `d_k` or `d_v` may be None."""
+    """Takes one block of keys past all its queries. It works on transposed scores, so that they feed the next
+    products from registers. Each of the three results may be None."""
     WIDE: tl.constexpr = max(D, DV) > PIECE
     row, channel = row_and_channel(DV if d_k is None else D if d_v is None else max(D, DV), WIDE)
     kv_head, batch = tl.program_id(1), tl.program_id(2)
@@ -85,9 +87,40 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
                     p, d_x = p.to(q[0].dtype.element_ty), d_x.to(q[0].dtype.element_ty)
                     if d_v is not None:
                         v_acc = tl.dot(p, piece_of(d_block, channel, DV), v_acc)
+                    # The shares come before the last product, which then runs while they are sent.
+                    shares = None if q_sums is None else tl.dot(d_x.T, k_block)
                     if d_k is not None:
                         k_acc = tl.dot(d_x, piece_of(q_block, channel, D), k_acc)
+                    if q_sums is not None:
+                        pointers, inside = block_of(q_sums, queries, site.head, first, BM, D)
+                        tl.atomic_add(pointers, shares, mask=inside, sem="relaxed")
         if d_k is not None:
             store_piece(d_k, keys, kv_head, row * BN, channel, k_acc * scale, D)
         if d_v is not None:
             store_piece(d_v, keys, kv_head, row * BN, channel, v_acc, DV)
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+                  DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    sweep_queries(q, k, v, d_out, None, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D, DV, BM, BN, PAD, HOOKS)
+
+
+@triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
+def backward_at_once(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
+                     DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    """Five products a block, where the two kernels above take seven. Programs add to `q_sums` in any order."""
+    assume_exclusive(q_sums[0])
+    sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D, DV, BM, BN, PAD, HOOKS)
+
+
+@triton.jit(do_not_specialize=["side"])
+def clear_rows(x, side, D: tl.constexpr, ROWS: tl.constexpr):
+    first, head, sequence = tl.program_id(0) * ROWS, tl.program_id(1), sequence_of(side, tl.program_id(2))
+    store_block(x, sequence, head, first, tl.zeros((ROWS, padded(D)), tl.float32), D)
+
+
+@triton.jit(do_not_specialize=["side"])
+def scale_rows(x, out, side, scale, D: tl.constexpr, ROWS: tl.constexpr):
+    first, head, sequence = tl.program_id(0) * ROWS, tl.program_id(1), sequence_of(side, tl.program_id(2))
+    store_block(out, sequence, head, first, load_block(x, sequence, head, first, ROWS, D) * scale, D)

@@ -41,13 +41,13 @@ def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras
         if len(hooks.key_blocks) == 0 or selection_state(site, q_pos, block * BN, tl.minimum(block * BN + BN, length) - 1) != HIDDEN:
             n = block * BN + tl.arange(0, BN)
             page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
-            k_block, k_tail = load_keys(kv_site, k, page, n, length, q_block.dtype, D, PAGE)
+            k_block, k_tail = load_keys(kv_site, k, page, n, (None, length), q_block.dtype, D, PAGE)
             product = tl.dot(q_block, k_block.T)
             if k_tail is not None:
                 product = tl.dot(q_tail, k_tail.T, product)
             k_pos, seen = columns_of(site, q_pos, block * BN, length, BN, True)
             p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-            v_block = k_block if v is None else load_pages(hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
+            v_block = k_block if v is None else load_pages(hooks.value, kv_site, v, page, n, (None, length), q_block.dtype, DV, PAGE)
             state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
     if parts is None:
         store_tokens(out, lse, site, token, q_pos, live, state, DV)

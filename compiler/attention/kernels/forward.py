@@ -4,27 +4,18 @@ import triton
 import triton.language as tl
 from triton.language.extra.nereid import gradient
 
+from fp8_values import FP8_LIFT, add_values, dealt, dealt_block
 from hooks import Hooks, Site, columns_of, transformed
 from plans import route_of, start_of
 from softmax import absorb, empty_state, finish
 from tensors import (PIECE, load_block, piece_of, positions, products, row_and_channel, row_pointers, rows_of,
                      sequence_of, store_block, store_piece)
 
-FP8_LIFT = tl.constexpr(128.0)  # moves weights of at most 1 to the top of fp8's range
-
-
-@triton.jit
-def add_values(acc, p, v_block):
-    if v_block.dtype.is_fp8():
-        # Some chips keep few bits in a sum of such products, too few to carry along a whole row.
-        return tl.fma(tl.dot((p * FP8_LIFT).to(v_block.dtype), v_block), 1 / FP8_LIFT, acc)
-    else:
-        return tl.dot(p.to(v_block.dtype), v_block, acc)
-
 
 @triton.jit(do_not_specialize=["lse", "lists", "q_side", "k_side"])
 def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
             D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    """`v` is a tensor, or what `deal_values` made of one."""
     # Under most masks the last rows see the most keys, and long programs should start first.
     WIDE: tl.constexpr = max(D, DV) > PIECE
     row, channel = row_and_channel(DV, WIDE, LAST_FIRST=True)
@@ -41,8 +32,13 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
                 product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-                v_block = piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV)
+                if len(v) == 2:
+                    p, v_block = dealt(p), tl.load(dealt_block(v, k_side, keys, kv_head, first, BN, DV)).T
+                else:
+                    v_block = piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV)
                 state = add_values(state[0], p, v_block), state[1], state[2]
+        if v[0].dtype.element_ty.is_fp8():
+            state = state[0] * (1 / FP8_LIFT), state[1], state[2]
         result, log_total = finish(site, state, q_pos, DV)
         store_piece(out, queries, site.head, row * BM, channel, result, DV)
         if lse is not None and (channel is None or channel == 0):

@@ -69,8 +69,8 @@ def visible(site, row, column, BY_KEYS: tl.constexpr = False):
 
 
 @triton.jit
-def named_blocks(function, site, q_pos, extra):
-    """A row of block numbers for each query, and the keys in such a block."""
+def named_blocks(function, site, q_pos, extra, WIDEN: tl.constexpr = True):
+    """A row of block numbers for each query, and the keys in such a block. Without WIDEN, the row is the hook's own."""
     column = tl.reshape(q_pos, (q_pos.numel, 1))
     named = function(site.batch, site.head, column, extra)
     tl.static_assert(not isinstance(named, tl.tensor) and len(named) == 2,
@@ -79,7 +79,7 @@ def named_blocks(function, site, q_pos, extra):
     tl.static_assert(blocks.dtype.is_int() and len(blocks.shape) == 2 and blocks.shape[0] == q_pos.numel and len(size.shape) == 0,
                      "the hook 'key_blocks' must return a row of integers for each query, and one size")
     assert_pointwise(blocks, (column,), 1, MIXES)
-    return blocks, tl.maximum(size, 1)
+    return blocks if WIDEN else named[0], tl.maximum(size, 1)
 
 
 @triton.jit

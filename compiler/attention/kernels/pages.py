@@ -7,10 +7,10 @@ import triton
 import triton.language as tl
 from triton.language.extra.nereid import bounds
 
-from hooks import Site, transformed, visible
+from hooks import Hooks, Site, transformed, visible
 from plans import SURVEYED
 from softmax import absorb, finish
-from tensors import PIECE, padded
+from tensors import PIECE, load_block, padded, positions, sequence_of, store_block
 
 LEAST_SHARE = tl.constexpr(512)  # keys of one split; runtime/attention/Schedule.cpp has it too
 
@@ -27,6 +27,17 @@ def store_tokens(out, lse, site, token, q_pos, live, state, DV: tl.constexpr):
     tl.store(token_pointers(out, site, token) + channel * out[4], result, mask=live & (channel < DV))
     if lse is not None:
         tl.store(token_pointers(lse, site, token), log_total, mask=live)
+
+
+@triton.jit(do_not_specialize=["side", "cache"])
+def transform_tokens(q, out, side, cache, extras, D: tl.constexpr, ROWS: tl.constexpr, HOOKS: tl.constexpr):
+    """Applies the `query` hooks to wide heads, of which a whole block would not fit the registers."""
+    site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
+    tokens, length = sequence_of(side, site.batch), tl.minimum(tl.load(cache[2] + site.batch * cache[3]), cache[4])
+    for first in range(tl.program_id(0) * ROWS, tl.where(length > 0, tokens.length, 0), tl.num_programs(0) * ROWS):
+        q_pos = tl.maximum(length - tokens.length + positions(first, tokens.length, ROWS), 0)[:, None]
+        rows = transformed(site.hooks.query, site, load_block(q, tokens, site.head, first, ROWS, D), q_pos, D)
+        store_block(out, tokens, site.head, first, rows, D)
 
 
 @triton.jit
@@ -48,16 +59,22 @@ def visible_blocks(site, q_pos, length, BN: tl.constexpr):
 
 
 @triton.jit
-def load_pages(functions, site, pages, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr,
+def within(n, span):
+    """`span` is `(start or None, end)`."""
+    return n < span[1] if span[0] is None else (n >= span[0]) & (n < span[1])
+
+
+@triton.jit
+def load_pages(functions, site, pages, page, n, span, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr,
                START: tl.constexpr = 0):
     """The channels from `START` to `D`."""
     channel = tl.arange(START, START + padded(D - START))[None, :]
     rows = pages[0] + site.head.to(tl.int64) * pages[2] + (page.to(tl.int64) * pages[1] + n % PAGE * pages[3])
-    inside = n[:, None] < length
+    inside = within(n[:, None], span)
     x = tl.load(rows[:, None] + channel * pages[4], other=0.0,
                 mask=inside & (channel < D) if D - START < channel.numel else inside)
     if len(functions) > 0:
-        x = tl.where(inside, transformed(functions, site, x, tl.minimum(n, length - 1)[:, None], D), 0.0)
+        x = tl.where(inside, transformed(functions, site, x, tl.minimum(n, span[1] - 1)[:, None], D), 0.0)
     return x.to(dtype)
 
 
@@ -85,24 +102,24 @@ def cut(x, D: tl.constexpr):
 
 
 @triton.jit
-def load_keys(site, k, page, n, length, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
+def load_keys(site, k, page, n, span, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
     if front_of(D) == D or len(site.hooks.key) > 0:
-        return cut(load_pages(site.hooks.key, site, k, page, n, length, dtype, D, PAGE), D)
+        return cut(load_pages(site.hooks.key, site, k, page, n, span, dtype, D, PAGE), D)
     else:
-        return (load_pages((), site, k, page, n, length, dtype, front_of(D), PAGE),
-                load_pages((), site, k, page, n, length, dtype, D, PAGE, front_of(D)))
+        return (load_pages((), site, k, page, n, span, dtype, front_of(D), PAGE),
+                load_pages((), site, k, page, n, span, dtype, D, PAGE, front_of(D)))
 
 
 @triton.jit
-def attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, length, scale, q_pos, k_pos, seen,
+def attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, span, scale, q_pos, k_pos, seen,
                  D: tl.constexpr, DV: tl.constexpr, PAGE: tl.constexpr):
-    """A key whose `n` is `length` or more is not read, nor is its entry in the page table."""
+    """A key whose `n` is outside `span` is not read, nor is its entry in the page table."""
     kv_site = Site(site.hooks, site.extras, site.batch, kv_head)
-    page = tl.load(cache[0] + site.batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
-    k_block, k_tail = load_keys(kv_site, k, page, n, length, q_block.dtype, D, PAGE)
+    page = tl.load(cache[0] + site.batch.to(tl.int64) * cache[1] + n // PAGE, mask=within(n, span), other=0)
+    k_block, k_tail = load_keys(kv_site, k, page, n, span, q_block.dtype, D, PAGE)
     product = tl.dot(q_block, k_block.T)
     if k_tail is not None:
         product = tl.dot(q_tail, k_tail.T, product)
     p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-    v_block = k_block if v is None else load_pages(site.hooks.value, kv_site, v, page, n, length, q_block.dtype, DV, PAGE)
+    v_block = k_block if v is None else load_pages(site.hooks.value, kv_site, v, page, n, span, q_block.dtype, DV, PAGE)
     return tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]

@@ -73,7 +73,7 @@ def inspect(site, top, row_length, column, column_length, ROWS: tl.constexpr, CO
 @triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
 def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, SHARES: tl.constexpr,
                  ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_KEYS: tl.constexpr, HOOKS: tl.constexpr):
-    """For a selection, or a mask that reads tensors: evaluates it on each block that intervals leave in doubt."""
+    """For a mask that reads tensors: evaluates it on each block that intervals leave in doubt."""
     hooks = Hooks(*HOOKS)
     total, rows, batches = count_rows(hooks, extras, row_side, batches, heads, ROWS)
     for item in range(tl.program_id(0), total, tl.num_programs(0)):
@@ -84,23 +84,16 @@ def inspect_mask(lists, states, row_side, column_side, batches, heads, extras, S
         for column in range(tl.program_id(1), end, SHARES):
             block = tl.full((1,), column, tl.int32)
             state = tl.max(estimate(site, row * ROWS, down.length, block, across.length, ROWS, COLUMNS, BY_KEYS))
-            limit = None
-            if len(hooks.key_blocks) > 0:
-                m, n = positions(row * ROWS, down.length, ROWS), positions(column * COLUMNS, across.length, COLUMNS)
-                q_pos, k_pos = (n, m) if BY_KEYS else (m, n)
-                limit = state
-                if state != HIDDEN:
-                    limit = selection_state(site, q_pos, tl.min(k_pos), tl.max(k_pos))
-                state = tl.where(limit == HIDDEN, limit, state)
             if state == EDGE:
                 state = inspect(site, row * ROWS, down.length, column, across.length, ROWS, COLUMNS, BY_KEYS)
-            tl.store(slot + column, state if limit is None else tl.minimum(state, limit))
+            tl.store(slot + column, state)
 
 
 @triton.jit(do_not_specialize=["lists", "row_side", "column_side", "batches", "heads"])
 def plan(lists, states, row_side, column_side, batches, heads, extras,
          ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_KEYS: tl.constexpr, HOOKS: tl.constexpr):
-    """Lists the blocks of each row. Rows are queries, or keys if BY_KEYS."""
+    """Lists the blocks of each row. Rows are queries, or keys if BY_KEYS. `states` is what `select_blocks`
+    or else `inspect_mask` found, or None."""
     hooks = Hooks(*HOOKS)
     total, rows, batches = count_rows(hooks, extras, row_side, batches, heads, ROWS)
     for item in range(tl.program_id(0), total, tl.num_programs(0)):
@@ -111,8 +104,14 @@ def plan(lists, states, row_side, column_side, batches, heads, extras,
             end, wholes, edges = tl.cdiv(across.length, COLUMNS), 0, 0
             for first in range(0, end, SURVEYED):
                 column = first + tl.arange(0, SURVEYED)
-                if states is None:
+                state = tl.full(column.shape, WHOLE, tl.int32)
+                if states is not None:
+                    found = slot_of((states, lists[1], lists[2]), site, row_side, down, row, ROWS)
+                    state = tl.load(found + column, mask=column < end).to(tl.int32)
+                if states is None or len(hooks.key_blocks) > 0:
+                    limit = state
                     state = estimate(site, row * ROWS, down.length, column, across.length, ROWS, COLUMNS, BY_KEYS)
+                    state = tl.where(limit == HIDDEN, limit, state)
                     # Intervals say little about branches, floats and bits.
                     top, left = tl.arange(0, 1)[:, None] + row, column[None, :]
                     if not is_boundable(visible(site, top, left, BY_KEYS), top, left):
@@ -120,9 +119,7 @@ def plan(lists, states, row_side, column_side, batches, heads, extras,
                             if tl.sum(tl.where(column == one, state, 0)) == EDGE:
                                 state = tl.where(column == one, inspect(site, row * ROWS, down.length, one, across.length,
                                                                         ROWS, COLUMNS, BY_KEYS), state)
-                else:
-                    found = slot_of((states, lists[1], lists[2]), site, row_side, down, row, ROWS)
-                    state = tl.load(found + column, mask=column < end).to(tl.int32)
+                    state = tl.minimum(state, limit)
                 is_whole = (state == WHOLE) & (column < across.length // COLUMNS)
                 is_edge = (state != HIDDEN) & (column < end) & ~is_whole
                 # One scan ranks both kinds.

@@ -5,12 +5,14 @@ against one split of its keys, and each key head has the same items. `agenda` ha
 for each sequence and one more.
 """
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 from triton.language.extra.nereid import bounds, depends_on
 
 from hooks import Hooks, Site, chain, columns_of, transformed, visible, weighted
-from pages import LEAST_SHARE, attend_pages, cut, store_tokens, token_pointers, visible_blocks
+from pages import LEAST_SHARE, attend_pages, cut, store_tokens, token_pointers, visible_blocks, within
 from plans import SURVEYED, mask_reads
 from softmax import empty_state, merge_chunk
 from tensors import padded
@@ -19,6 +21,25 @@ ITEMS = tl.constexpr(0)  # The number of its first item.
 PARTS = tl.constexpr(1)  # The same, counting only the items that leave a state to merge.
 SPLITS = tl.constexpr(2)
 LISTED = tl.constexpr(256)  # sequences that are read at a time
+FIELDS = tl.constexpr(8)  # of a `Record`; runtime/attention/Schedule.cpp has it too
+SCATTERED = tl.constexpr(32)  # keys that are taken at a time, where only the mask can tell which may be read
+
+
+class Record(NamedTuple):
+    """An item's keys. Some row sees each of those from `low` up to `high`, and all rows see the whole blocks among
+    them. Any others that are seen lie from `lowest` up to `highest`.
+
+    Take blocks of 64, and queries 500 to 509 that see keys 0 to 3 and a window of 200. Then `low` is 301 and `high`
+    is 510, blocks 5 and 6 are whole, and `lowest` is 0.
+    """
+    batch: tl.tensor
+    item: tl.tensor
+    lowest: tl.tensor
+    low: tl.tensor
+    whole_start: tl.tensor
+    whole_end: tl.tensor
+    high: tl.tensor
+    highest: tl.tensor
 
 
 @triton.jit
@@ -104,22 +125,81 @@ def whole_run(site, q_pos, first, last, length, BN: tl.constexpr):
     return start, end
 
 
-@triton.jit(do_not_specialize=["lse", "cache", "step", "agenda"])
-def serve(q, k, v, out, lse, cache, step, agenda, parts, group, scale, extras, D: tl.constexpr, DV: tl.constexpr,
-          PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
-    hooks, kv_head = Hooks(*HOOKS), tl.program_id(1)
-    apart = scores_read_head(hooks, extras)
-    if tl.program_id(0) >= tl.load(agenda[ITEMS] + step[1]):
+@triton.jit
+def item_rows(hooks, extras, step, cache, batch, block, group, BM: tl.constexpr):
+    """For a block of rows: what hooks of scores are told, what hooks of rows are, and each row's place in q, its
+    position, and whether it exists. Last comes the sequence's length."""
+    apart, first_head = scores_read_head(hooks, extras), tl.program_id(1) * group
+    start, tokens, length, _ = new_tokens(step, cache, batch, group, BM, apart)
+    member, token, live = step_rows(block, tl.arange(0, BM)[:, None], group, tokens, BM, apart)
+    return (Site(hooks, extras, batch, first_head + block % group if apart else first_head),
+            Site(hooks, extras, batch, first_head + member), (start + token).to(tl.int64),
+            tl.maximum(length - tokens + token, 0), live, length)
+
+
+@triton.jit
+def record_of(records, hooks, extras):
+    """Key heads share a record, unless the mask may differ between them."""
+    kv_head = tl.program_id(1) if scores_read_head(hooks, extras) else 0
+    return records + (tl.program_id(0).to(tl.int64) * tl.num_programs(1) + kv_head) * FIELDS
+
+
+@triton.jit
+def read_keys(site, q_pos, first, length, SIZE: tl.constexpr):
+    """The positions of some keys, which of their scores are seen, and which of the keys are."""
+    k_pos, seen = columns_of(site, q_pos, first, length, SIZE, True)
+    return k_pos, seen, tl.max(seen.to(tl.int32), 0) > 0
+
+
+@triton.jit(do_not_specialize=["records", "cache", "step", "agenda"])
+def plan_items(records, cache, step, agenda, group, extras, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    """Does all the searching beforehand, so that `serve` finds its keys by arithmetic and can load them early."""
+    hooks = Hooks(*HOOKS)
+    if tl.program_id(0) >= tl.load(agenda[ITEMS] + step[1]) or (tl.program_id(1) > 0 and not scores_read_head(hooks, extras)):
         return
     batch, item = locate(agenda[ITEMS], step[1], tl.program_id(0))
-    splits, row = tl.load(agenda[SPLITS] + batch), tl.arange(0, BM)[:, None]
-    start, tokens, length, _ = new_tokens(step, cache, batch, group, BM, apart)
-    member, token, live = step_rows(item // splits, row, group, tokens, BM, apart)
-    q_pos, token = tl.maximum(length - tokens + token, 0), (start + token).to(tl.int64)
-    rows = Site(hooks, extras, batch, kv_head * group + member)
-    heads = tl.min(rows.head), tl.max(rows.head) + 1
-    site = Site(hooks, extras, batch, heads[0])
+    splits = tl.load(agenda[SPLITS] + batch)
+    site, _, _, q_pos, _, length = item_rows(hooks, extras, step, cache, batch, item // splits, group, BM)
+    first, last = visible_blocks(site, q_pos, length, BN)
+    share = tl.cdiv(tl.maximum(last - first, 0), splits)
+    first, last = tl.minimum(first + item % splits * share, last), tl.minimum(first + (item % splits + 1) * share, last)
+    run = whole_run(site, q_pos, first, last, length, BN)
+    has_run, low, high = run[0] < run[1], first * BN, tl.minimum(last * BN, length)
+    lowest, highest = tl.where(has_run, run[0] * BN, high), 0
+    for index in range(first, last - (run[1] - run[0])):
+        edge = tl.where(index < run[0], index, index + run[1] - run[0]) * BN
+        n, is_read = edge + tl.arange(0, BN), read_keys(site, q_pos, edge, length, BN)[2]
+        lowest, highest = tl.minimum(lowest, tl.min(tl.where(is_read, n, lowest))), tl.maximum(highest, tl.max(tl.where(is_read, n + 1, 0)))
+        if index < run[0]:
+            low = tl.maximum(low, tl.max(tl.where(is_read, 0, n + 1)))
+        else:
+            high = tl.minimum(high, tl.min(tl.where(~is_read & (n > lowest), n, high)))
+    low = tl.where(has_run, low, lowest)
+    found = Record(batch, item, lowest, low, tl.where(has_run, run[0], low // BN), tl.where(has_run, run[1], low // BN), high, highest)
+    for field in tl.static_range(FIELDS):
+        tl.store(record_of(records, hooks, extras) + field, found[field])
 
+
+@triton.jit
+def blocks_over(start, end, SIZE: tl.constexpr):
+    return tl.where(start < end, tl.cdiv(end, SIZE) - start // SIZE, 0)
+
+
+@triton.jit(do_not_specialize=["lse", "cache", "step", "agenda", "records"])
+def serve(q, k, v, out, lse, cache, step, agenda, records, parts, group, scale, extras, D: tl.constexpr, DV: tl.constexpr,
+          PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    hooks = Hooks(*HOOKS)
+    if tl.program_id(0) < tl.load(agenda[ITEMS] + step[1]):
+        record = Record(*[tl.load(record_of(records, hooks, extras) + field) for field in range(FIELDS)])
+        serve_item(q, k, v, out, lse, cache, step, agenda, record, parts, group, scale, hooks, extras, D, DV, PAGE, BM, BN)
+
+
+@triton.jit
+def serve_item(q, k, v, out, lse, cache, step, agenda, record, parts, group, scale, hooks, extras, D: tl.constexpr,
+               DV: tl.constexpr, PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
+    batch, kv_head, splits = record.batch, tl.program_id(1), tl.load(agenda[SPLITS] + record.batch)
+    site, rows, token, q_pos, live, length = item_rows(hooks, extras, step, cache, batch, record.item // splits, group, BM)
+    heads = tl.min(rows.head), tl.max(rows.head) + 1
     channel = tl.arange(0, padded(D))[None, :]
     q_block = tl.load(token_pointers(q, rows, token) + channel * q[4], mask=channel < D, other=0.0)
     if len(hooks.query) > 0 and length > 0:
@@ -128,25 +208,30 @@ def serve(q, k, v, out, lse, cache, step, agenda, parts, group, scale, extras, D
             q_block = tl.where(rows.head == head, hooked.to(q_block.dtype), q_block)
     q_block, q_tail = cut(q_block, D)
 
-    first, last = visible_blocks(site, q_pos, length, BN)
-    share = tl.cdiv(tl.maximum(last - first, 0), splits)
-    first, last = first + item % splits * share, tl.minimum(first + (item % splits + 1) * share, last)
-    run, state = whole_run(site, q_pos, first, last, length, BN), empty_state(BM, DV)
-    for block in range(run[0], run[1]):
+    state, span, wholes = empty_state(BM, DV), (record.low, record.high), record.whole_end - record.whole_start
+    for block in range(record.whole_start, record.whole_end):
         n = block * BN + tl.arange(0, BN)
-        state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, length, scale, q_pos, n[None, :],
+        state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, span, scale, q_pos, n[None, :],
                              None, D, DV, PAGE)
-    for index in range(first, last - (run[1] - run[0])):
-        edge = tl.where(index < run[0], index, index + run[1] - run[0]) * BN
-        k_pos, seen = columns_of(site, q_pos, edge, length, BN, True)
-        is_read = tl.max(seen.to(tl.int32), 0)
-        if tl.max(is_read) > 0:
-            state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache,
-                                 tl.where(is_read > 0, edge + tl.arange(0, BN), length), length, scale, q_pos, k_pos,
-                                 seen, D, DV, PAGE)
+    for index in range(span[0] // BN, span[0] // BN + blocks_over(*span, BN) - wholes):
+        edge = tl.where(index < record.whole_start, index, index + wholes) * BN
+        n, (k_pos, seen) = edge + tl.arange(0, BN), columns_of(site, q_pos, edge, length, BN, True)
+        state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, span, scale, q_pos, k_pos,
+                             seen & within(n[None, :], span), D, DV, PAGE)
+    if len(hooks.mask) + len(hooks.key_blocks) > 0:
+        STEP: tl.constexpr = min(BN, SCATTERED)
+        below = blocks_over(record.lowest, record.low, STEP)
+        for index in tl.range(below + blocks_over(record.high, record.highest, STEP), num_stages=1):
+            side = tl.where(index < below, 0, record.high), tl.where(index < below, record.low, length)
+            edge = tl.where(index < below, record.lowest // STEP + index, record.high // STEP + index - below) * STEP
+            n, (k_pos, seen, is_read) = edge + tl.arange(0, STEP), read_keys(site, q_pos, edge, length, STEP)
+            is_read &= within(n, side)
+            if tl.max(is_read.to(tl.int32)) > 0:
+                state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, tl.where(is_read, n, length),
+                                     (None, length), scale, q_pos, k_pos, seen & within(n[None, :], side), D, DV, PAGE)
 
     if splits > 1:
-        at = step_part(agenda, batch, item, row, BM)
+        at = step_part(agenda, batch, record.item, tl.arange(0, BM)[:, None], BM)
         tl.store(parts[0] + at * padded(DV) + tl.arange(0, padded(DV))[None, :], state[0], mask=live)
         tl.store(parts[1] + at, state[1][:, None], mask=live)
         tl.store(parts[2] + at, state[2][:, None], mask=live)

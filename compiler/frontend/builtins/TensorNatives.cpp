@@ -266,6 +266,26 @@ Object check(Call &call) {
   return Object::none();
 }
 
+Object assumeExclusive(Call &call) {
+  Tensor pointer = call.tensor(0);
+  if (call.failed())
+    return {};
+  auto argument = llvm::dyn_cast<mlir::BlockArgument>(pointer.value);
+  auto kernel = argument
+                    ? llvm::dyn_cast_or_null<tile::KernelOp>(argument.getOwner()->getParentOp())
+                    : nullptr;
+  if (!kernel || !pointer.type.isPointer())
+    return call.expected(0, "a pointer just as the kernel was given it", call[0]);
+  if (call.builder().ir().getInsertionBlock() != kernel.getBody())
+    return call.evaluator.fail("'assume_exclusive' holds for the whole launch, so it cannot be "
+                               "under a run-time condition or loop");
+  llvm::SmallVector<int32_t> numbers{static_cast<int32_t>(argument.getArgNumber())};
+  if (auto earlier = kernel->getAttrOfType<mlir::DenseI32ArrayAttr>(tile::kExclusiveAttr))
+    llvm::append_range(numbers, earlier.asArrayRef());
+  kernel->setAttr(tile::kExclusiveAttr, call.builder().ir().getDenseI32ArrayAttr(numbers));
+  return Object::none();
+}
+
 /// AMD's mnemonics begin with their unit and an underscore, which no PTX instruction does.
 std::optional<Vendor> vendorOfAssembly(StringRef text) {
   std::optional<Vendor> vendor;
@@ -375,6 +395,8 @@ constexpr NamedNative kNatives[] = {
     {"is_boundable", boundableNative},
     {"depends_on", dependsNative},
     {"assert_pointwise", pointwiseNative},
+    {"assume_exclusive", assumeExclusive},
+    {"assert_about", assertAboutNative},
 
 };
 

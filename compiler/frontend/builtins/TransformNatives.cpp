@@ -135,4 +135,13 @@ Object pointwiseNative(Call &call) {
   return Object::none();
 }
 
+Object assertAboutNative(Call &call) {
+  Tensor result = call.tensor(0), condition = call.builder().cast(call.tensor(1), ScalarType::Bool);
+  if (!call.failed())
+    call.builder()
+        .create<tile::AssertOp>(condition.value, call.string(2))
+        ->setLoc(result.value.getLoc());
+  return Object::none();
+}
+
 } // namespace nereid::frontend

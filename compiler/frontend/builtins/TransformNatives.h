@@ -11,5 +11,6 @@ Object boundsNative(Call &call);
 Object boundableNative(Call &call);
 Object dependsNative(Call &call);
 Object pointwiseNative(Call &call);
+Object assertAboutNative(Call &call);
 
 } // namespace nereid::frontend

@@ -74,9 +74,9 @@ struct Request {
                  counts[0], counts[1]};
     if (kind == "forward")
       return Forward{operands, packing, tilings[0]};
-    if (kind == "backward")
-      return Backward{operands, packing,        at[kDOut],  at[kDQ],    at[kDK],
-                      at[kDV],  tensors[kDLse], tilings[0], tilings[1], dExtras};
+    if (kind == "backward" || kind == "unordered backward")
+      return Backward{operands,       packing,    at[kDOut],  at[kDQ], at[kDK],           at[kDV],
+                      tensors[kDLse], tilings[0], tilings[1], dExtras, kind == "backward"};
     if (kind == "decode")
       return Decode{operands, at[kTable], at[kLengths], static_cast<unsigned>(counts[0]),
                     tilings[0]};

@@ -18,7 +18,7 @@ from .attention import Extras, Packing, Parts, Tiling
 
 _SETTINGS = (
     "Tensor? q_starts, Tensor? k_starts, SymInt[] longest, SymInt[] serials, str layout, "
-    "Tensor[] tensors, SymInt[] integers, float[] reals, float? scale, str? target"
+    "Tensor[] tensors, SymInt[] integers, float[] reals, float? scale, str? target, bool deterministic"
 )
 
 
@@ -67,7 +67,7 @@ def _parts_of(serials: Sequence[int]) -> Parts:
 
 
 def _read(settings: Sequence[Any]) -> tuple[Parts, Extras, float | None, Packing | None, Any]:
-    q_starts, k_starts, longest, serials, layout, *lists, scale, target = settings
+    q_starts, k_starts, longest, serials, layout, *lists, scale, target, _ = settings
     packing = None if q_starts is None else Packing(q_starts, k_starts, *longest)
     return _parts_of(serials), _unflatten(layout, *lists), scale, packing, target
 
@@ -120,7 +120,10 @@ def _backward(
     d_out = d_out if d_out.stride(3) == 1 else d_out.contiguous()
     tensors = dict(q=q, k=k, v=v, out=out, lse=lse, d_out=d_out, d_lse=d_lse)
     places = dict(x for index, x in enumerate(attention._tensors_in(extras)) if index in learnt)
-    return attention._backward(tensors, parts, extras, places, scale, packing, (), target)
+    is_ordered = rest[-1] or torch.are_deterministic_algorithms_enabled()
+    return attention._backward(
+        tensors, parts, extras, places, scale, packing, (), target, is_ordered
+    )
 
 
 @_backward.register_fake
@@ -170,11 +173,12 @@ def forward(
     needs_lse: bool,
     tiling: Tiling,
     target: str | None,
+    deterministic: bool,
 ) -> Any:
     """The output and the log-sum-exp, which is zeros if there is no softmax."""
     lists: tuple[list[Any], list[int], list[float]] = [], [], []
     layout = _flatten(extras, lists)
     serials = [part._serial for part in parts]
     starts = (None, None, [0, 0]) if packing is None else (*packing[:2], list(packing[2:]))
-    settings = (*starts, serials, layout, *lists, scale, target)
+    settings = (*starts, serials, layout, *lists, scale, target, deterministic)
     return _forward(q, k, v, needs_lse, list(tiling), *settings)

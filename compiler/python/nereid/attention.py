@@ -64,20 +64,23 @@ def forward(
     scale: float | None = None,
     packing: Packing | None = None,
     return_lse: bool = False,
+    deterministic: bool = True,
     tiling: Tiling = _DEFAULT,
     target: str | None = None,
 ) -> Any:
     """The output, and with `return_lse` also the log-sum-exp of each row.
 
     On PyTorch tensors it is differentiable in `q`, `k`, `v` and the tensors in `extra`, and works
-    under `torch.compile`.
+    under `torch.compile`. `deterministic` is then passed on to `backward`.
     """
     parts, extras = _split(variant, extra)
+    arguments = q, k, v, parts, extras, scale, packing, return_lse, tiling, target
     if _is_traced((q, k, v), extras):
-        from ._attention_torch import forward as run
+        from ._attention_torch import forward as traced
+
+        out, lse = traced(*arguments, deterministic)
     else:
-        run = _forward
-    out, lse = run(q, k, v, parts, extras, scale, packing, return_lse, tiling, target)
+        out, lse = _forward(*arguments)
     return (out, lse) if return_lse else out
 
 
@@ -95,13 +98,15 @@ def backward(
     d_lse: Any = None,
     scale: float | None = None,
     packing: Packing | None = None,
+    deterministic: bool = True,
     tilings: tuple[Tiling, Tiling] = (_DEFAULT, _DEFAULT),
     target: str | None = None,
 ) -> tuple[Any, ...]:
     """The gradients of `q`, `k` and `v`, and then of those tensors in `extra` that `learnt` lists.
 
     `lse` is None if the variant has no softmax. `tilings` are those of the kernel for the queries
-    and of the kernel for the keys and values.
+    and of the kernel for the keys and values. `deterministic=False` allows one pass, with the
+    second tiling, in which the last bits of the gradient of `q` vary between runs.
     """
     parts, extras = _split(variant, extra)
     if not isinstance(learnt, (tuple, list)):
@@ -111,7 +116,9 @@ def backward(
         if not any(x is each for x in places.values()):
             raise Error(f"learnt[{index}] is not one of the tensors in extra")
     tensors = dict(q=q, k=k, v=v, out=out, lse=lse, d_out=d_out, d_lse=d_lse)
-    found = _backward(tensors, parts, extras, places, scale, packing, tilings, target)
+    found = _backward(
+        tensors, parts, extras, places, scale, packing, tilings, target, deterministic
+    )
     shares = [[d for x, d in zip(places.values(), found[3:]) if x is each] for each in learnt]
     return *found[:3], *(sum(each[1:], each[0]) for each in shares)
 
@@ -204,6 +211,7 @@ def tune(
     packing: Packing | None = None,
     pages: tuple[Any, ...] | None = None,
     with_backward: bool = False,
+    deterministic: bool = True,
 ) -> list[Trial]:
     """Times the tilings around the default on a GPU. Each kernel's trials come fastest first.
 
@@ -219,7 +227,8 @@ def tune(
     else:
         found = time("forward", tensors=tensors)
     if with_backward and not pages:
-        found += time("backward", tensors=_with_gradients(tensors | dict(d_out=tensors["out"])))
+        tensors = _with_gradients(tensors | dict(d_out=tensors["out"]))
+        found += time(_backward_kind(deterministic), tensors=tensors)
     trials = [Trial(kernel, Tiling(*tiling), ms) for kernel, tiling, ms in found]
     return sorted(trials, key=lambda trial: (trial.kernel, trial.milliseconds))
 
@@ -338,6 +347,10 @@ def _gradient_like(path: Path, x: Any) -> tuple[Any, int]:
     return numpy.ndarray(x.shape, x.dtype, numpy.empty(span, x.dtype), strides=x.strides), span
 
 
+def _backward_kind(deterministic: bool) -> str:
+    return "backward" if deterministic else "unordered backward"
+
+
 def _backward(
     tensors: dict[str, Any],
     parts: Parts,
@@ -347,10 +360,12 @@ def _backward(
     packing: Packing | None,
     tilings: Sequence[Tiling],
     target: str | None,
+    deterministic: bool,
 ) -> list[Any]:
     tensors = _with_gradients(tensors)
     d_extras = tuple((*_gradient_like(path, x), *path) for path, x in learnt.items())
-    _call("backward", parts, extras, tensors, scale, packing, tilings, target, d_extras=d_extras)
+    kind = _backward_kind(deterministic)
+    _call(kind, parts, extras, tensors, scale, packing, tilings, target, d_extras=d_extras)
     return [tensors["d_q"], tensors["d_k"], tensors["d_v"], *(each[0] for each in d_extras)]
 
 

@@ -162,7 +162,10 @@ std::vector<Task> examplesFor(const VariantOptions &options, VariantOptions::Sid
     Backward backward{withSums, packing, out, q, plain.k, plain.v};
     for (const std::vector<unsigned> &path : options.gradients)
       backward.dExtras.push_back({path, &somewhere, kSize});
-    tasks.emplace_back(std::move(backward));
+    tasks.emplace_back(backward);
+    backward.deterministic = false;
+    if (options.withOnePass)
+      tasks.emplace_back(std::move(backward));
   }
   if (options.pageSize != 0) {
     plain.k = tensor(stored, options.pageSize, size);

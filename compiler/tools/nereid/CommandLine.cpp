@@ -252,6 +252,8 @@ constexpr Flag kFlags[] = {
    [](Parser &p, Text) { return p.line.variant.withBackward = true; }},
   {"", "--gradient", "FILE,PLACE", Attention, "as --backward, with the gradient of that extra; both count from 0",
    [](Parser &p, Text v) { return p.line.variant.withBackward = readPath(p.line.variant.gradients.emplace_back(), v); }, Many},
+  {"", "--unordered", "", Attention, "as --backward, with the pass that is not deterministic too",
+   [](Parser &p, Text) { return p.line.variant.withBackward = p.line.variant.withOnePass = true; }},
   {"", "--packed", "", Attention, "take packed sequences in place of a batch",
    [](Parser &p, Text) { return p.line.variant.isPacked = true; }},
   {"", "--page-size", "N", Attention, "add decoding over pages of this many tokens",

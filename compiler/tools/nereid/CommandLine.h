@@ -27,7 +27,7 @@ struct VariantOptions {
   std::vector<Sides> headSizes;
   std::vector<std::vector<unsigned>> gradients; ///< Paths among the extras.
   unsigned pageSize = 0;
-  bool withBackward = false, withServing = false, isPacked = false;
+  bool withBackward = false, withServing = false, withOnePass = false, isPacked = false;
 };
 
 struct CommandLine {

@@ -78,8 +78,7 @@ struct ExtraGradient {
   int64_t elements = 0;
 };
 
-/// Reads what the forward pass read and wrote, and writes `dQ`, `dK`, `dV` and `dExtras`. It is
-/// deterministic.
+/// Reads what the forward pass read and wrote, and writes `dQ`, `dK`, `dV` and `dExtras`.
 struct Backward {
   Operands operands;
   std::optional<Packing> packing;
@@ -88,6 +87,8 @@ struct Backward {
   Tiling queryTiling; ///< Of the kernel that writes `dQ`.
   Tiling keyTiling;
   std::vector<ExtraGradient> dExtras;
+  /// False allows one pass, tiled by `keyTiling`, in which the last bits of `dQ` vary between runs.
+  bool deterministic = true;
 };
 
 /// The last few tokens of each sequence against a cache that already holds them. `k` and `v` are

@@ -64,8 +64,6 @@ struct TuningEvent {
       reason; ///< Why the configuration was dropped; or why a choice was not timed or saved.
 };
 
-/// The callbacks may run on any thread, several at once, and must not use the kernel that they
-/// report on. An exception from `onCompile` fails that compile, and one from `onTuning` is dropped.
 /// A module that can be imported though it is in no file. `file` stands for it in messages.
 struct ModuleText {
   std::string name;
@@ -73,6 +71,8 @@ struct ModuleText {
   std::string text;
 };
 
+/// The callbacks may run on any thread, several at once, and must not use the kernel that they
+/// report on. An exception from `onCompile` fails that compile, and one from `onTuning` is dropped.
 struct ModuleOptions {
   std::vector<std::string> includeDirs;                     ///< As `-I`.
   std::vector<std::pair<std::string, std::string>> defines; ///< As `-D`.
