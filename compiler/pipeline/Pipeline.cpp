@@ -52,6 +52,7 @@ constexpr Entry kViewing[] = {
     {"recover-views", run<recoverViews>, kOptional},
     {"narrow-comparisons", run<narrowComparisons>, kOptional},
     {"carry-quotients", run<carryQuotients>, kOptional},
+    {"hoist-loads", run<hoistLoads>, kOptional},
 };
 
 constexpr Entry kPlacing[] = {

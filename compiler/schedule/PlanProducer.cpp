@@ -234,12 +234,19 @@ private:
   void prepareToGather(Producer &producer) const {
     producer.threads = WarpGroup::kWaves * context.target().waveSize;
     unsigned words = 0;
-    for (const Group &group : groups) {
-      // An address of two words for each row that a thread copies.
-      for (const Stream &stream : group.streams)
-        words += stream.box ? 0
-                            : 2U << llvm::popcount(stream.layout.registerMask() &
-                                                   ~maskOf(Contiguity::of(stream.load).bits));
+    // Loops that follow one another use the same registers.
+    for (const Group &innermost : groups) {
+      unsigned live = 0;
+      for (const Group &group : groups) {
+        if (!group.firstReader->getBlock()->findAncestorOpInBlock(*innermost.firstReader))
+          continue;
+        // An address of two words for each row that a thread copies.
+        for (const Stream &stream : group.streams)
+          live += stream.box ? 0
+                             : 2U << llvm::popcount(stream.layout.registerMask() &
+                                                    ~maskOf(Contiguity::of(stream.load).bits));
+      }
+      words = std::max(words, live);
     }
     producer.need = llvm::alignTo(kGatheringRegisters + words, kRegisterGranule);
   }

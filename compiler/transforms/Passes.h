@@ -32,6 +32,8 @@ bool recoverViews(tile::KernelOp kernel, KernelContext &context);
 bool narrowComparisons(tile::KernelOp kernel, KernelContext &context);
 /// Carries a quotient of the counter through a loop, in place of dividing in each step.
 bool carryQuotients(tile::KernelOp kernel, KernelContext &context);
+/// Loads before a loop the scalars that each of its iterations loads.
+bool hoistLoads(tile::KernelOp kernel, KernelContext &context);
 /// Tells each dot how much of its K and of its columns is only padding.
 void trimPadding(tile::KernelOp kernel, KernelContext &context);
 

@@ -60,7 +60,7 @@ Status tuneKernel(const Stream &stream, const Attention &attention, const Task &
   Device device = stream.device();
   const Engine &engine = attention.engine();
   Tiling best = chooseTiling(engine, kernel, **findTarget(device.properties().target),
-                             Work::of(task), tiling);
+                             Work::of(engine, task), tiling);
   std::vector<Tiling> candidates;
   size_t bytes = 1;
   for (const Tiling &candidate : neighboursOf(best, kernel)) {

@@ -90,14 +90,15 @@ struct HeadSizes {
   bool canShare() const { return isWide() && value == front(); }
 };
 
-/// What a default tiling depends on.
+/// What the choice of kernels and of their default tilings depends on.
 struct Work {
   HeadSizes sizes{};
   bool isFp8 = false;
   /// Against a paged cache, the queries of an average sequence that share a key.
   int64_t rows = 0;
+  bool maskReadsTensors = false;
 
-  static Work of(const Task &task);
+  static Work of(const Engine &engine, const Task &task);
 };
 
 class Engine {

@@ -39,11 +39,6 @@ constexpr unsigned kLearningKeys = 32;
 int64_t roundUp(int64_t number, int64_t unit) { return cdiv(number, unit) * unit; }
 bool isEmpty(const Tensor &tensor) { return std::ranges::min(tensor.shape) == 0; }
 
-bool holdsPointer(const Argument &value) {
-  return value.isPointer() || (value.kind() == Argument::Kind::Tuple &&
-                               std::ranges::any_of(value.elements(), holdsPointer));
-}
-
 /// The queries or the keys of all sequences.
 struct Side {
   const int32_t *starts = nullptr;
@@ -105,7 +100,8 @@ public:
     Argument parts, out = tensor(given.out), logSumExp = perQuery(given.logSumExp);
     if (int64_t states = batch * heads * tokens * splits; splits > 1)
       parts = scratchStates(states);
-    auto [q, hooks] = afterWideQueryHook(given.q, cache);
+    auto [q, hooks] = sizes.key > kPiece ? afterQueryHook(given.q, cache)
+                                         : std::pair(tensor(given.q), engine.hooks);
     add(Tiled::Decode, {keyHeads, rowBlocks * splits, batch}, tiling,
         {q, tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out, logSumExp,
          cache, parts, group, tokens, splits, scale, extras, sizes.key, sizes.value, page,
@@ -141,7 +137,7 @@ public:
     Argument records = scratch(I32, {items, keyHeads, kRecordWords});
     add("plan_items", {items, keyHeads}, kStreamingWaves,
         {records, cache, step, agenda, group, extras, tiling.queries, tiling.keys, engine.hooks});
-    auto [q, hooks] = afterWideQueryHook(given.q, cache);
+    auto [q, hooks] = afterQueryHook(given.q, cache);
     add(Tiled::Serve, {items, keyHeads}, tiling,
         {q, tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out, logSumExp,
          cache, step, agenda, records, parts, group, scale, extras, sizes.key, sizes.value, page,
@@ -331,7 +327,7 @@ private:
           kStreamingWaves,
           {tuple({states, slots, width}), side(queries), side(keys), batch, heads, extras,
            tiling.queries, tiling.keys, byKeys, engine.hooks});
-    } else if (maskReadsTensors()) {
+    } else if (work.maskReadsTensors) {
       states = scratch(I8, {heads, slots, width + 2});
       add("inspect_mask", {programs, kInspectors}, kStreamingWaves,
           {lists, states, side(down), side(across), batch, heads, extras, kInspectors, rows,
@@ -351,13 +347,6 @@ private:
            capacity, extras, kCheckedQueries, engine.hooks});
   }
 
-  bool maskReadsTensors() const {
-    for (size_t part = 0; part < engine.parts; ++part)
-      if (engine.has(Mask, part) && holdsPointer(extras.elements()[part]))
-        return true;
-    return false;
-  }
-
   /// Each element is read by many programs, so its hook runs once, beforehand.
   Operands afterInputHooks(Operands operands) {
     ScalarType given = operands.q.type;
@@ -373,8 +362,8 @@ private:
   }
 
   /// The new tokens of a paged task, and the hooks that are still to be applied.
-  std::pair<Argument, Argument> afterWideQueryHook(const Tensor &q, const Argument &cache) {
-    if (sizes.key <= kPiece || !engine.has(Query))
+  std::pair<Argument, Argument> afterQueryHook(const Tensor &q, const Argument &cache) {
+    if (!engine.has(Query))
       return {tensor(q), engine.hooks};
     Argument result = tensor(scratchLike(q));
     int64_t rows = streamedRows(sizes.key);
@@ -499,7 +488,7 @@ Result<Schedule> makeSchedule(const Engine &engine, const Chip &chip, const Task
                               std::byte *workspace) {
   if (Status status = check(engine, task); !status)
     return status.error();
-  Scheduler scheduler(engine, chip, Work::of(task), workspace);
+  Scheduler scheduler(engine, chip, Work::of(engine, task), workspace);
   std::visit(scheduler, task);
   if (scheduler.isTooLarge)
     return Error("the workspace would not fit in memory", Error::Kind::Resources);

@@ -100,62 +100,97 @@ Tiling wideDecoding(const Target &target, const Work &work) {
 /// What one program holds of each head, outside decoding.
 HeadSizes heldOf(HeadSizes sizes) { return sizes.isWide() ? HeadSizes{kPiece, kPiece} : sizes; }
 
-/// A lane of the pass over keys holds two floats for each of its columns, and RDNA spreads those
-/// over few lanes.
+/// RDNA spreads a tile's columns over few lanes, so what a lane holds for each column adds up.
 bool hasLongColumns(const Target &target) {
   return target.matrix == MatrixFamily::Rdna3 || target.matrix == MatrixFamily::Rdna4;
 }
 
-Tiling defaultTiling(Tiled kernel, const Target &target, const Work &work, bool hasMask) {
-  const HeadSizes &sizes = work.sizes;
+/// The block that `fit` starts from, with the side that a program owns as `queries`.
+Tiling largestBlock(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
+                    const Footprint &needs) {
   constexpr unsigned kThreads = 256;
-  if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
-    return wideDecoding(target, work);
-  Footprint needs = footprintOf(kernel, target, heldOf(sizes));
   if (kernel == Tiled::Decode)
-    return fit(target, needs, {kRowsPerWave, 64, 4, 3});
-  // A step of mostly single tokens would waste more rows. One with prompts is tiled as `forward`
-  // is.
+    return {kRowsPerWave, 64, 4, 3};
+  // A step of mostly single tokens would waste more rows.
   if (kernel == Tiled::Serve && work.rows < kRowsPerGroup)
-    return fit(target, needs, {64, 64, 4, 2});
-  // Products that read shared memory by themselves leave room for wider blocks.
-  bool isWide = hasAsyncProducts(target);
-  Tiling block{128, isWide ? 128U : 64U, kThreads / target.waveSize, 2};
+    return {64, 64, 4, 2};
+  unsigned waves = kThreads / target.waveSize;
+  if (!hasAsyncProducts(target))
+    return {128, needs.scores > 1 && hasLongColumns(target) ? kLeastColumns : 64, waves, 2};
+  // Products that read shared memory by themselves leave room for wider blocks. Two tiles of scores
+  // take that room, and hold each slot of a ring for longer. One pass needs the memory of a third
+  // stage for the sums on their way out.
+  if (needs.scores > 1)
+    return {128, 64, waves, kernel == Tiled::BackwardAtOnce ? 2U : 3U};
   // Short heads are bound by the softmax, which two small programs hide better than one large one
   // does. Under a mask, programs are too brief for that to pay for their extra loads. A product
   // of 64 rows would leave half of tensor memory's lanes idle.
-  if (kernel == Tiled::Forward && target.has(WarpGroups) && !hasMask &&
-      needs.streamed <= block.keys)
-    block = {64, 128, block.waves / 2, 2};
-  // Two tiles of scores leave no such room, and hold each slot of a ring for longer.
-  if (isWide && needs.scores > 1)
-    block = {128, 64, block.waves, 3};
-  // The room of a third stage goes to the sums on their way out.
-  if (kernel == Tiled::BackwardAtOnce)
-    block.stages = 2;
-  if (ownsKeys(kernel) && hasLongColumns(target))
-    block.keys = kLeastColumns;
-  block = fit(target, needs, block);
-  // Its tiles are half as large, and its steps shorter.
-  if (work.isFp8 && isWide && !sizes.isWide())
-    ++block.stages;
+  if (kernel == Tiled::Forward && target.has(WarpGroups) && !engine.hidesScores() &&
+      needs.streamed <= 128)
+    return {64, 128, waves / 2, 2};
+  return {128, 128, waves, 2};
+}
+
+/// Whether the hooks take about as many registers as another tile of scores.
+bool hasCostlyHooks(const Engine &engine, Tiled kernel, const Target &target, const Work &work) {
+  bool isPaged = kernel == Tiled::Decode || kernel == Tiled::Serve;
+  if (isPaged && (engine.has(Key) || engine.has(Value)))
+    return true;
+  if (kernel == Tiled::Decode || target.has(MatrixRegisters))
+    return false;
+  // A producer that gathers pages leaves fewer registers.
+  bool isTight = kernel == Tiled::Serve || hasLongColumns(target);
+  return engine.has(Weight) || engine.has(Activation) ||
+         (isTight && (engine.has(Score) || work.maskReadsTensors));
+}
+
+Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, const Work &work) {
+  const HeadSizes &sizes = work.sizes;
+  if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
+    return wideDecoding(target, work);
+  Footprint needs = footprintOf(kernel, target, heldOf(sizes));
+  Tiling block = fit(target, needs, largestBlock(engine, kernel, target, work, needs));
+  bool isHalved = needs.streamed > 128 && hasCostlyHooks(engine, kernel, target, work);
+  if (isHalved)
+    block.keys = std::max(block.keys / 2, kLeastColumns);
+  // Tiles of half the size make for short steps, so loads must start earlier.
+  if ((isHalved || work.isFp8) && hasAsyncProducts(target) && !sizes.isWide())
+    block.stages = 3;
+  // Where even the fewest columns are too many, two waves share each run of rows.
+  if (ownsKeys(kernel) && target.matrix == MatrixFamily::Rdna4 && needs.streamed > 128)
+    block.waves = 2 * block.queries / kRowsPerWave;
   if (ownsKeys(kernel))
     std::swap(block.queries, block.keys);
   return block;
 }
 
+bool holdsPointer(const Argument &value) {
+  return value.isPointer() || (value.kind() == Argument::Kind::Tuple &&
+                               std::ranges::any_of(value.elements(), holdsPointer));
+}
+
+bool masksByTensors(const Engine &engine, std::span<const Argument> extras) {
+  for (size_t part = 0; part < extras.size(); ++part)
+    if (engine.has(Mask, part) && holdsPointer(extras[part]))
+      return true;
+  return false;
+}
+
 } // namespace
 
-Work Work::of(const Task &task) {
-  auto describe = [](const auto &each) {
+Work Work::of(const Engine &engine, const Task &task) {
+  auto describe = [&](const auto &each) {
     Work work;
     if constexpr (requires { each.operands; }) {
       const auto &[q, k, v] = std::tie(each.operands.q, each.operands.k, each.operands.v);
       work = {{q.shape[3], v.shape[3]}, attention::isFp8(q.type)};
+      work.maskReadsTensors = masksByTensors(engine, each.operands.extras);
       if constexpr (requires { each.pageTable; }) {
         int64_t sequences = q.shape[0] == 0 ? 0 : each.pageTable.shape[0] / q.shape[0];
         work.rows = q.shape[1] * q.shape[2] / std::max<int64_t>(k.shape[1] * sequences, 1);
       }
+    } else {
+      work.maskReadsTensors = masksByTensors(engine, each.extras);
     }
     return work;
   };
@@ -181,7 +216,7 @@ bool takesOnePass(const Engine &engine, const Target &target, const Backward &ta
 
 Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
                     Tiling given) {
-  Tiling wanted = defaultTiling(kernel, target, work, engine.hidesScores());
+  Tiling wanted = defaultTiling(engine, kernel, target, work);
   for (const Tiling &fallback : {engine.builtTiling(kernel, target, work.sizes, wanted), wanted})
     for (auto field : {&Tiling::queries, &Tiling::keys, &Tiling::waves, &Tiling::stages})
       given.*field = given.*field != 0 ? given.*field : fallback.*field;

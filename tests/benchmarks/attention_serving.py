@@ -68,12 +68,12 @@ def decoding(batch, length, heads, key_heads, size, page):
     return {"case": f"decoding {batch} x {length}, head size {size}, pages of {page}", "bytes": 4 * k.numel()}, {"nereid": call}
 
 
-def latent_decoding(heads, batch=128, length=4096, size=576, rank=512):
+def latent_decoding(heads, splits, batch=128, length=4096, size=576, rank=512):
     q, (table, cache) = randn(batch, heads, 1, size), paged(batch, length, 1, size, 64, caches=1)
-    call = partial(decode, q, cache, cache[..., :rank], table, integers([length] * batch))
+    call = partial(decode, q, cache, cache[..., :rank], table, integers([length] * batch), splits=splits)
     keys = gathered(cache, table[-1], length)
     check(call()[-1], q[-1], keys, keys[..., :rank])
-    return {"case": f"latent decoding, {heads} heads", "bytes": 2 * cache.numel(),
+    return {"case": f"latent decoding, {heads} heads, splits={splits}", "bytes": 2 * cache.numel(),
             "flops": 2 * batch * heads * length * (size + rank)}, {"nereid": call}
 
 
@@ -132,7 +132,7 @@ def key_blocks(batch, head, q_pos, extra):
 
 GROUPS = {
     "decode": [stream, *(partial(decoding, *shape) for shape in DECODES)],
-    "latent": [partial(latent_decoding, 16), partial(latent_decoding, 128)],
+    "latent": [partial(latent_decoding, heads, splits) for heads in (16, 128) for splits in (0, 1, 2)],
     "serve": [paged_prefill, mixed_step],
     "fp8": [fp8_forward],
     "selected": [selected_blocks],

@@ -270,6 +270,16 @@ def test_fp8_operands_stay_within_the_stated_bound(backend, dtype, size, value_s
     assert error.mean() < 0.03 * abs(weights @ values).mean()
 
 
+def test_fp8_sequences_that_are_packed_at_odd_places(backend):
+    only_on(backend, "sm_90a", "gfx942")
+    starts = np.int32([0, 131, 131, 136, 290])
+    q, k, v, _ = operands(1, 2, 1, 290, 290, 32, 48, ml_dtypes.float8_e4m3fn)
+    out = call(forward, backend, q, k, v, gallery("causal"), packing=Packing(starts, starts, 154, 154))
+    for pieces in zip(*(np.split(x.astype(float), starts[1:-1], 2) for x in (out, q, k, v))):
+        model = Model(mask=lambda b, h, i, j: j <= i)
+        assert (abs(pieces[0] - attend(model, *pieces[1:])[0]) <= 0.071 * attend(model, *pieces[1:3], abs(pieces[3]))[0] + 1e-3).all()
+
+
 def test_tilings_change_nothing(backend):
     only_on(backend, "sm_90a", "gfx942")
     model, (q, k, v, d_out) = gallery_model("causal", 1, 1, 150, 32), operands(1, 1, 1, 150, 150, 32, 32)

@@ -72,6 +72,18 @@ def score(value, batch, head, q_pos, k_pos, extra):
     check(backend, Model(branches, score=lambda x, b, h, i, j: np.where(h == 3, -x, x)), [3], [70])
 
 
+@pytest.mark.parametrize("window, period", [(200, 1), (5, 1), (300, 7), (300, 100)])
+def test_keys_on_both_sides_of_a_gap_and_between_gaps(backend, window, period):
+    only_on(backend, "sm_90a", "gfx942")
+    model = Model(variant("""
+def mask(batch, head, q_pos, k_pos, extra):
+    distance = tl.abs(q_pos - 90 - k_pos)
+    return (k_pos < 4) | (k_pos == q_pos) | ((distance < extra[0] // 3) & (distance % extra[1] == 0))
+"""), (window, period), mask=lambda b, h, i, j: (j < 4) | (j == i) | ((abs(i - 90 - j) < window // 3) & ((i - 90 - j) % period == 0)))
+    check(backend, model, [10, 1, 3], [510, 1300, 64], heads=(2, 1))
+    check(backend, model, [70], [400], heads=(2, 1))
+
+
 def test_trees_of_drafts_beside_a_prompt(backend):
     only_on(backend, "sm_90a", "gfx942")
     rng, roots, sees = np.random.default_rng(0), np.int32([200, 80, 0]), np.tile(np.eye(64, dtype=bool), (3, 1, 1))
@@ -87,6 +99,7 @@ def test_trees_of_drafts_beside_a_prompt(backend):
 def test_latent_heads(backend):
     only_on(backend, "sm_90a", "gfx942")
     check(backend, gallery_model("latent", 2, 3, 70, 576), [1, 7], [70, 7], size=576, heads=(3, 1), rank=512)
+    check(backend, gallery_model("latent", 1, 32, 150, 576), [3], [150], size=576, heads=(32, 1), rank=512)
 
 
 def test_more_sequences_than_are_read_at_a_time(backend):

@@ -31,7 +31,7 @@ def store_tokens(out, lse, site, token, q_pos, live, state, DV: tl.constexpr):
 
 @triton.jit(do_not_specialize=["side", "cache"])
 def transform_tokens(q, out, side, cache, extras, D: tl.constexpr, ROWS: tl.constexpr, HOOKS: tl.constexpr):
-    """Applies the `query` hooks to wide heads, of which a whole block would not fit the registers."""
+    """Applies the `query` hooks beforehand, where a whole block of rows would not fit the registers."""
     site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
     tokens, length = sequence_of(side, site.batch), tl.minimum(tl.load(cache[2] + site.batch * cache[3]), cache[4])
     for first in range(tl.program_id(0) * ROWS, tl.where(length > 0, tokens.length, 0), tl.num_programs(0) * ROWS):

@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from triton.language.extra.nereid import bounds, depends_on
 
-from hooks import Hooks, Site, chain, columns_of, transformed, visible, weighted
+from hooks import Hooks, Site, chain, columns_of, visible, weighted
 from pages import LEAST_SHARE, attend_pages, cut, store_tokens, token_pointers, visible_blocks, within
 from plans import SURVEYED, mask_reads
 from softmax import empty_state, merge_chunk
@@ -188,6 +188,7 @@ def blocks_over(start, end, SIZE: tl.constexpr):
 @triton.jit(do_not_specialize=["lse", "cache", "step", "agenda", "records"])
 def serve(q, k, v, out, lse, cache, step, agenda, records, parts, group, scale, extras, D: tl.constexpr, DV: tl.constexpr,
           PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
+    """`transform_tokens` has applied any `query` hook."""
     hooks = Hooks(*HOOKS)
     if tl.program_id(0) < tl.load(agenda[ITEMS] + step[1]):
         record = Record(*[tl.load(record_of(records, hooks, extras) + field) for field in range(FIELDS)])
@@ -199,13 +200,8 @@ def serve_item(q, k, v, out, lse, cache, step, agenda, record, parts, group, sca
                DV: tl.constexpr, PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
     batch, kv_head, splits = record.batch, tl.program_id(1), tl.load(agenda[SPLITS] + record.batch)
     site, rows, token, q_pos, live, length = item_rows(hooks, extras, step, cache, batch, record.item // splits, group, BM)
-    heads = tl.min(rows.head), tl.max(rows.head) + 1
     channel = tl.arange(0, padded(D))[None, :]
     q_block = tl.load(token_pointers(q, rows, token) + channel * q[4], mask=channel < D, other=0.0)
-    if len(hooks.query) > 0 and length > 0:
-        for head in range(heads[0], heads[1]):
-            hooked = transformed(hooks.query, Site(hooks, extras, batch, head), q_block, q_pos, D)
-            q_block = tl.where(rows.head == head, hooked.to(q_block.dtype), q_block)
     q_block, q_tail = cut(q_block, D)
 
     state, span, wholes = empty_state(BM, DV), (record.low, record.high), record.whole_end - record.whole_start
@@ -238,7 +234,7 @@ def serve_item(q, k, v, out, lse, cache, step, agenda, record, parts, group, sca
     elif len(hooks.sink) + len(hooks.output) == 0:
         store_tokens(out, lse, rows, token, q_pos, live, state, DV)
     else:
-        for head in range(heads[0], heads[1]):
+        for head in range(tl.min(rows.head), tl.max(rows.head) + 1):
             store_tokens(out, lse, Site(hooks, extras, batch, head), token, q_pos, live & (rows.head == head), state, DV)
 
 

@@ -65,6 +65,23 @@ TEST_F(LearntSink, GetsItsGradientFromSourceAndFromABundle) {
   }
 }
 
+/// With keys of 1, a query's gradient is that of its scores: `(1 - output) * output * kSize`,
+/// scaled.
+TEST_F(LearntSink, ABundleWithOrWithoutTheOnePassTakesAnUnorderedTask) {
+  Attention ordered = bundled(task);
+  task.deterministic = false;
+  task.operands.k = view(ones);
+  for (const Attention &variant : {ordered, bundled(task)}) {
+    Buffer<Half> dQ = filled<Half>(kRows * kSize, 9);
+    task.dQ = view(dQ);
+    ASSERT_TRUE(variant.run(simulator, Forward{task.operands}));
+    Status status = variant.run(simulator, task);
+    ASSERT_TRUE(status) << status.error().message();
+    double output = kLength / (kLength + 1.0);
+    EXPECT_NEAR(float{dQ.read()->front()}, (1 - output) * output * std::sqrt(kSize), 0.01);
+  }
+}
+
 TEST_F(LearntSink, IsRefusedWhereItCannotBe) {
   auto refusal = [&](const Attention &variant, std::vector<ExtraGradient> wanted) {
     task.dExtras = std::move(wanted);
@@ -80,6 +97,25 @@ TEST_F(LearntSink, IsRefusedWhereItCannotBe) {
   EXPECT_EQ(refusal(source, {good, good}), start + "it is asked for twice");
   task.dExtras.clear();
   EXPECT_EQ(refusal(bundled(task), {good}), start + "the bundle was made without '--gradient'");
+}
+
+using Fp8 = JitTest;
+
+TEST_F(Fp8, ABundleTransposesItsValues) {
+  constexpr uint8_t kTwo = 0x40;
+  constexpr Tensor::Sides kShape{1, 1, 40, 32};
+  auto bytes = *Buffer<uint8_t>::copyOf(simulator, std::vector(size_t{40} * 32, kTwo));
+  Device hopper = *simulatedDevice("sm_90a");
+  auto out = zeros<Half>(simulator, bytes.size());
+  Tensor x = Tensor::dense(bytes.data(), ScalarType::F8E4M3, kShape);
+  const Task examples[] = {Forward{{x, x, x, Tensor::dense(out, kShape)}}};
+  const std::string targets[] = {"sm_90a"};
+  BundleBuilder builder(BundleBuilder::Ir::Keep);
+  ASSERT_TRUE(makeBundle(builder, *compose({}), examples, targets, /*assemble=*/false));
+  Result<Attention> variant = Attention::parse(*builder.bytes());
+  Status status = variant ? variant->run(hopper, examples[0]) : variant.error();
+  ASSERT_TRUE(status) << status.error().message();
+  EXPECT_EQ(float{out.read()->back()}, 2);
 }
 
 using Latent = JitTest;

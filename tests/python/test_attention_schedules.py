@@ -1,0 +1,66 @@
+"""The schedules that the attention library's kernels get at head size 128, on which its speed rests."""
+
+from functools import partial
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import ROOT, needs_ptxas
+
+import nereid
+from nereid.attention import backward, decode, forward, serve
+
+GALLERY, KERNELS = ROOT / "examples/attention", ROOT / "compiler/attention/kernels"
+X, LSE, ONES = np.zeros((1, 2, 64, 128), np.float16), np.zeros((1, 2, 64), np.float32), np.ones(64, np.float32)
+TABLE, STARTS, CACHE = np.zeros((1, 4), np.int32), np.int32([0, 64]), np.zeros((2, 2, 16, 128), np.float16)
+TRAIN = partial(backward, X, X, X, X, X, LSE)
+PREFILL = partial(serve, X, CACHE, CACHE, TABLE, STARTS[1:], STARTS)
+
+
+def compiled(kernel, call, name, extra=(), target="sm_90a", **options):
+    """One of the kernels that a call runs, compiled again as it was there."""
+    events = []
+    call(nereid.load(GALLERY / f"{name}.py", on_compile=events.append), extra, target=target, **options)
+    (event,) = (event for event in events if event.kernel == kernel)
+    library = nereid.parse(f"from attention import *\nfrom {name} import *", include_dirs=[KERNELS, GALLERY])
+    return getattr(library, kernel).compile(event.signature, target=target, num_warps=event.num_warps,
+                                            num_stages=event.num_stages, pin_schedule=True)
+
+
+def messages(kernel):
+    return "\n".join(remark.message for remark in kernel.remarks())
+
+
+def test_one_pass_has_a_producer_and_adds_in_bulk():
+    kernel = compiled("backward_at_once", TRAIN, "causal", deterministic=False)
+    assert "added by bulk reduction" in messages(kernel) and "not given to a producer" not in messages(kernel)
+    assert kernel.text("wave").count("wave.mma") == 2 * 5
+
+
+def test_a_producer_gathers_the_pages_of_a_prompt():
+    kernel = compiled("serve", PREFILL, "causal")
+    assert "a producer gathers this, through a ring of 2" in messages(kernel)
+    assert any("m64n128k16" in name for name in kernel.resources().matrix_instructions)
+
+
+def test_fp8_weights_and_values_are_not_rearranged_in_the_loop():
+    x = X.astype(ml_dtypes.float8_e4m3fn)
+    kernel = compiled("forward", partial(forward, x, x, x), "fp8", (ONES, ONES, ONES, 1))
+    assert all("e4m3" in name for name in kernel.resources().matrix_instructions)
+    assert "wave.write" not in kernel.text("wave") and "gathers" not in messages(kernel)
+
+
+@pytest.mark.parametrize("heads, instruction", [(16, "mma.sync"), (64, "wgmma")])
+def test_many_latent_heads_run_on_warp_groups(heads, instruction):
+    cache = np.zeros((2, 1, 16, 576), np.float16)
+    call = partial(decode, np.zeros((1, heads, 1, 576), np.float16), cache, cache[..., :512], TABLE, STARTS[1:])
+    assert all(name.startswith(instruction) for name in compiled("decode", call, "causal").resources().matrix_instructions)
+
+
+@needs_ptxas
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942", "gfx1201"])
+@pytest.mark.parametrize("name, extra", [("causal", ()), ("dropout", (1, 0.5)), ("soft_cap", ())])
+def test_nothing_spills(name, extra, target):
+    calls = {"forward": partial(forward, X, X, X), "backward_keys": TRAIN, "backward_queries": TRAIN, "serve": PREFILL}
+    spills = {kernel: compiled(kernel, call, name, extra, target).resources().spill_bytes for kernel, call in calls.items()}
+    assert not any(spills.values()), spills
