@@ -89,7 +89,9 @@ def replay(function: JITFunction, args: tuple, keywords: dict, grid: object, tim
         calls["unmerged"] = partial(calls["nereid"], merge_programs=False)
         calls["unmerged"]()
     if timed:
-        rounds = [{who: do_bench(call, warmup=3, rep=15, return_mode="median") for who, call in calls.items()} for _ in range(3)]
+        # A default device sends each read of a tensor's attribute through Python, which can outlast a short kernel.
+        with torch._C.DisableTorchFunction():
+            rounds = [{who: do_bench(call, warmup=3, rep=15, return_mode="median") for who, call in calls.items()} for _ in range(3)]
         row |= {f"{who}_us": 1e3 * statistics.median(times[who] for times in rounds) for who in calls}
     torch._foreach_copy_(memory, want)
     return row
