@@ -78,13 +78,15 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
 }
 
 /// The waves share one block of rows, and split its channels.
-Tiling wideDecoding(const Target &target, const Work &work) {
+Tiling wideDecoding(const Engine &engine, const Target &target, const Work &work) {
   const HeadSizes &sizes = work.sizes;
   int64_t key =
       padded(sizes.front()) + (sizes.key > sizes.front() ? padded(sizes.key - sizes.front()) : 0);
   Tiling block{kRowsPerWave, 64, 4, 2};
+  if (engine.has(Key) || engine.has(Value))
+    block.keys = kLeastColumns;
   // This many rows are bound by their products. Two warp groups each sum half of the channels.
-  if (target.has(WarpGroups) && work.rows >= kRowsPerGroup && sizes.canShare())
+  else if (target.has(WarpGroups) && work.rows >= kRowsPerGroup && sizes.canShare())
     return {kRowsPerGroup, 64, 8, 2};
   auto shared = [&] {
     return (block.queries * key + (key + padded(sizes.value)) * block.stages * block.keys) *
@@ -147,7 +149,7 @@ bool hasCostlyHooks(const Engine &engine, Tiled kernel, const Target &target, co
 Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, const Work &work) {
   const HeadSizes &sizes = work.sizes;
   if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
-    return wideDecoding(target, work);
+    return wideDecoding(engine, target, work);
   Footprint needs = footprintOf(kernel, target, heldOf(sizes));
   Tiling block = fit(target, needs, largestBlock(engine, kernel, target, work, needs));
   bool isHalved = needs.streamed > 128 && hasCostlyHooks(engine, kernel, target, work);

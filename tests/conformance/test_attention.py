@@ -204,6 +204,13 @@ def test_blocks_that_no_query_selects_are_not_visited(backend, queries):
     compare(run_both_passes(backend, model, q, k, v, d_out), expected, q.dtype)
 
 
+@pytest.mark.parametrize("size", [2**31 - 1, 2**31, 2**32 + 8, 2**63 - 1])
+def test_one_huge_block_holds_every_key(backend, size):
+    only_on(backend, "sm_90a", "gfx942")
+    model = Model(variant("\ndef key_blocks(batch, head, q_pos, extra): return 0, extra[0]"), (size,))
+    check(backend, model, *operands(1, 1, 1, 20, 150, 32, 32))
+
+
 def test_decoding_reads_no_page_that_is_not_selected(backend):
     only_on(backend, "sm_90a", "gfx942")
     q, k, v = random(BF16, (1, 2, 1, 32), *[(2, 1, 128, 32)] * 2)

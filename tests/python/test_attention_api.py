@@ -86,6 +86,9 @@ def test_other_wrong_arguments():
     ("def key_blocks(batch, head, q_pos, extra): return q_pos", "must return the blocks' numbers and their size"),
     ("def key_blocks(batch, head, q_pos, extra): return q_pos / 2, 8", "must return a row of integers for each query"),
     ("def key_blocks(batch, head, q_pos, extra):\n    return tl.max(q_pos), 8", "mine.py:7:12: error: a hook sees one block"),
+    *((f"def key_blocks(batch, head, q_pos, extra): return {result}", "must return a row of integers for each query")
+      for result in ["[0, 1], 4", "q_pos, None", "q_pos, 2.5", "q_pos, q_pos", "q_pos > 0, 4", "tl.arange(0, 2)[:, None], 4"]),
+    ("def key_blocks(batch, head, q_pos, extra):\n    return q_pos * 0, head - 1", "7:28: error: assertion failed in program (0, 0, 0): the hook 'key_blocks' must give a positive"),
     ("size = 3", "the variant has no function marked '@triton.jit'"),
     (f"{SCORE}\n    return value + extra[0]", "mine.py:7:"),
 ])
@@ -212,3 +215,12 @@ def test_a_bundle_serves_other_sizes_than_it_was_made_for(tmp_path, target, chip
     done = execute(BUILD / "bin/attention-example", bundle, env=stand_in(chip, trace), status=1)
     assert "elements are wrong" in done.stdout, done.stderr
     assert re.findall("plan|forward", trace.read_text()) == ["plan", "forward"]
+
+
+@pytest.mark.parametrize("options, message", [
+    (("--serve",), "--serve needs --page-size"),
+    (("--dtype", "fp8e4nv", "--backward"), "leave out --backward"),
+    (("--dtype", "fp8e4nv", "--page-size", "16"), "for an fp8 cache, give --kv-dtype"),
+])
+def test_options_that_do_not_go_together(tmp_path, options, message):
+    assert message in cli("attention", *options, "--target", "sm_90a", "-o", tmp_path / "a.bundle", status=1).stderr

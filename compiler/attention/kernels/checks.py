@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language.extra.nereid import assert_about
 
-from hooks import Hooks, Site, named_blocks
+from hooks import Hooks, Site, block_size, own_blocks
 from tensors import positions, sequence_of
 
 PAST_THE_END = tl.constexpr("the hook 'key_blocks' names a block past the last key; a negative number names none")
@@ -23,5 +23,6 @@ def check_blocks(side, lengths, keys, extras, ROWS: tl.constexpr, HOOKS: tl.cons
         q_pos = first + positions(start, count, ROWS)[:, None]
         for function, extra in zip(site.hooks.key_blocks, extras):
             if function is not None:
-                blocks, size = named_blocks(function, site, q_pos, extra, WIDEN=False)
-                assert_about(blocks, blocks < tl.cdiv(keys.to(tl.int64), size), PAST_THE_END)
+                blocks, size = own_blocks(function, site, q_pos, extra)
+                assert_about(size, size > 0, "the hook 'key_blocks' must give a positive size")
+                assert_about(blocks, blocks < tl.cdiv(keys, block_size(size)), PAST_THE_END)

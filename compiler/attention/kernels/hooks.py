@@ -13,6 +13,7 @@ from triton.language.extra.nereid import assert_pointwise, depends_on
 LOG2E = tl.constexpr(1.4426950408889634)
 HIDDEN, EDGE, WHOLE = tl.constexpr(0), tl.constexpr(1), tl.constexpr(2)
 MIXES = tl.constexpr("a hook sees one block of positions at a time, so it cannot combine or move elements along them")
+NOT_BLOCKS = tl.constexpr("the hook 'key_blocks' must return a row of integers for each query, and one integer as their size")
 
 
 class Hooks(NamedTuple):
@@ -69,17 +70,31 @@ def visible(site, row, column, BY_KEYS: tl.constexpr = False):
 
 
 @triton.jit
-def named_blocks(function, site, q_pos, extra, WIDEN: tl.constexpr = True):
-    """A row of block numbers for each query, and the keys in such a block. Without WIDEN, the row is the hook's own."""
-    column = tl.reshape(q_pos, (q_pos.numel, 1))
+def own_blocks(function, site, column, extra):
+    """What a `key_blocks` hook returns, once its form is known to be right."""
     named = function(site.batch, site.head, column, extra)
-    tl.static_assert(not isinstance(named, tl.tensor) and len(named) == 2,
+    tl.static_assert(isinstance(named, (tuple, list)) and len(named) == 2,
                      "the hook 'key_blocks' must return the blocks' numbers and their size")
-    blocks, size = named[0] + tl.zeros_like(column), tl.cast(named[1], tl.int32)
-    tl.static_assert(blocks.dtype.is_int() and len(blocks.shape) == 2 and blocks.shape[0] == q_pos.numel and len(size.shape) == 0,
-                     "the hook 'key_blocks' must return a row of integers for each query, and one size")
-    assert_pointwise(blocks, (column,), 1, MIXES)
-    return blocks if WIDEN else named[0], tl.maximum(size, 1)
+    tl.static_assert(isinstance(named[0], (tl.tensor, int)) and isinstance(named[1], (tl.tensor, int)), NOT_BLOCKS)
+    blocks, size = tl.to_tensor(named[0]), tl.to_tensor(named[1])
+    tl.static_assert(blocks.dtype.is_int() and blocks.dtype != tl.int1 and size.dtype.is_int() and len(size.shape) == 0, NOT_BLOCKS)
+    tl.static_assert(len(blocks.shape) < 2 or (len(blocks.shape) == 2 and blocks.shape[0] in (1, column.numel)), NOT_BLOCKS)
+    assert_pointwise(blocks + tl.zeros_like(column), (column,), 1, MIXES)
+    return blocks, size
+
+
+@triton.jit
+def block_size(size):
+    """No sequence is longer than the upper limit, so a larger block holds no more."""
+    return tl.maximum(tl.minimum(size, tl.cast(1 << 30, tl.int32)), 1).to(tl.int32)
+
+
+@triton.jit
+def named_blocks(function, site, q_pos, extra):
+    """A row of block numbers for each query, and the keys in such a block."""
+    column = tl.reshape(q_pos, (q_pos.numel, 1))
+    blocks, size = own_blocks(function, site, column, extra)
+    return blocks + tl.zeros_like(column), block_size(size)
 
 
 @triton.jit

@@ -197,6 +197,9 @@ Status mask(const CommandLine &line) {
 Status bundleAttention(const CommandLine &line) {
   if (line.variant.withServing && line.variant.pageSize == 0)
     return Error("--serve needs --page-size");
+  if (sizeOf(line.variant.type) == 1 && (line.variant.withBackward || line.variant.pageSize != 0))
+    return Error("fp8 queries have only a forward pass, so leave out --backward, --gradient, "
+                 "--unordered and --page-size; for an fp8 cache, give --kv-dtype");
   Result<Device> device = simulatedDevice(line.targets[0]);
   if (!device)
     return device.error();
