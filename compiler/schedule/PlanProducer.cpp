@@ -30,11 +30,26 @@ namespace {
 constexpr unsigned kSmallBytes = 2048;
 /// The registers of a producer that only drives the copy engine, and of one that also gathers.
 constexpr unsigned kLoneRegisters = 24, kGatheringRegisters = 32;
+/// Those have room for the counters of this many rings.
+constexpr unsigned kUsualRings = 4;
 
 Operation *loopOf(Operation *op) { return op->getParentOfType<LoopLikeOpInterface>(); }
 
 bool copiesInBulk(const Group &group) {
   return llvm::any_of(group.streams, [](const Stream &stream) { return stream.box.has_value(); });
+}
+
+/// Each ring has a slot and a phase, and an address of two words for each row that a thread copies.
+/// The back end computes parts of those before the loops, so only loops with one ring share them.
+unsigned registersToGather(const Producer &producer) {
+  unsigned rings = producer.channels.size() + producer.meetings.size();
+  unsigned words = 2 * (std::max(rings, kUsualRings) - kUsualRings);
+  for (const Channel &channel : producer.channels)
+    for (const Stream &stream : channel.groups[0].streams)
+      if (!stream.box)
+        words += 2U << llvm::popcount(stream.layout.registerMask() &
+                                      ~maskOf(Contiguity::of(stream.load).bits));
+  return llvm::alignTo(kGatheringRegisters + words, kRegisterGranule);
 }
 
 class ProducerPlanner {
@@ -67,12 +82,10 @@ public:
         addOperand(load, gatheredBytes() > kSmallBytes && bytesOf(load) <= choice.sideBytes);
     addSideLoads(loads);
 
-    Producer producer{.need = kLoneRegisters};
+    Producer producer;
     if (gatheredBytes() > 0)
-      prepareToGather(producer);
+      producer.threads = WarpGroup::kWaves * context.target().waveSize;
     producer.issuer = planIssuer(kernel, context, groups);
-    if (producer.issuer)
-      producer.need = std::max(producer.need, Issuer::kRegisters);
     llvm::stable_sort(groups, [&](const Group &a, const Group &b) {
       return llvm::find(loads, a.streams[0].load) < llvm::find(loads, b.streams[0].load);
     });
@@ -81,6 +94,8 @@ public:
     if (!choice.isLean)
       producer.stagings = planBulkStores(kernel, context);
     kernel->walk([&](Block *block) { planMeetings(*block, producer); });
+    producer.need = std::max(producer.threads > 1 ? registersToGather(producer) : kLoneRegisters,
+                             producer.issuer ? Issuer::kRegisters : 0);
     return producer;
   }
 
@@ -229,26 +244,6 @@ private:
       for (const Stream &stream : group.streams)
         most = std::max(most, stream.box ? 0 : bytesOf(stream.load));
     return most;
-  }
-
-  void prepareToGather(Producer &producer) const {
-    producer.threads = WarpGroup::kWaves * context.target().waveSize;
-    unsigned words = 0;
-    // Loops that follow one another use the same registers.
-    for (const Group &innermost : groups) {
-      unsigned live = 0;
-      for (const Group &group : groups) {
-        if (!group.firstReader->getBlock()->findAncestorOpInBlock(*innermost.firstReader))
-          continue;
-        // An address of two words for each row that a thread copies.
-        for (const Stream &stream : group.streams)
-          live += stream.box ? 0
-                             : 2U << llvm::popcount(stream.layout.registerMask() &
-                                                    ~maskOf(Contiguity::of(stream.load).bits));
-      }
-      words = std::max(words, live);
-    }
-    producer.need = llvm::alignTo(kGatheringRegisters + words, kRegisterGranule);
   }
 
   /// A loop that holds another has time enough to refill one slot.

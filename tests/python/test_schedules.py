@@ -220,7 +220,7 @@ def test_a_load_under_a_branch_passes_the_stores_of_a_recurrence_only_after_a_ch
 def test_nothing_spills(launch, target):
     resources = compiled(launch, target).resources()
     assert resources.spill_bytes == 0 and resources.assembler_notes == []
-    # ptxas may park a few words that a merged kernel needs only after its loops.
+    # ptxas may park a few words of a merged kernel, which has more loops and rings.
     assert all(each.spill_bytes <= 64 and each.assembler_notes == [] for each in resources.merged)
 
 
