@@ -22,6 +22,8 @@ namespace {
 constexpr unsigned kMostRoleRegisters = 240;
 /// What a producer gains if the consumers can spare it, and what they save by holding no addresses.
 constexpr unsigned kRoomForProducer = 16, kSavedByConsumers = 8;
+/// Past this, spare registers are more likely to be of use to the consumers.
+constexpr unsigned kRoomyProducer = 72;
 /// An index or a scale is always worth loading early.
 constexpr unsigned kLeastRoom = 2;
 constexpr unsigned kMostStagingSlots = 4;
@@ -286,9 +288,10 @@ private:
     schedule.launchRegisters = launchShare(blocks);
     if (schedule.launchRegisters >= kMostRoleRegisters)
       return;
-    unsigned roomy = producer.need + kRoomForProducer;
-    // Where there are no views to copy in bulk, the consumers may hold tiles of addresses too.
-    unsigned wanted = schedule.need + (producer.threads > 1 ? kSavedByConsumers : 0);
+    unsigned roomy =
+        std::max(std::min(producer.need + kRoomForProducer, kRoomyProducer), producer.need);
+    // The consumers may hold addresses too, or positions for a mask.
+    unsigned wanted = schedule.need + kSavedByConsumers;
     producer.registers = std::min(consumerShare(blocks, roomy) > wanted ? roomy : producer.need,
                                   schedule.launchRegisters);
     producer.consumerRegisters =

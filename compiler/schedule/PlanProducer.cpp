@@ -39,17 +39,30 @@ bool copiesInBulk(const Group &group) {
   return llvm::any_of(group.streams, [](const Stream &stream) { return stream.box.has_value(); });
 }
 
-/// Each ring has a slot and a phase, and an address of two words for each row that a thread copies.
-/// The back end computes parts of those before the loops, so only loops with one ring share them.
-unsigned registersToGather(const Producer &producer) {
+/// An address takes two words for each row that a thread copies.
+unsigned addressWords(const Group &group) {
+  unsigned words = 0;
+  for (const Stream &stream : group.streams)
+    if (!stream.box)
+      words += 2U << llvm::popcount(stream.layout.registerMask() &
+                                    ~maskOf(Contiguity::of(stream.load).bits));
+  return words;
+}
+
+/// Loops that follow one another use the same registers for their addresses, but each ring's slot
+/// and phase stay live throughout.
+unsigned registersToGather(ArrayRef<Group> groups, const Producer &producer) {
+  unsigned addresses = 0;
+  for (const Group &innermost : groups) {
+    unsigned live = 0;
+    for (const Group &group : groups)
+      if (group.firstReader->getBlock()->findAncestorOpInBlock(*innermost.firstReader))
+        live += addressWords(group);
+    addresses = std::max(addresses, live);
+  }
   unsigned rings = producer.channels.size() + producer.meetings.size();
-  unsigned words = 2 * (std::max(rings, kUsualRings) - kUsualRings);
-  for (const Channel &channel : producer.channels)
-    for (const Stream &stream : channel.groups[0].streams)
-      if (!stream.box)
-        words += 2U << llvm::popcount(stream.layout.registerMask() &
-                                      ~maskOf(Contiguity::of(stream.load).bits));
-  return llvm::alignTo(kGatheringRegisters + words, kRegisterGranule);
+  unsigned counters = 2 * (std::max(rings, kUsualRings) - kUsualRings);
+  return llvm::alignTo(kGatheringRegisters + addresses + counters, kRegisterGranule);
 }
 
 class ProducerPlanner {
@@ -94,8 +107,9 @@ public:
     if (!choice.isLean)
       producer.stagings = planBulkStores(kernel, context);
     kernel->walk([&](Block *block) { planMeetings(*block, producer); });
-    producer.need = std::max(producer.threads > 1 ? registersToGather(producer) : kLoneRegisters,
-                             producer.issuer ? Issuer::kRegisters : 0);
+    producer.need =
+        std::max(producer.threads > 1 ? registersToGather(groups, producer) : kLoneRegisters,
+                 producer.issuer ? Issuer::kRegisters : 0);
     return producer;
   }
 
