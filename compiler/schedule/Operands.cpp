@@ -12,6 +12,8 @@ namespace {
 
 /// What each consumer may lose to a producer.
 constexpr unsigned kProducerShare = 24;
+/// Where tiles pass through registers, the back end also takes this many to read operands ahead.
+constexpr unsigned kReadAhead = 32;
 
 /// A buffer that is written once, and the uses that read it or a view of it.
 struct Written {
@@ -111,7 +113,9 @@ void holdInvariantOperands(tile::KernelOp kernel, KernelContext &context) {
       unsigned need =
           pressure->within(loop) + wordsPerThread(type) + (op.getWarpGroup() ? kProducerShare : 0);
       // Falling back on shared memory must leave room there for the loop's own tiles.
-      need += buffer.bytes() <= target.sharedBytes / 2 ? wordsInTransit(loop, target) : 0;
+      if (unsigned transit = wordsInTransit(loop, target);
+          transit > 0 && buffer.bytes() <= target.sharedBytes / 2)
+        need += transit + kReadAhead;
       if (need > context.registerLimit())
         continue;
       hold(operand, type);

@@ -159,8 +159,15 @@ Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, c
   if ((isHalved || work.isFp8) && hasAsyncProducts(target) && !sizes.isWide())
     block.stages = 3;
   // Where even the fewest columns are too many, two waves share each run of rows.
-  if (ownsKeys(kernel) && target.matrix == MatrixFamily::Rdna4 && needs.streamed > 128)
+  bool isCrowded = target.matrix == MatrixFamily::Rdna3
+                       ? needs.scores > 1
+                       : target.matrix == MatrixFamily::Rdna4 && ownsKeys(kernel);
+  if (isCrowded && needs.streamed > 128) {
+    // RDNA 3 holds each operand twice, once in each half of a wave.
+    if (target.matrix == MatrixFamily::Rdna3)
+      block.queries = std::min(block.queries, 2 * kRowsPerWave);
     block.waves = 2 * block.queries / kRowsPerWave;
+  }
   if (ownsKeys(kernel))
     std::swap(block.queries, block.keys);
   return block;

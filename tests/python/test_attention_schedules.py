@@ -58,9 +58,15 @@ def test_many_latent_heads_run_on_warp_groups(heads, instruction):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("target", ["sm_90a", "gfx942", "gfx1201"])
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942", "gfx1100", "gfx1201"])
 @pytest.mark.parametrize("name, extra", [("causal", ()), ("dropout", (1, 0.5)), ("soft_cap", ())])
 def test_nothing_spills(name, extra, target):
     calls = {"forward": partial(forward, X, X, X), "backward_keys": TRAIN, "backward_queries": TRAIN, "serve": PREFILL}
     spills = {kernel: compiled(kernel, call, name, extra, target).resources().spill_bytes for kernel, call in calls.items()}
     assert not any(spills.values()), spills
+
+
+@needs_ptxas
+@pytest.mark.parametrize("kernel, call", [("forward", partial(forward, X, X, X)), ("serve", PREFILL)])
+def test_a_producer_leaves_the_registers_that_a_mask_of_tensors_takes(kernel, call):
+    assert compiled(kernel, call, "document", (np.zeros(64, np.int32), 64)).resources().spill_bytes == 0
