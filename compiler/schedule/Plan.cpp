@@ -290,8 +290,8 @@ private:
       return;
     unsigned roomy =
         std::max(std::min(producer.need + kRoomForProducer, kRoomyProducer), producer.need);
-    // The consumers may hold addresses too, or positions for a mask.
-    unsigned wanted = schedule.need + kSavedByConsumers;
+    // Where there are no views to copy in bulk, the consumers may hold tiles of addresses too.
+    unsigned wanted = schedule.need + (producer.threads > 1 ? kSavedByConsumers : 0);
     producer.registers = std::min(consumerShare(blocks, roomy) > wanted ? roomy : producer.need,
                                   schedule.launchRegisters);
     producer.consumerRegisters =

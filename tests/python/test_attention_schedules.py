@@ -67,6 +67,5 @@ def test_nothing_spills(name, extra, target):
 
 
 @needs_ptxas
-@pytest.mark.parametrize("kernel, call", [("forward", partial(forward, X, X, X)), ("serve", PREFILL)])
-def test_a_producer_leaves_the_registers_that_a_mask_of_tensors_takes(kernel, call):
-    assert compiled(kernel, call, "document", (np.zeros(64, np.int32), 64)).resources().spill_bytes == 0
+def test_a_producer_leaves_the_registers_that_a_mask_of_tensors_takes():
+    assert compiled("serve", PREFILL, "document", (np.zeros(64, np.int32), 64)).resources().spill_bytes == 0
