@@ -1,13 +1,14 @@
 // Any two pointers may overlap, so in a loop that stores, each load waits for a barrier and then
 // for memory. They hardly ever do overlap. Before such a loop the program works out which addresses
-// it will touch through each argument. If those are apart, it runs a copy of the loop that the
-// scheduler may pipeline freely.
+// it will touch through each argument. If those are apart, or the same rows that are updated in
+// place, it runs a copy of the loop that the scheduler may pipeline freely.
 //
 // 1. The loop holds no other, waits for nothing and asserts nothing, and is not too long to repeat.
 // 2. Everything that it writes has bounds that are known before it (`Footprints`). So has some load
 //    through another argument, which could not start early otherwise.
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Footprints.h"
+#include "compiler/analysis/InPlace.h"
 #include "compiler/analysis/Memory.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -40,12 +41,13 @@ Roots heldBack(scf::ForOp loop, const MemorySummary &memory, const KernelContext
 class OverlapCheck {
 public:
   OverlapCheck(scf::ForOp loop, ImplicitLocOpBuilder &builder)
-      : builder(builder), footprints(loop, builder) {
+      : loop(loop), builder(builder), footprints(loop, builder) {
     Roots unknown = 0;
     loop.walk([&](Operation *op) {
       if (!pointerOf(op))
         return;
       Roots roots = rootsOf(pointerOf(op));
+      accesses[roots].push_back(op);
       std::optional<Interval> bytes = footprints.of(op);
       if (!bytes || !llvm::has_single_bit(roots))
         unknown |= roots;
@@ -59,27 +61,42 @@ public:
 
   /// Whether what is touched through each argument in `writes` is apart from all the rest.
   Value areApart(Roots writes) {
-    using enum arith::CmpIPredicate;
     Value holds = constantInt(builder, builder.getLoc(), builder.getI1Type(), 1);
     for (Value condition : footprints.conditions)
       holds = builder.createOrFold<arith::AndIOp>(condition, holds);
-    for (auto [root, bytes] : touched)
-      for (auto [otherRoot, other] : touched)
+    for (Roots root : llvm::make_first_range(touched))
+      for (Roots otherRoot : llvm::make_first_range(touched))
         if (root < otherRoot && ((root | otherRoot) & writes) != 0)
-          holds = builder.createOrFold<arith::AndIOp>(
-              arith::OrIOp::create(builder,
-                                   arith::CmpIOp::create(builder, slt, bytes.high, other.low),
-                                   arith::CmpIOp::create(builder, slt, other.high, bytes.low)),
-              holds);
+          holds = builder.createOrFold<arith::AndIOp>(neverMeet(root, otherRoot), holds);
     return holds;
   }
 
   Roots bounded = 0;
 
 private:
+  /// Or meet only as an update in place does, which needs no order that a thread does not keep.
+  Value neverMeet(Roots left, Roots right) {
+    auto isBelow = [&](Roots lower, Roots upper) {
+      return arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, touched[lower].high,
+                                   touched[upper].low);
+    };
+    Value below = isBelow(left, right);
+    Value apart = arith::OrIOp::create(builder, below, isBelow(right, left));
+    if (accesses[left].size() > 1 || accesses[right].size() > 1)
+      return apart;
+    if (isa<tile::StoreOp>(accesses[left][0]))
+      std::swap(left, right);
+    auto load = dyn_cast<tile::LoadOp>(accesses[left][0]);
+    auto store = dyn_cast<tile::StoreOp>(accesses[right][0]);
+    Value inPlace = load && store ? updatesInPlace(loop, load, store, builder) : Value();
+    return inPlace ? arith::OrIOp::create(builder, apart, inPlace) : apart;
+  }
+
+  scf::ForOp loop;
   ImplicitLocOpBuilder &builder;
   Footprints footprints;
   std::map<Roots, Interval> touched;
+  std::map<Roots, SmallVector<Operation *, 1>> accesses;
 };
 
 /// It may be wrong where the bounds are extreme, but never true for a loop that does not run.

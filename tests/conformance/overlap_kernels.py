@@ -59,3 +59,12 @@ def steered(a, b, side, out, table, current, following, n, rounds, BY: tl.conste
             total += tl.load(side + step * 4096 + tile)
             tl.store(out + ((found if BY == "place" else turn * n) + step) * 4096 + tile, total)
         tl.store(following + turn, turn + 1)
+
+
+@triton.jit
+def rows_in_place(x, out, n, width, x_stride, out_stride):
+    columns = tl.arange(0, 512)
+    total = tl.zeros((512,), tl.int32)
+    for row in range(n):
+        total += tl.load(x + row * x_stride + columns, mask=columns < width, other=0)
+        tl.store(out + row * out_stride + columns, total, mask=columns < width)

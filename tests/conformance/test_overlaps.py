@@ -56,3 +56,15 @@ def test_a_load_that_only_steers_sees_the_last_round(run, by):
     table, chain = np.array([0, 5, 10], np.int32), np.array([0, -999, -999, -999], np.int32)
     run("overlap_kernels:steered", a, b, side, out, table, chain, chain[1:], 5, 3, BY=by)
     assert_array_equal(out, np.tile(a.astype(np.float64) @ b.astype(np.float64) + 1, (3, 1, 1)).cumsum(0))
+
+
+@pytest.mark.parametrize("x_stride, out_stride", [(320, 320), (-320, -320), (304, 304), (0, 0), (320, 640), (640, 320)])
+def test_rows_that_start_at_one_address(run, x_stride, out_stride):
+    n, width, first = 6, 320, 2048
+    memory = np.random.default_rng(0).integers(0, 9, 6144).astype(np.int32)
+    want, total = memory.copy(), 0
+    for row in range(n):
+        total = total + want[first + row * x_stride:][:width]
+        want[first + row * out_stride:][:width] = total
+    run("overlap_kernels:rows_in_place", memory[first:], memory[first:], n, width, x_stride, out_stride)
+    assert_array_equal(memory, want)
