@@ -12,6 +12,7 @@
 // mask.
 #include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Memory.h"
+#include "compiler/analysis/Occupancy.h"
 #include "compiler/analysis/Registers.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -95,7 +96,7 @@ private:
     if (!isStraight || load->getParentOfType<LoopLikeOpInterface>() || ++trials > kMostTrials)
       return false;
     if (ceiling == 0)
-      ceiling = std::min(registers() * 9 / 8, context.registerLimit() * 7 / 8);
+      ceiling = std::min(registers() * 9 / 8 + kRegisterGranule, context.registerLimit() * 7 / 8);
     if (place != load && !hoistBefore(load, place))
       return false;
     if (registers() <= ceiling)

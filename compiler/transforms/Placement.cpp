@@ -4,6 +4,8 @@
 #include "compiler/analysis/Strides.h"
 #include "compiler/layout/SharedLayout.h"
 
+#include <llvm/ADT/SetVector.h>
+
 using namespace mlir;
 
 namespace nereid {
@@ -14,6 +16,8 @@ constexpr unsigned kSectorBytes = 32;
 constexpr unsigned kLineBytes = 128;
 /// A tile this small comes from the cache faster than through shared memory, in any layout.
 constexpr unsigned kSmallTileBytes = 2048;
+/// A store has no cache to merge its pieces.
+constexpr unsigned kSmallStoreBytes = 512;
 
 /// The tile that an access reads or writes.
 Value dataOf(Operation *access) {
@@ -52,12 +56,41 @@ Layout rowsOf(tile::ViewOp view, const Layout &access) {
   return without(access, ((1U << access.bits) - 1) & ~indexedMask(view));
 }
 
+/// The bits of a tile of offsets along which none of the loaded indices behind it changes.
+uint32_t bitsOfOneIndex(Value offsets) {
+  StrideAnalysis strides;
+  FreeTiles free;
+  unsigned bits = indexBits(offsets.getType());
+  uint32_t steady = (1U << bits) - 1;
+  llvm::SetVector<Value> reached(&offsets, &offsets + 1);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Value value = reached[next];
+    Operation *op = value.getDefiningOp();
+    if (free.contains(value))
+      continue;
+    if (!op || indexBits(value.getType()) != bits)
+      return 0;
+    if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ReshapeOp>(op))
+      reached.insert_range(op->getOperands());
+    else
+      steady &= strides.of(value).constantMask();
+  }
+  return steady;
+}
+
 /// Whether an access in this layout is about as efficient as a coalesced one.
 bool suits(Operation *access, const Layout &layout) {
   Contiguity contiguity = Contiguity::of(access);
   unsigned unit = tile::elementBytes(dataOf(access).getType());
-  if (contiguity.bits.empty() || (unit << layout.bits) <= kSmallTileBytes)
+  bool isStore = isa<tile::StoreOp>(access);
+  if (contiguity.bits.empty() ||
+      (unit << layout.bits) <= (isStore ? kSmallStoreBytes : kSmallTileBytes))
     return true;
+  // Single sectors take four times the requests of whole lines. A loop's loads start early, which
+  // hides that, and a bulk reduction may stand in for an atomic.
+  bool isHidden =
+      !isStore && (!isa<tile::LoadOp>(access) || access->getParentOfType<LoopLikeOpInterface>());
+  unsigned least = isHidden ? kSectorBytes : 2 * kSectorBytes;
   unsigned vector = contiguity.vectorIn(layout).size();
   // The cache merges a thread's neighbouring vectors, but an atomic pays for each sector it meets.
   bool mayInterleave = (unit << vector) == kVectorBytes && !isa<tile::AtomicOp>(access);
@@ -65,7 +98,7 @@ bool suits(Operation *access, const Layout &layout) {
   unsigned run = vector;
   while (run < contiguity.bits.size() && (served >> contiguity.bits[run] & 1) != 0)
     ++run;
-  return (run == contiguity.bits.size() || (unit << run) >= kSectorBytes) &&
+  return (run == contiguity.bits.size() || (unit << run) >= least) &&
          (vector == contiguity.vectorBits || (unit << vector) >= kVectorBytes / 2 ||
           layout.registers() <= 2U << vector);
 }
@@ -315,8 +348,11 @@ Layout Placement::coalesced(Operation *access) const {
     unsigned unit = tile::elementBytes(dataOf(access).getType());
     BitList order(
         ArrayRef(own.bits).take_front(std::max(llvm::Log2_32(kLineBytes / unit), vectorBits)));
-    llvm::append_range(order, bitsOf(indexedMask(pointerOf(access).getDefiningOp<tile::ViewOp>()) &
-                                     ~maskOf(order)));
+    uint32_t rows = indexedMask(pointerOf(access).getDefiningOp<tile::ViewOp>());
+    // The rows of one page come last, so that a thread's own share an index.
+    uint32_t paged = depositBits(bitsOfOneIndex(offsetsOf(access)), rows);
+    for (uint32_t part : {rows & ~paged, paged})
+      llvm::append_range(order, bitsOf(part & ~maskOf(order)));
     return coalescedLayout(bits, order, vectorBits, context.threadShape());
   }
   if (own.bits.empty())
