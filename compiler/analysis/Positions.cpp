@@ -24,7 +24,9 @@ bool DeadPositions::holdFor(Value tile, unsigned start) const {
     if (user->hasTrait<OpTrait::Elementwise>())
       return reach(user->getResults(), dimension);
     if (std::optional<SmallVector<int>> sources = sourceDimensions(user))
-      return reach(user->getResults(), llvm::find(*sources, dimension) - sources->begin());
+      // A side of one may be dropped on the way.
+      return llvm::is_contained(*sources, static_cast<int>(dimension)) &&
+             reach(user->getResults(), llvm::find(*sources, dimension) - sources->begin());
     if (auto dot = dyn_cast<tile::DotOp>(user)) {
       unsigned last = dot.getType().getRank() - 1;
       bool isContracted = number != 2 && dimension == last - number % 3;
