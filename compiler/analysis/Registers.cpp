@@ -177,6 +177,15 @@ unsigned wordsInFlight(tile::LoadOp load) {
                   layout.registers() >> Contiguity::of(load).vectorIn(layout).size());
 }
 
+unsigned wordsMadeEarly(scf::ForOp loop) {
+  unsigned words = 0;
+  loop.walk([&](arith::CmpIOp comparison) {
+    if (Type type = comparison.getLhs().getType(); wave::layoutAttrOf(type))
+      words = std::max(words, wordsPerThread(type) / 2);
+  });
+  return words;
+}
+
 unsigned wordsInTransit(scf::ForOp loop, const Target &target) {
   unsigned words = 0;
   if ((target.features & kCopyForms) == 0)

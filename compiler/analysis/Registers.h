@@ -41,4 +41,8 @@ unsigned wordsInFlight(tile::LoadOp load);
 /// is 0 on a chip that can copy them there.
 unsigned wordsInTransit(mlir::scf::ForOp loop, const Target &target);
 
+/// Integers that are made from rows and columns, and only compared, need no tile of their own. But
+/// while a warp group's product runs, `ptxas` has nothing else to do, and makes about this much.
+unsigned wordsMadeEarly(mlir::scf::ForOp loop);
+
 } // namespace nereid

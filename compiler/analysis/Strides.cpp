@@ -338,6 +338,8 @@ Strides StrideAnalysis::ofOperation(Operation *op) {
                      !llvm::is_contained(source.steps, std::nullopt);
     return trustsRunHints || isCertain ? applyHint(source, hint) : source;
   }
+  if (isa<wave::ConvertOp>(op))
+    return operand(0);
   if (isa<tile::IotaOp>(op)) {
     Strides strides = uniform(bits, 0);
     for (unsigned bit = 0; bit < bits; ++bit)

@@ -17,9 +17,13 @@ public:
     unit = plan.elementBytes;
     start = builder.CreateSub(address(view.getBase()),
                               address(emitter.kernel.getBody()->getArgument(plan.baseArgument)));
-    stride = builder.CreateMul(
-        builder.CreateTrunc(emitter.scalar(view.getStrides()[1 - box.inner]), builder.getInt32Ty()),
-        builder.getInt32(unit));
+    rowStride = stride = emitter.scalar(view.getStrides()[1 - box.inner]);
+    if (mlir::Value indexed = view.getOffsets()) {
+      offsets = emitter.get(indexed);
+      stride = builder.CreateAdd(stride, builder.CreateSub(offsets[1], offsets[0]));
+    }
+    stride = builder.CreateMul(builder.CreateTrunc(stride, builder.getInt32Ty()),
+                               builder.getInt32(unit));
     auto rangeOf = [&](unsigned dimension) -> Range {
       return {view.getStarts().empty() ? nullptr : emitter.scalar(view.getStarts()[dimension]),
               emitter.scalar(view.getCounts()[dimension])};
@@ -28,16 +32,23 @@ public:
     rows = rangeOf(1 - box.inner);
   }
 
-  Scalars at(llvm::Value *row, llvm::Value *column) {
+  /// In an indexed view, `held` is the row's number among those whose offsets the thread has.
+  Scalars at(llvm::Value *row, llvm::Value *column, unsigned held = 0) {
     llvm::Value *hiddenColumns = hidden(column, box.columns, columns);
     llvm::Value *hiddenRows = hidden(row, box.rows, rows);
+    auto wide = [&](llvm::Value *word) { return builder.CreateSExt(word, builder.getInt64Ty()); };
     auto bytes = [&](llvm::Value *position, llvm::Value *shift, llvm::Value *step) {
-      return builder.CreateMul(
-          builder.CreateSExt(builder.CreateSub(position, shift), builder.getInt64Ty()),
-          builder.CreateSExt(step, builder.getInt64Ty()));
+      return builder.CreateMul(wide(builder.CreateSub(position, shift)), wide(step));
     };
+    llvm::Value *origin = start;
+    if (!offsets.empty()) {
+      llvm::Value *first =
+          builder.CreateAdd(offsets[held], builder.CreateMul(wide(row), rowStride));
+      origin = builder.CreateAdd(start, builder.CreateMul(first, builder.getInt64(unit)));
+      row = builder.getInt32(0);
+    }
     llvm::Value *offset =
-        builder.CreateAdd(builder.CreateAdd(start, bytes(row, hiddenRows, stride)),
+        builder.CreateAdd(builder.CreateAdd(origin, bytes(row, hiddenRows, stride)),
                           bytes(column, hiddenColumns, builder.getInt32(unit)));
     auto field = [&](unsigned shift) {
       return builder.CreateAnd(
@@ -62,15 +73,19 @@ private:
         clamp(builder.CreateSub(builder.CreateAdd(first, builder.getInt32(side)), range.count));
     if (!range.start)
       return last;
-    return builder.CreateSelect(builder.CreateIsNull(last),
-                                builder.CreateNeg(clamp(builder.CreateSub(range.start, first))),
-                                last);
+    llvm::Value *front = clamp(builder.CreateSub(range.start, first));
+    // A page lies wholly before its view's start, or not at all.
+    return builder.CreateSelect(offsets.empty() ? builder.CreateIsNull(last)
+                                                : builder.CreateIsNotNull(front),
+                                builder.CreateNeg(front), last);
   }
 
   Builder &builder;
   BulkBox box;
   unsigned unit;
-  llvm::Value *start, *stride;
+  llvm::Value *start, *stride; ///< In bytes.
+  llvm::Value *rowStride;      ///< The view's own, in elements.
+  Scalars offsets; ///< Of each row, if the view is indexed. A box then lies in one page.
   Range rows{}, columns{};
 };
 
@@ -89,15 +104,27 @@ void emitBulkCopy(Emitter &emitter, wave::CopyOp op) {
   BulkBox box = boxOf(emitter, view, map);
   Coordinates coordinates(emitter, view, box, map);
   llvm::Value *full = fullBarrier(emitter, op.getChannel(), emitter.scalar(op.getSlot()));
-  unsigned start = 0;
-  for (unsigned column = 0; column < shape[box.inner]; column += box.columns) {
-    for (unsigned row = 0; row < shape[1 - box.inner]; row += box.rows) {
-      emitter.isa->copyEngine().loadBulk(
-          emitter.offsetBy(emitter.scalar(op.getBuffer()), start), full, emitter.tensorMaps[map],
-          coordinates.at(builder.getInt32(row), builder.getInt32(column)));
-      start += box.rows * box.columns * tile::elementBytes(op.getBuffer().getType().getTile());
-    }
+  unsigned rows = shape[1 - box.inner], own = rows;
+  llvm::Value *first = builder.getInt32(0);
+  if (view.getOffsets()) {
+    Layout layout = Layout::of(view.getOffsets().getType());
+    own = layout.registers();
+    first = emitter.combineThreadBits(layout.threads(), emitter.firstThreadOfWave());
   }
+  unsigned rowBytes = box.columns * tile::elementBytes(op.getBuffer().getType().getTile());
+  llvm::Value *buffer = emitter.offsetBy(emitter.scalar(op.getBuffer()),
+                                         builder.CreateMul(first, builder.getInt32(rowBytes)));
+  CopyEngine &engine = emitter.isa->copyEngine();
+  emitter.when(own < rows ? engine.elect() : nullptr, [&] {
+    for (unsigned column = 0; column < shape[box.inner]; column += box.columns)
+      for (unsigned row = 0; row < own; row += box.rows)
+        engine.loadBulk(emitter.offsetBy(buffer, (column / box.columns * rows + row) * rowBytes),
+                        full, emitter.tensorMaps[map],
+                        coordinates.at(builder.CreateAdd(first, builder.getInt32(row)),
+                                       builder.getInt32(column), row));
+  });
+  if (own < rows)
+    emitter.isa->syncWave();
 }
 
 void emitOp(Emitter &emitter, wave::StoreBulkOp op) {
@@ -126,21 +153,28 @@ void emitOp(Emitter &emitter, wave::StoreBulkOp op) {
                         builder.getInt32(slots * pieceType.bytes() / emitter.target.waveSize)));
 
   Scalars value = emitter.get(op.getValue());
-  for (unsigned number = 0; number < 1U << llvm::popcount(pieces); ++number) {
-    uint32_t index = depositBits(number, pieces);
-    llvm::Value *buffer = emitter.offsetBy(own, number % slots * pieceType.bytes());
-    engine.waitBulkReads(slots - 1);
+  // A fence waits for the writes before it, so all pieces share one if each has a slot.
+  unsigned count = 1U << llvm::popcount(pieces), batch = count == slots ? count : 1;
+  auto bufferOf = [&](unsigned number) {
+    return emitter.offsetBy(own, number % slots * pieceType.bytes());
+  };
+  for (unsigned start = 0; start < count; start += batch) {
+    engine.waitBulkReads(slots - batch);
     emitter.isa->syncWave();
-    SharedTile(emitter, buffer, pieceType.getOffsets(), pieceType.getTile(), piece)
-        .allowMatrices(MatrixStore)
-        .write(pickRegisters(value, layout, piece, invert(toPiece, piece.bits), index));
+    for (unsigned number : llvm::seq(start, start + batch))
+      SharedTile(emitter, bufferOf(number), pieceType.getOffsets(), pieceType.getTile(), piece)
+          .allowMatrices(MatrixStore)
+          .write(pickRegisters(value, layout, piece, invert(toPiece, piece.bits),
+                               depositBits(number, pieces)));
     engine.fenceAsyncProxy(/*global=*/false);
     emitter.isa->syncWave();
-    llvm::Value *first = builder.CreateOr(origin, index);
-    engine.storeBulk(buffer, emitter.tensorMaps[op.getMap()],
-                     coordinates.at(builder.CreateLShr(first, llvm::Log2_32(width)),
-                                    builder.CreateAnd(first, width - 1)),
-                     op.getAdds(), engine.elect());
+    for (unsigned number : llvm::seq(start, start + batch)) {
+      llvm::Value *first = builder.CreateOr(origin, depositBits(number, pieces));
+      engine.storeBulk(bufferOf(number), emitter.tensorMaps[op.getMap()],
+                       coordinates.at(builder.CreateLShr(first, llvm::Log2_32(width)),
+                                      builder.CreateAnd(first, width - 1)),
+                       op.getAdds(), engine.elect());
+    }
   }
 }
 

@@ -31,6 +31,11 @@ Emitter::Cursor advance(Emitter &emitter, mlir::Value channel,
   return now;
 }
 
+llvm::Value *groupNumber(Emitter &emitter) {
+  return emitter.builder.CreateLShr(emitter.firstThreadOfWave(),
+                                    llvm::Log2_32(WarpGroup::kWaves * emitter.target.waveSize));
+}
+
 void emitRole(Emitter &emitter, mlir::Block &block) {
   CopyEngine &engine = emitter.isa->copyEngine();
   bool copiesInBulk = false, gathers = false, storesInBulk = false, issues = false;
@@ -86,7 +91,12 @@ void onOneThread(Emitter &emitter, llvm::function_ref<void()> body) {
       builder.CreateICmpEQ(emitter.firstThreadOfWave(),
                            builder.getInt32(emitter.role.firstThread +
                                             (emitter.waves() - 1) * emitter.target.waveSize)),
-      [&] { emitter.when(emitter.isa->copyEngine().elect(), body); });
+      [&] {
+        emitter.when(emitter.isa->copyEngine().elect(), body);
+        // Lanes that went ahead would sleep at the next mbarrier, and hold up the one that works.
+        if (emitter.role.threads > 1)
+          emitter.isa->syncWave();
+      });
 }
 
 llvm::Value *fullBarrier(Emitter &emitter, mlir::Value channel, llvm::Value *slot) {
@@ -151,6 +161,18 @@ void emitOp(Emitter &emitter, wave::RolesOp op) {
 
 void emitOp(Emitter &emitter, wave::OnceOp op) {
   onOneThread(emitter, [&] { emitter.emitBlock(*op.getBody()); });
+}
+
+void emitOp(Emitter &emitter, wave::TakeTurnOp) {
+  emitter.isa->warpGroups().takeTurn(groupNumber(emitter));
+}
+
+void emitOp(Emitter &emitter, wave::GiveTurnOp op) {
+  Builder &builder = emitter.builder;
+  llvm::Value *group = groupNumber(emitter);
+  emitter.isa->warpGroups().giveTurn(group, builder.CreateSelect(builder.CreateIsNull(group),
+                                                                 emitter.scalar(op.getByFirst()),
+                                                                 emitter.scalar(op.getBySecond())));
 }
 
 void emitOp(Emitter &emitter, wave::AcquireOp op) {

@@ -134,9 +134,10 @@ void Emitter::emit(mlir::Operation *op) {
             tile::AtomicOp, tile::CompareSwapOp, tile::ClockOp, tile::PrintOp, tile::AssertOp,
             tile::GatherOp, tile::ReduceOp, tile::ScanOp, wave::ConvertOp, wave::WriteOp,
             wave::ReadOp, wave::PartialSumOp, wave::MmaOp, wave::AwaitOp, wave::KeepOp,
-            wave::RolesOp, wave::OnceOp, wave::ChannelOp, wave::AcquireOp, wave::PublishOp,
-            wave::GetOp, wave::ReleaseOp, wave::DrawOp, wave::StoreBulkOp, wave::VoteOp,
-            wave::StopOp, wave::FailureFlagOp>([&](auto known) { emitOp(*this, known); })
+            wave::RolesOp, wave::OnceOp, wave::TakeTurnOp, wave::GiveTurnOp, wave::ChannelOp,
+            wave::AcquireOp, wave::PublishOp, wave::GetOp, wave::ReleaseOp, wave::DrawOp,
+            wave::StoreBulkOp, wave::VoteOp, wave::StopOp, wave::FailureFlagOp>(
+          [&](auto known) { emitOp(*this, known); })
       .Case<tile::ReshapeOp, tile::PermuteOp, tile::BroadcastOp, tile::JoinOp, tile::SplitOp>(
           [&](auto) { emitRelabelling(op); })
       .Case([&](tile::ProgramIdOp id) { define(isa->blockId(id.getAxis())); })
@@ -250,6 +251,12 @@ Scalars Emitter::materialize(mlir::Value value, const Layout &layout) {
     builder.SetCurrentDebugLocation(lines->translate(op->getLoc()));
   Bundle results = emitElements(op, operands, layout.registers());
   builder.SetCurrentDebugLocation(user);
+  // Against an aligned bound, a vector's comparisons share one predicate.
+  if (llvm::isa<mlir::arith::CmpIOp>(op)) {
+    unsigned alike = extractBits(strides.of(value).constantMask(), layout.registerMask());
+    for (auto [number, element] : llvm::enumerate(results[0]))
+      element = results[0][number & ~alike];
+  }
   return results[llvm::cast<mlir::OpResult>(value).getResultNumber()];
 }
 

@@ -145,6 +145,8 @@ void emitOp(Emitter &emitter, wave::KeepOp op);
 
 void emitOp(Emitter &emitter, wave::RolesOp op);
 void emitOp(Emitter &emitter, wave::OnceOp op);
+void emitOp(Emitter &emitter, wave::TakeTurnOp op);
+void emitOp(Emitter &emitter, wave::GiveTurnOp op);
 void emitOp(Emitter &emitter, wave::ChannelOp op);
 void emitOp(Emitter &emitter, wave::AcquireOp op);
 void emitOp(Emitter &emitter, wave::PublishOp op);

@@ -99,6 +99,9 @@ public:
   /// Waits until at most `pending` groups are in flight. The values are tied through the wait, so
   /// that their uses stay behind it.
   virtual Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values) = 0;
+  /// `group` is the caller's own number, 0 or 1.
+  virtual void takeTurn(llvm::Value *group) = 0;
+  virtual void giveTurn(llvm::Value *group, llvm::Value *predicate) = 0;
 
 protected:
   ~WarpGroupUnit() = default;

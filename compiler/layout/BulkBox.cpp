@@ -7,9 +7,9 @@ using namespace mlir;
 namespace nereid {
 
 std::optional<unsigned> BulkBox::innerDimension(tile::ViewOp view) {
-  if (view.getType().getRank() == 2 && !view.getOffsets())
+  if (view.getType().getRank() == 2)
     for (unsigned dimension : {1, 0})
-      if (matchPattern(view.getStrides()[dimension], m_One()))
+      if (view.getIndexed() != dimension && matchPattern(view.getStrides()[dimension], m_One()))
         return dimension;
   return std::nullopt;
 }

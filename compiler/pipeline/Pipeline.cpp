@@ -42,6 +42,7 @@ constexpr Entry kRewriting[] = {
     {"carry-offsets", run<carryOffsets>, kOptional},
     {"unroll-short-loops", run<unrollShortLoops>, kOptional},
     {"narrow-indices", run<narrowIndices>, kOptional},
+    {"narrow-products", run<narrowProducts>, kOptional},
     // It also guards exponents against fusion.
     {"fold-softmax-scale", run<foldSoftmaxScale>, kAlways},
     {"fold-product-scales", run<foldProductScales>, kOptional},
@@ -71,6 +72,7 @@ constexpr Entry kScheduling[] = {
     {"allocate-shared", run<allocateShared>, kAlways, kPlaced},
     {"place-waits", run<placeWaits>, kAlways, kPlaced},
     {"place-barriers", run<placeBarriers>, kAlways, kPlaced},
+    {"place-turns", run<placeTurns>, kOptional, kPlaced},
     {"order-programs", run<orderPrograms>, kOptional, kPlaced},
     {"pass-grid-sizes", run<passGridSizes>, kAlways},
 };

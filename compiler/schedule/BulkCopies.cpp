@@ -1,6 +1,8 @@
 #include "compiler/schedule/BulkCopies.h"
 
 #include "compiler/analysis/Memory.h"
+#include "compiler/layout/Product.h"
+#include "compiler/schedule/Pages.h"
 #include "runtime/LaunchPlan.h"
 
 using namespace mlir;
@@ -19,7 +21,16 @@ TensorMapPlan::Format formatOf(Operation *access) {
 std::optional<BulkBox> boxFor(Operation *access, wave::BufferType buffer) {
   auto view = pointerOf(access).getDefiningOp<tile::ViewOp>();
   std::optional<unsigned> inner = view ? BulkBox::innerDimension(view) : std::nullopt;
-  return inner ? BulkBox::of(buffer, *inner) : std::nullopt;
+  std::optional<BulkBox> box = inner ? BulkBox::of(buffer, *inner) : std::nullopt;
+  if (!box || !view.getOffsets())
+    return box;
+  std::optional<Pages> pages = isa<tile::LoadOp>(access) ? Pages::of(view) : std::nullopt;
+  if (!pages)
+    return std::nullopt;
+  // A tall tile has a box for each wave of a producer, however large its pages are.
+  auto share = static_cast<unsigned>(view.getType().getDimSize(1 - box->inner)) / WarpGroup::kWaves;
+  box->rows = share < Pages::kLeastRows ? pages->rows : std::min(pages->rows, share);
+  return box;
 }
 
 std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
@@ -35,7 +46,8 @@ std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
   unsigned unit = tile::elementBytes(view.getBase().getType().getPointee());
   if (maskOf(access))
     return decline("the mask is not a rectangle");
-  if (!view.getStarts().empty() &&
+  std::optional<Pages> pages = Pages::of(view);
+  if (!view.getStarts().empty() && !pages &&
       !(isa<tile::LoadOp>(access) && view->hasAttr(wave::kOneSidedAttr)))
     return decline("the tile may start before its tensor");
   if (auto load = dyn_cast<tile::LoadOp>(access); load && !isZeroFill(load.getOther()))
@@ -55,10 +67,12 @@ std::optional<unsigned> planTensorMap(Operation *access, const BulkBox &box,
 
   using Op = PlanBuilder::Op;
   PlanBuilder &plan = context.plan;
-  std::optional<PlanBuilder::Step> stride = plan.hostValue(view.getStrides()[1 - box.inner]);
+  Value scalar = pages ? pages->scalar : view.getStrides()[1 - box.inner];
+  std::optional<PlanBuilder::Step> stride = scalar ? plan.hostValue(scalar) : plan.constant(1);
   if (!stride)
     return decline("the stride is not a function of the arguments");
-  PlanBuilder::Step bytes = plan.apply(Op::Mul, *stride, plan.constant(unit));
+  PlanBuilder::Step bytes =
+      plan.apply(Op::Mul, *stride, plan.constant(unit * (pages ? pages->factor : 1)));
   // The hardware allows 2^40; below 2^31 a row's offset needs only a 32-bit multiplication.
   if (!plan.require({plan.apply(Op::LessEqual, plan.constant(1), bytes),
                      plan.apply(Op::LessEqual, bytes, plan.constant(INT32_MAX))},

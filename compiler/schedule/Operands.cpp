@@ -12,6 +12,8 @@ namespace {
 
 /// What each consumer may lose to a producer.
 constexpr unsigned kProducerShare = 24;
+/// A second operand gains little, while running short makes `ptxas` wait for every product.
+constexpr unsigned kSecondOperandMargin = 16;
 /// Where tiles pass through registers, the back end also takes this many to read operands ahead.
 constexpr unsigned kReadAhead = 32;
 
@@ -81,6 +83,14 @@ struct Written {
   }
 };
 
+/// The registers to leave free beside an operand of a warp group.
+unsigned marginOf(scf::ForOp loop) {
+  bool holdsOne = llvm::any_of(loop.getOps<wave::MmaOp>(), [&](wave::MmaOp op) {
+    return tile::isTile(op.getLhs()) && loop.isDefinedOutsideOfLoop(op.getLhs());
+  });
+  return std::max(holdsOne ? kSecondOperandMargin : 0, wordsMadeEarly(loop));
+}
+
 /// Reading an operand beside its write lets consecutive loops share the registers, and frees the
 /// buffer.
 void hold(OpOperand &operand, Type type) {
@@ -110,8 +120,8 @@ void holdInvariantOperands(tile::KernelOp kernel, KernelContext &context) {
       if (!pressure)
         pressure.emplace(kernel, target);
       Type type = Written::heldType(operand, target);
-      unsigned need =
-          pressure->within(loop) + wordsPerThread(type) + (op.getWarpGroup() ? kProducerShare : 0);
+      unsigned need = pressure->within(loop) + wordsPerThread(type) +
+                      (op.getWarpGroup() ? kProducerShare + marginOf(loop) : 0);
       // Falling back on shared memory must leave room there for the loop's own tiles.
       if (unsigned transit = wordsInTransit(loop, target);
           transit > 0 && buffer.bytes() <= target.sharedBytes / 2)

@@ -16,6 +16,8 @@ void allocateShared(tile::KernelOp kernel, KernelContext &context);
 void placeWaits(tile::KernelOp kernel, KernelContext &context);
 /// Orders the accesses of different threads to shared and to global memory.
 void placeBarriers(tile::KernelOp kernel, KernelContext &context);
+/// Keeps two warp groups out of step, so that one multiplies while the other does vector work.
+void placeTurns(tile::KernelOp kernel, KernelContext &context);
 /// Turns `num_programs` into an argument that the launch plan supplies.
 void passGridSizes(tile::KernelOp kernel, KernelContext &context);
 

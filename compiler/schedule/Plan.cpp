@@ -11,8 +11,6 @@
 #include "compiler/schedule/TensorColumns.h"
 #include "compiler/transforms/Rewriting.h"
 
-#include <mlir/IR/Iterators.h>
-
 using namespace mlir;
 
 namespace nereid::scheduling {
@@ -24,6 +22,8 @@ constexpr unsigned kMostRoleRegisters = 240;
 constexpr unsigned kRoomForProducer = 16, kSavedByConsumers = 8;
 /// Past this, spare registers are more likely to be of use to the consumers.
 constexpr unsigned kRoomyProducer = 72;
+/// Where `ptxas` runs short beside a product in flight, it waits for every product of the kernel.
+constexpr unsigned kCarryMargin = 4;
 /// An index or a scale is always worth loading early.
 constexpr unsigned kLeastRoom = 2;
 constexpr unsigned kMostStagingSlots = 4;
@@ -72,7 +72,7 @@ public:
       wave::MmaOp op = lastProduct(loop);
       unsigned words = op && !isTensorProduct(op, target) ? operandWords(op, loop) : 0;
       unsigned need = pressure.within(loop) - saved + early.lookup(loop) + words;
-      if (op && (words == 0 || need <= limit) && carry(op))
+      if (op && (words == 0 || need + kCarryMargin <= limit) && carry(op))
         schedule.need = std::max(schedule.need, need);
     }
     if (schedule.producer)
@@ -92,10 +92,10 @@ private:
   static DenseSet<Operation *> onlyFeeding(const DenseSet<Operation *> &loads, scf::ForOp loop) {
     DenseSet<Operation *> feeding;
     auto isGone = [&](Operation *user) { return loads.contains(user) || feeding.contains(user); };
-    loop.getBody()->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-      if (llvm::all_of(op->getUsers(), isGone) && wouldOpBeTriviallyDead(op))
+    SmallVector<Operation *> ops = collectOps<Operation *>(loop);
+    for (Operation *op : llvm::reverse(ops))
+      if (op != loop && llvm::all_of(op->getUsers(), isGone) && wouldOpBeTriviallyDead(op))
         op->walk([&](Operation *inner) { feeding.insert(inner); });
-    });
     return feeding;
   }
 
@@ -290,8 +290,12 @@ private:
       return;
     unsigned roomy =
         std::max(std::min(producer.need + kRoomForProducer, kRoomyProducer), producer.need);
-    // Where there are no views to copy in bulk, the consumers may hold tiles of addresses too.
-    unsigned wanted = schedule.need + (producer.threads > 1 ? kSavedByConsumers : 0);
+    // The consumers may hold tiles of addresses too, where there are no views to copy in bulk, or
+    // the integers behind a mask.
+    bool holdsIntegers = producer.threads > 1 || llvm::any_of(loopsOf(kernel), [](scf::ForOp loop) {
+                           return wordsMadeEarly(loop) > kRoomForProducer;
+                         });
+    unsigned wanted = schedule.need + (holdsIntegers ? kSavedByConsumers : 0);
     producer.registers = std::min(consumerShare(blocks, roomy) > wanted ? roomy : producer.need,
                                   schedule.launchRegisters);
     producer.consumerRegisters =

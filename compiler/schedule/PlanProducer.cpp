@@ -5,9 +5,9 @@
 //    and from small loads that meet rule 1, with nothing that crosses threads; and
 // 3. either a tensor map can describe it, or threads can copy it.
 //
-// A lone thread drives the copy engine. For anything else, such as gathered rows, pages or scales,
-// its whole warp group copies. Operands of products come first. A loop's other loads then ride in
-// their slots.
+// A lone thread drives the copy engine, or for a tile of many pages, one of each wave. For anything
+// else, such as gathered rows or scales, the whole warp group copies. Operands of products come
+// first. A loop's other loads then ride in their slots.
 //
 // The producer can also fall behind, as when a loop has no iterations. So the consumers never store
 // before it has repeated the small loads that come earlier.
@@ -96,7 +96,7 @@ public:
     addSideLoads(loads);
 
     Producer producer;
-    if (gatheredBytes() > 0)
+    if (llvm::any_of(groups, std::mem_fn(&Group::takesAllThreads)))
       producer.threads = WarpGroup::kWaves * context.target().waveSize;
     producer.issuer = planIssuer(kernel, context, groups);
     llvm::stable_sort(groups, [&](const Group &a, const Group &b) {
@@ -272,7 +272,9 @@ private:
 
   Channel &channelFor(const Group &group, Producer &producer) const {
     auto isAlike = [](const Stream &a, const Stream &b) {
-      return a.type == b.type && a.box.has_value() == b.box.has_value();
+      // Each thread counts a ring's slots for itself, so the same ones must fill them all.
+      return a.type == b.type && a.box.has_value() == b.box.has_value() &&
+             a.isSharedOut() == b.isSharedOut();
     };
     auto overlaps = [&](const Group &other) {
       return other.firstReader->getBlock()->findAncestorOpInBlock(*group.firstReader) ||

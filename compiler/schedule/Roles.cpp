@@ -5,6 +5,7 @@
 #include "compiler/layout/Product.h"
 #include "compiler/schedule/BulkCopies.h"
 #include "compiler/schedule/Issuer.h"
+#include "compiler/schedule/Pages.h"
 #include "compiler/schedule/Persistence.h"
 #include "compiler/schedule/Producer.h"
 #include "compiler/transforms/Rewriting.h"
@@ -139,14 +140,18 @@ private:
     });
   }
 
+  ThreadShape producerThreads() const {
+    return {context.threadShape().laneBits,
+            llvm::Log2_32_Ceil(llvm::divideCeil(producer.threads, context.target().waveSize))};
+  }
+
   /// With fewer waves, each thread holds what the missing ones would have.
   void spreadOverProducer(ValueRange values) const {
     for (Value value : values) {
       if (!wave::layoutAttrOf(value.getType()))
         continue;
       Layout layout = Layout::of(value.getType());
-      layout.waves.truncate(
-          llvm::Log2_32_Ceil(llvm::divideCeil(producer.threads, context.target().waveSize)));
+      layout.waves.truncate(producerThreads().waveBits);
       value.setType(layout.apply(value.getType()));
     }
   }
@@ -163,7 +168,7 @@ private:
                       "a producer " + how + ", through a ring of " + Twine(channel.getSlots()));
     };
     // Threads that do not fill a channel must not wait on it either: they could miss a whole lap.
-    Value index = gathers(group) ? acquire(builder) : Value();
+    Value index = group.takesAllThreads() ? acquire(builder) : Value();
     if (unsigned bytes = bulkBytes(group)) {
       OpBuilder lone = producer.threads > 1 ? once(builder, where) : builder;
       Value own = index ? index : acquire(lone);
@@ -175,13 +180,19 @@ private:
             stream.box ? planTensorMap(load, *stream.box, context) : std::nullopt;
         if (!map)
           continue;
-        wave::CopyOp::create(lone, load.getLoc(), mapping.lookup(load.getPointer()),
-                             link.slotOf(lone, number, own), Value(), channel, own, nullptr,
-                             lone.getI32IntegerAttr(static_cast<int32_t>(*map)));
-        remark(load, "loads this by bulk copy");
+        auto view = mapping.lookup(load.getPointer()).getDefiningOp<tile::ViewOp>();
+        bool isPaged = static_cast<bool>(view.getOffsets());
+        unsigned waves = stream.isSharedOut() ? WarpGroup::kWaves : 1;
+        Value source = isPaged ? offsets.viewOf(view, producerThreads(), waves) : view;
+        OpBuilder &at = stream.isSharedOut() ? builder : lone;
+        wave::CopyOp::create(at, load.getLoc(), source, link.slotOf(at, number, own), Value(),
+                             channel, own, nullptr,
+                             at.getI32IntegerAttr(static_cast<int32_t>(*map)));
+        remark(load,
+               isPaged ? "loads this by a bulk copy for each page" : "loads this by bulk copy");
       }
     }
-    if (!index)
+    if (!gathers(group))
       return;
     for (auto [number, stream] : llvm::enumerate(group.streams)) {
       if (stream.box)
@@ -209,6 +220,7 @@ private:
   KernelContext &context;
   const Producer &producer;
   SmallVector<Link> links;
+  WholeOffsets offsets;
 };
 
 } // namespace

@@ -50,7 +50,8 @@ unsigned conflictsOf(const Stream &stream, wave::BufferType type, const Target &
 
 std::optional<Stream> Stream::byRows(tile::LoadOp load, ThreadShape threads, const Target &target) {
   auto view = load.getPointer().getDefiningOp<tile::ViewOp>();
-  std::optional<unsigned> inner = view ? BulkBox::innerDimension(view) : std::nullopt;
+  std::optional<unsigned> inner =
+      view && !view.getOffsets() ? BulkBox::innerDimension(view) : std::nullopt;
   unsigned unit = tile::elementBytes(load.getType());
   if (!target.has(TensorCopy) || !inner || !view->hasAttr(wave::kCompactAttr) ||
       !view.getStarts().empty() || load->hasAttr(kRaggedAttr) ||

@@ -37,6 +37,8 @@ struct Stream {
   /// The same, if each wave can give whole rows to the copy engine.
   static std::optional<Stream> byRows(tile::LoadOp load, ThreadShape threads, const Target &target);
 
+  /// Whether it has so many pages that each wave of a producer should start a share of them.
+  bool isSharedOut() const;
   /// The op of the load's block before which the slot must be full.
   mlir::Operation *firstReader() const;
   /// The op whose shared memory, if it has any, is no longer needed.
@@ -51,6 +53,11 @@ struct Stream {
 struct Group {
   llvm::SmallVector<Stream, 2> streams;
   mlir::Operation *firstReader = nullptr;
+
+  /// Whether all of a producer's waves have a part in filling a slot.
+  bool takesAllThreads() const {
+    return llvm::any_of(streams, [](const Stream &it) { return !it.box || it.isSharedOut(); });
+  }
 };
 
 /// Loops that run one after another can use one ring, since both roles meet them in order.

@@ -1,6 +1,7 @@
 #include "compiler/analysis/Memory.h"
 #include "compiler/analysis/Registers.h"
 #include "compiler/analysis/Strides.h"
+#include "compiler/layout/Product.h"
 #include "compiler/schedule/Schedule.h"
 
 using namespace mlir;
@@ -103,6 +104,12 @@ std::optional<Stream> Stream::byThreads(tile::LoadOp load, ThreadShape threads,
                                                            Layout::of(stream.read.getType()))
                                          : SharedOffsets());
   return stream;
+}
+
+bool Stream::isSharedOut() const {
+  auto view = tile::LoadOp(load).getPointer().getDefiningOp<tile::ViewOp>();
+  return box && view.getOffsets() &&
+         view.getType().getDimSize(1 - box->inner) >= int64_t{WarpGroup::kWaves} * box->rows;
 }
 
 Operation *Stream::firstReader() const {

@@ -24,6 +24,8 @@ bool narrowIndices(tile::KernelOp kernel, KernelContext &context);
 bool foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context);
 /// Multiplies a product's two scales together before they meet the tile.
 bool foldProductScales(tile::KernelOp kernel, KernelContext &context);
+/// Multiplies tf32 operands in 16 bits where they are exact in those.
+bool narrowProducts(tile::KernelOp kernel, KernelContext &context);
 /// Branches round a mask in the iterations where it hides nothing.
 bool skipWholeMasks(tile::KernelOp kernel, KernelContext &context);
 /// Turns pointer tiles and their masks into `tile.view`.

@@ -28,8 +28,8 @@ LogicalResult verifyPlaced(Operation *op, Type type, RankedTensorType other) {
 
 LogicalResult verifyBulk(Operation *op, Value pointer, unsigned map) {
   auto view = pointer.getDefiningOp<tile::ViewOp>();
-  if (!view || view.getType().getRank() != 2 || view.getOffsets())
-    return op->emitOpError("expected a view of rank two with no indexed dimension");
+  if (!view || view.getType().getRank() != 2 || (view.getOffsets() && !isa<CopyOp>(op)))
+    return op->emitOpError("expected a view of rank two, which only a load may index");
   if (size_t maps = planOf(op).tensorMaps.size(); map >= maps)
     return op->emitOpError("expected one of the plan's ") << maps << " tensor maps, got " << map;
   return success();

@@ -104,6 +104,22 @@ def Wave_BarrierOp : Wave_Op<"barrier", [Wave_Orders]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Wave_TakeTurnOp : Wave_Op<"take_turn", [Wave_Orders]> {
+  let summary = "Waits until the other of a role's two warp groups gives this one its turn";
+  let description = [{ It only paces the groups; no access relies on it. Example: `wave.take_turn` }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Wave_GiveTurnOp : Wave_Op<"give_turn", [Wave_Orders]> {
+  let summary = "Lets the other warp group pass one `take_turn`";
+  let description = [{
+    Each group has its own condition, and gives no turn while its last is still to be taken.
+    Example: `wave.give_turn %is_not_first, %true`
+  }];
+  let arguments = (ins I1:$byFirst, I1:$bySecond);
+  let assemblyFormat = "$byFirst `,` $bySecond attr-dict";
+}
+
 def Wave_FenceProxyOp : Wave_Op<"fence_proxy", [Wave_Orders]> {
   let summary = "Orders a thread's accesses before those of the copy engine and of a warp group";
   let description = [{
@@ -184,7 +200,8 @@ def Wave_CopyOp : Wave_Op<"copy", [Wave_Orders, AttrSizedOperandSegments]> {
     `wave.commit` has been awaited, or the slot of the next `wave.publish` has been got.
 
     With a `map`, the number of one of the launch plan's tensor maps, a lone thread gives a view to
-    the copy engine. That counts the bytes towards a slot of a channel.
+    the copy engine. That counts the bytes towards a slot of a channel. In an indexed view, the rows
+    of each box must lie at the map's stride, and each wave copies those whose offsets it holds.
 
     With neither, the waves share out the rows of a view, and each describes its own to the copy
     engine. They land as with a `layout`. The mask must be the same for all elements.

@@ -250,3 +250,19 @@ def test_a_constant_negative_zero_beside_a_variable(evaluate, dtype):
     factor = np.where(np.arange(BLOCK) % 2 == 0, x.astype(f64), -0.0)
     assert_same_values(evaluate("x * tl.where(i % 2 == 0, y, -0.0)", x), x.astype(f64) * factor)
     assert_array_equal(evaluate("tl.cumsum(x, 0, dtype=x.dtype)", x).astype(f64), x.astype(f64).cumsum())
+
+
+@pytest.mark.parametrize("dtype, unit", [(np.float16, 2.0**-24), (np.float16, 64.0), (ml_dtypes.bfloat16, 2.0**100)])
+def test_a_product_of_widened_tiles_keeps_their_range(run, dtype, unit):
+    x = np.random.default_rng(0).integers(-255, 256, (64, 64)) * unit
+    out = np.zeros((64, 64), np.float32)
+    run("kernels:running_sums_by_product", x.astype(dtype), out)
+    np.testing.assert_array_equal(out, x.cumsum(0))
+
+
+@pytest.mark.beyond_triton
+def test_a_product_with_one_column(run):
+    a, b = (np.random.default_rng(0).integers(-4, 5, shape).astype(np.float16) for shape in ((32, 32), 32))
+    out = np.zeros(32, np.float32)
+    run("kernels:product_with_one_column", a, b, out)
+    assert_array_equal(out, a.astype(float) @ b)

@@ -262,7 +262,7 @@ tile.kernel "copy_another_tile" divisors [1, 1] {
 !ptrs = tensor<2x2x!tile.ptr<f32>>
 tile.kernel "bulk_copy_without_a_view" divisors [1, 1, 1, 1] {
 ^bb0(%at: !ptrs, %b: !b, %c: !wave.channel, %n: i32):
-  // expected-error @below {{expected a view of rank two with no indexed dimension}}
+  // expected-error @below {{expected a view of rank two, which only a load may index}}
   wave.copy map 0 from %at to %b filling %c[%n] : !ptrs, !b
 }
 
@@ -285,7 +285,7 @@ tile.kernel "bulk_copy_without_its_map" divisors [1, 1, 1, 1, 1] {
 tile.kernel "bulk_store_of_gathered_rows" divisors [1, 1, 1, 1, 1, 1] {
 ^bb0(%p: !tile.ptr<f32>, %s: i64, %n: i32, %o: tensor<2xi64>, %x: !t, %b: !b):
   %v = tile.view %p strides [%s, %s] counts [%n, %n] indexed 0 by %o : tensor<2xi64> : !tile.ptr<f32> -> !ptrs
-  // expected-error @below {{expected a view of rank two with no indexed dimension}}
+  // expected-error @below {{expected a view of rank two, which only a load may index}}
   wave.store_bulk %v, %x through %b map 0 : !ptrs, !t, !b
 }
 

@@ -151,6 +151,11 @@ tile.kernel "registers_and_buffers" divisors [1, 1, 1] {
   wave.fence_proxy global
   // CHECK: wave.barrier
   wave.barrier
+  %always = arith.constant true
+  // CHECK: wave.take_turn
+  wave.take_turn
+  // CHECK: wave.give_turn %true{{.*}}, %true
+  wave.give_turn %always, %always
   // CHECK: wave.read %{{.*}} -> tensor<4x4xf32,
   %y = wave.read %slot : !buffer -> !placed
   %cell = wave.alloc 1 : !wave.buffer<shared, tensor<1xi32>, []>

@@ -161,7 +161,7 @@ def test_each_page_number_is_loaded_once(launch, target):
 @pytest.mark.parametrize(
     "launch, target, how",
     [
-        ("paged-64", HOPPER, GATHERED),
+        ("paged-64", HOPPER, "a bulk copy for each page"),
         ("paged-16", HOPPER, "pipelined by asynchronous copy"),
         ("paged-64", AMD, EARLY),
     ],

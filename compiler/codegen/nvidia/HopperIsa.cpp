@@ -13,6 +13,8 @@ using llvm::Value;
 constexpr unsigned kTensorMapBytes = 128;
 constexpr unsigned kTensorMapAlignment = 64;
 constexpr unsigned kGroupDepthBits = 256;
+/// The first of two named barriers, past those of the roles, at which two warp groups meet.
+constexpr unsigned kTurnBarriers = 4, kTurnThreads = 256;
 
 llvm::StringRef operandSuffix(mlir::Type type) {
   if (type.isF16())
@@ -178,6 +180,22 @@ Scalars NvidiaIsa::waitGroup(unsigned pending, llvm::ArrayRef<Value *> values) {
       .literal(llvm::Twine(pending))
       .convergent()
       .emit();
+}
+
+void NvidiaIsa::takeTurn(Value *group) {
+  Ptx(builder, "bar.sync")
+      .input(builder.CreateXor(group, kTurnBarriers))
+      .literal(llvm::Twine(kTurnThreads))
+      .convergent()
+      .emit();
+}
+
+void NvidiaIsa::giveTurn(Value *group, Value *predicate) {
+  Ptx(builder, "bar.arrive")
+      .input(builder.CreateXor(group, kTurnBarriers + 1))
+      .literal(llvm::Twine(kTurnThreads))
+      .convergent()
+      .emit(predicate);
 }
 
 } // namespace nereid::codegen

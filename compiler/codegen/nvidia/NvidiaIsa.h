@@ -75,6 +75,8 @@ public:
 
   void startProduct(Emitter &emitter, wave::MmaOp op, Scalars &sum) override;
   Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values) override;
+  void takeTurn(llvm::Value *group) override;
+  void giveTurn(llvm::Value *group, llvm::Value *predicate) override;
   void fenceGroup();
   /// Products of one shape into one accumulator. LLVM's time goes with the number of operands of
   /// each statement, so they make a single one.
