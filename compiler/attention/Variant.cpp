@@ -144,7 +144,7 @@ std::vector<Task> formsOf(std::span<const Task> examples) {
     tasks.push_back(task);
   }
   for (size_t i = 0, count = tasks.size(); i < count; ++i) {
-    constexpr int64_t kManyTokens = 256;
+    constexpr int64_t kManyTokens = 512;
     Task other = tasks[i];
     Operands *paged = pagedOperandsOf(other);
     if (!paged)

@@ -96,8 +96,12 @@ struct Work {
   bool isFp8 = false;
   /// Against a paged cache, the queries of an average sequence that share a key.
   int64_t rows = 0;
-  bool maskReadsTensors = false;
+  /// Whether that cache's values are the front of its keys, so that one load serves both.
+  bool sharesCache = false;
+  /// The widest element of any tensor that a mask is given.
+  size_t maskBytes = 0;
 
+  bool maskReadsTensors() const { return maskBytes > 0; }
   static Work of(const Engine &engine, const Task &task);
 };
 

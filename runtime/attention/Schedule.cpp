@@ -103,9 +103,9 @@ public:
     auto [q, hooks] = sizes.key > kPiece ? afterQueryHook(given.q, cache)
                                          : std::pair(tensor(given.q), engine.hooks);
     add(Tiled::Decode, {keyHeads, rowBlocks * splits, batch}, tiling,
-        {q, tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out, logSumExp,
-         cache, parts, group, tokens, splits, scale, extras, sizes.key, sizes.value, page,
-         tiling.queries, tiling.keys, hooks});
+        {q, tensor(given.k), work.sharesCache ? Argument() : tensor(given.v), out, logSumExp, cache,
+         parts, group, tokens, splits, scale, extras, sizes.key, sizes.value, page, tiling.queries,
+         tiling.keys, hooks});
     // Merging is all latency, so it takes many splits in one round of loads.
     if (splits > 1)
       add("merge_splits", {keyHeads, group * tokens, batch}, 2 * kStreamingWaves,
@@ -139,8 +139,8 @@ public:
         {records, cache, step, agenda, group, extras, tiling.queries, tiling.keys, engine.hooks});
     auto [q, hooks] = afterQueryHook(given.q, cache);
     add(Tiled::Serve, {items, keyHeads}, tiling,
-        {q, tensor(given.k), sharesCache(given) ? Argument() : tensor(given.v), out, logSumExp,
-         cache, step, agenda, records, parts, group, scale, extras, sizes.key, sizes.value, page,
+        {q, tensor(given.k), work.sharesCache ? Argument() : tensor(given.v), out, logSumExp, cache,
+         step, agenda, records, parts, group, scale, extras, sizes.key, sizes.value, page,
          tiling.queries, tiling.keys, hooks});
     add("merge_step", {merged, keyHeads, kMergers}, kStreamingWaves,
         {out, logSumExp, cache, step, agenda, parts, group, extras, sizes.value, tiling.queries,
@@ -327,7 +327,7 @@ private:
           kStreamingWaves,
           {tuple({states, slots, width}), side(queries), side(keys), batch, heads, extras,
            tiling.queries, tiling.keys, byKeys, engine.hooks});
-    } else if (work.maskReadsTensors) {
+    } else if (work.maskReadsTensors()) {
       states = scratch(I8, {heads, slots, width + 2});
       add("inspect_mask", {programs, kInspectors}, kStreamingWaves,
           {lists, states, side(down), side(across), batch, heads, extras, kInspectors, rows,
@@ -392,12 +392,6 @@ private:
   Argument scratchStates(int64_t rows) {
     return tuple(
         {scratch(F32, {rows, padded(sizes.value)}), scratch(F32, {rows}), scratch(F32, {rows})});
-  }
-
-  bool sharesCache(const Operands &given) const {
-    const Tensor &k = given.k, &v = given.v;
-    return sizes.canShare() && v.data == k.data && v.type == k.type && v.strides == k.strides &&
-           !engine.has(Key) && !engine.has(Value);
   }
 
   static int64_t piecesOf(int64_t channels) { return cdiv(channels, kPiece); }

@@ -11,6 +11,8 @@ constexpr unsigned kElementBytes = 2;
 constexpr unsigned kRowsPerWave = 16;
 constexpr unsigned kRowsPerGroup = 64;
 constexpr unsigned kLeastColumns = 16;
+/// From this many rows for an average sequence on, a step is mostly prompts.
+constexpr unsigned kPromptRows = 512;
 /// What each wave needs of shared memory to store its results by bulk copy.
 constexpr unsigned kStagingBytes = 2560;
 
@@ -88,6 +90,9 @@ Tiling wideDecoding(const Engine &engine, const Target &target, const Work &work
   // This many rows are bound by their products. Two warp groups each sum half of the channels.
   else if (target.has(WarpGroups) && work.rows >= kRowsPerGroup && sizes.canShare())
     return {kRowsPerGroup, 64, 8, 2};
+  // One program has the multiprocessor, and needs this many waves to keep its memory busy.
+  else if (target.has(WarpGroups) && work.sharesCache)
+    return {kRowsPerWave, 64, 8, 2};
   auto shared = [&] {
     return (block.queries * key + (key + padded(sizes.value)) * block.stages * block.keys) *
            kElementBytes;
@@ -107,14 +112,23 @@ bool hasLongColumns(const Target &target) {
   return target.matrix == MatrixFamily::Rdna3 || target.matrix == MatrixFamily::Rdna4;
 }
 
+/// Whether all that the hooks do to scores is to mask them by position, which takes few registers.
+bool hasOnlyPositions(const Engine &engine, const Work &work) {
+  return !work.maskReadsTensors() &&
+         std::ranges::none_of(std::array{Score, Activation, Weight, KeyBlocks},
+                              [&](Hook hook) { return engine.has(hook); });
+}
+
 /// The block that `fit` starts from, with the side that a program owns as `queries`.
 Tiling largestBlock(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
                     const Footprint &needs) {
   constexpr unsigned kThreads = 256;
   if (kernel == Tiled::Decode)
     return {kRowsPerWave, 64, 4, 3};
-  // A step of mostly single tokens would waste more rows.
-  if (kernel == Tiled::Serve && work.rows < kRowsPerGroup)
+  // Single tokens waste most rows, and two small programs hide each other's loads. On warp groups
+  // they would lack the registers for a hook of keys.
+  unsigned fewRows = !target.has(WarpGroups) ? kRowsPerGroup : engine.has(Key) ? 0 : kPromptRows;
+  if (kernel == Tiled::Serve && work.rows < fewRows)
     return {64, 64, 4, 2};
   unsigned waves = kThreads / target.waveSize;
   if (!hasAsyncProducts(target))
@@ -122,13 +136,15 @@ Tiling largestBlock(const Engine &engine, Tiled kernel, const Target &target, co
   // Products that read shared memory by themselves leave room for wider blocks. Two tiles of scores
   // take that room, and hold each slot of a ring for longer. One pass needs the memory of a third
   // stage for the sums on their way out.
+  if (kernel == Tiled::BackwardQueries && target.has(WarpGroups) && hasOnlyPositions(engine, work))
+    return {128, 128, waves, 3};
   if (needs.scores > 1)
-    return {128, 64, waves, kernel == Tiled::BackwardAtOnce ? 2U : 3U};
-  // Short heads are bound by the softmax, which two small programs hide better than one large one
-  // does. Under a mask, programs are too brief for that to pay for their extra loads. A product
-  // of 64 rows would leave half of tensor memory's lanes idle.
-  if (kernel == Tiled::Forward && target.has(WarpGroups) && !engine.hidesScores() &&
-      needs.streamed <= 128)
+    return {128, 64, waves, kernel == Tiled::BackwardAtOnce && needs.streamed > 128 ? 2U : 3U};
+  // Short heads and fp8 are bound by the softmax, which two small programs hide better than one
+  // large one does. A product of 64 rows would leave half of tensor memory's lanes idle.
+  if (kernel == Tiled::Forward && target.has(WarpGroups) &&
+      (work.isFp8 ? needs.streamed <= 256
+                  : hasOnlyPositions(engine, work) && needs.streamed <= 128))
     return {64, 128, waves / 2, 2};
   return {128, 128, waves, 2};
 }
@@ -138,12 +154,35 @@ bool hasCostlyHooks(const Engine &engine, Tiled kernel, const Target &target, co
   bool isPaged = kernel == Tiled::Decode || kernel == Tiled::Serve;
   if (isPaged && (engine.has(Key) || engine.has(Value)))
     return true;
-  if (kernel == Tiled::Decode || target.has(MatrixRegisters))
-    return false;
+  if (kernel == Tiled::Serve && hasLongColumns(target))
+    return true;
+  if (kernel == Tiled::Decode)
+    return hasLongColumns(target) && (engine.has(Score) || engine.has(Sink));
+  if (ownsKeys(kernel) && work.maskBytes > sizeof(uint32_t))
+    return true;
+  if (target.has(MatrixRegisters))
+    return target.has(DirectToShared) && ownsKeys(kernel) &&
+           (engine.has(Weight) || work.maskReadsTensors());
   // A producer that gathers pages leaves fewer registers.
   bool isTight = kernel == Tiled::Serve || hasLongColumns(target);
   return engine.has(Weight) || engine.has(Activation) ||
-         (isTight && (engine.has(Score) || work.maskReadsTensors));
+         (isTight && (engine.has(Score) || work.maskReadsTensors())) ||
+         (hasLongColumns(target) && engine.has(KeyBlocks));
+}
+
+/// Where even the fewest columns are too many, two waves share each run of rows, or four.
+void shareRows(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
+               Tiling &block) {
+  // RDNA 3 holds each operand twice, once in each half of a wave.
+  bool isDoubled = target.matrix == MatrixFamily::Rdna3;
+  bool selects = isDoubled && engine.has(KeyBlocks);
+  if (kernel == Tiled::Forward ? !selects : !isDoubled && !ownsKeys(kernel))
+    return;
+  unsigned sharers =
+      ownsKeys(kernel) && (isDoubled ? selects : work.maskBytes > sizeof(uint32_t)) ? 4 : 2;
+  unsigned runs = kernel == Tiled::Forward ? 4 : isDoubled || sharers > 2 ? 2 : 8;
+  block.queries = std::min(block.queries, runs * kRowsPerWave);
+  block.waves = sharers * block.queries / kRowsPerWave;
 }
 
 Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, const Work &work) {
@@ -155,34 +194,36 @@ Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, c
   bool isHalved = needs.streamed > 128 && hasCostlyHooks(engine, kernel, target, work);
   if (isHalved)
     block.keys = std::max(block.keys / 2, kLeastColumns);
+  // A hook of keys holds several tiles of floats.
+  if (isHalved && engine.has(Key) &&
+      (kernel == Tiled::Serve || (kernel == Tiled::Decode && hasLongColumns(target))) &&
+      !target.has(MatrixRegisters))
+    block.keys = std::max(block.keys / 2, kLeastColumns);
   // Tiles of half the size make for short steps, so loads must start earlier.
   if ((isHalved || work.isFp8) && hasAsyncProducts(target) && !sizes.isWide())
     block.stages = 3;
-  // Where even the fewest columns are too many, two waves share each run of rows.
-  bool isCrowded = target.matrix == MatrixFamily::Rdna3
-                       ? needs.scores > 1
-                       : target.matrix == MatrixFamily::Rdna4 && ownsKeys(kernel);
-  if (isCrowded && needs.streamed > 128) {
-    // RDNA 3 holds each operand twice, once in each half of a wave.
-    if (target.matrix == MatrixFamily::Rdna3)
-      block.queries = std::min(block.queries, 2 * kRowsPerWave);
-    block.waves = 2 * block.queries / kRowsPerWave;
-  }
+  if (needs.streamed > 128 && hasLongColumns(target) && kernel != Tiled::Decode &&
+      kernel != Tiled::Serve)
+    shareRows(engine, kernel, target, work, block);
   if (ownsKeys(kernel))
     std::swap(block.queries, block.keys);
   return block;
 }
 
-bool holdsPointer(const Argument &value) {
-  return value.isPointer() || (value.kind() == Argument::Kind::Tuple &&
-                               std::ranges::any_of(value.elements(), holdsPointer));
+size_t widestElement(const Argument &value) {
+  size_t bytes = value.isPointer() ? sizeOf(value.type()) : 0;
+  if (value.kind() == Argument::Kind::Tuple)
+    for (const Argument &element : value.elements())
+      bytes = std::max(bytes, widestElement(element));
+  return bytes;
 }
 
-bool masksByTensors(const Engine &engine, std::span<const Argument> extras) {
+size_t maskBytesOf(const Engine &engine, std::span<const Argument> extras) {
+  size_t bytes = 0;
   for (size_t part = 0; part < extras.size(); ++part)
-    if (engine.has(Mask, part) && holdsPointer(extras[part]))
-      return true;
-  return false;
+    if (engine.has(Mask, part))
+      bytes = std::max(bytes, widestElement(extras[part]));
+  return bytes;
 }
 
 } // namespace
@@ -193,13 +234,15 @@ Work Work::of(const Engine &engine, const Task &task) {
     if constexpr (requires { each.operands; }) {
       const auto &[q, k, v] = std::tie(each.operands.q, each.operands.k, each.operands.v);
       work = {{q.shape[3], v.shape[3]}, attention::isFp8(q.type)};
-      work.maskReadsTensors = masksByTensors(engine, each.operands.extras);
+      work.maskBytes = maskBytesOf(engine, each.operands.extras);
       if constexpr (requires { each.pageTable; }) {
+        work.sharesCache = work.sizes.canShare() && v.data == k.data && v.type == k.type &&
+                           v.strides == k.strides && !engine.has(Key) && !engine.has(Value);
         int64_t sequences = q.shape[0] == 0 ? 0 : each.pageTable.shape[0] / q.shape[0];
         work.rows = q.shape[1] * q.shape[2] / std::max<int64_t>(k.shape[1] * sequences, 1);
       }
     } else {
-      work.maskReadsTensors = masksByTensors(engine, each.extras);
+      work.maskBytes = maskBytesOf(engine, each.extras);
     }
     return work;
   };
@@ -219,7 +262,9 @@ bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
 
 bool takesOnePass(const Engine &engine, const Target &target, const Backward &task) {
   HeadSizes sizes{task.operands.q.shape[3], task.operands.v.shape[3]};
-  return !task.deterministic && !hasLongColumns(target) && !sizes.isWide() &&
+  bool hasRoom = padded(sizes.key) + padded(sizes.value) <= 128 ||
+                 hasOnlyPositions(engine, Work::of(engine, task));
+  return !task.deterministic && hasRoom && !hasLongColumns(target) && !sizes.isWide() &&
          !takesKeysAndValuesApart(target, sizes) && engine.holds(nameOf(Tiled::BackwardAtOnce));
 }
 

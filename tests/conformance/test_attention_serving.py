@@ -96,6 +96,11 @@ def test_trees_of_drafts_beside_a_prompt(backend):
     check(backend, model, [64, 80, 7], [264, 80, 7], heads=(2, 1))
 
 
+@pytest.mark.parametrize("page", [32, 256])
+def test_pages_that_hold_several_boxes(backend, page):
+    check(backend, gallery_model("sliding_window", 2, 2, 200, 24), [1, 70], [155, 300], page=page, size=64)
+
+
 def test_latent_heads(backend):
     only_on(backend, "sm_90a", "gfx942")
     check(backend, gallery_model("latent", 2, 3, 70, 576), [1, 7], [70, 7], size=576, heads=(3, 1), rank=512)

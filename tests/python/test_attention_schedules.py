@@ -1,11 +1,12 @@
 """The schedules that the attention library's kernels get at head size 128, on which its speed rests."""
 
+import subprocess
 from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
-from support import ROOT, needs_ptxas
+from support import PTXAS, ROOT, needs_ptxas
 
 import nereid
 from nereid.attention import backward, decode, forward, serve
@@ -15,6 +16,8 @@ X, LSE, ONES = np.zeros((1, 2, 64, 128), np.float16), np.zeros((1, 2, 64), np.fl
 TABLE, STARTS, CACHE = np.zeros((1, 4), np.int32), np.int32([0, 64]), np.zeros((2, 2, 16, 128), np.float16)
 TRAIN = partial(backward, X, X, X, X, X, LSE)
 PREFILL = partial(serve, X, CACHE, CACHE, TABLE, STARTS[1:], STARTS)
+PROMPT = partial(serve, np.zeros((1, 2, 512, 128), np.float16), CACHE, CACHE, np.zeros((1, 32), np.int32), np.int32([512]),
+                 np.int32([0, 512]))
 
 
 def compiled(kernel, call, name, extra=(), target="sm_90a", **options):
@@ -37,9 +40,9 @@ def test_one_pass_has_a_producer_and_adds_in_bulk():
     assert kernel.text("wave").count("wave.mma") == 2 * 5
 
 
-def test_a_producer_gathers_the_pages_of_a_prompt():
-    kernel = compiled("serve", PREFILL, "causal")
-    assert "a producer gathers this, through a ring of 2" in messages(kernel)
+def test_the_copy_engine_takes_the_pages_of_a_prompt():
+    kernel = compiled("serve", PROMPT, "causal")
+    assert "a bulk copy for each page, through a ring of 2" in messages(kernel) and "gathers" not in messages(kernel)
     assert any("m64n128k16" in name for name in kernel.resources().matrix_instructions)
 
 
@@ -57,15 +60,19 @@ def test_many_latent_heads_run_on_warp_groups(heads, instruction):
     assert all(name.startswith(instruction) for name in compiled("decode", call, "causal").resources().matrix_instructions)
 
 
-@needs_ptxas
-@pytest.mark.parametrize("target", ["sm_90a", "gfx942", "gfx1100", "gfx1201"])
-@pytest.mark.parametrize("name, extra", [("causal", ()), ("dropout", (1, 0.5)), ("soft_cap", ())])
-def test_nothing_spills(name, extra, target):
-    calls = {"forward": partial(forward, X, X, X), "backward_keys": TRAIN, "backward_queries": TRAIN, "serve": PREFILL}
-    spills = {kernel: compiled(kernel, call, name, extra, target).resources().spill_bytes for kernel, call in calls.items()}
-    assert not any(spills.values()), spills
+WORDS = np.zeros(4096, np.int32)
+TIGHT = {"causal": (), "dropout": (1, 0.5), "document": (WORDS, 64), "tree": (WORDS, WORDS.astype(np.int64)),
+         "forgetting": (WORDS.astype(np.float32), 128, 64), "sinks": (ONES,)}
 
 
 @needs_ptxas
-def test_a_producer_leaves_the_registers_that_a_mask_of_tensors_takes():
-    assert compiled("serve", PREFILL, "document", (np.zeros(64, np.int32), 64)).resources().spill_bytes == 0
+@pytest.mark.parametrize("name, target", [*((name, "sm_90a") for name in TIGHT), ("causal", "gfx942"), ("dropout", "gfx950"),
+                                          ("causal", "gfx1100"), ("dropout", "gfx1100"), ("tree", "gfx1201")])
+def test_nothing_runs_short_of_registers(name, target, tmp_path):
+    for kernel, call in [("forward", partial(forward, X, X, X)), ("backward_keys", TRAIN), ("backward_queries", TRAIN), ("serve", PREFILL)]:
+        code = compiled(kernel, call, name, TIGHT[name], target)
+        assert code.resources().spill_bytes == 0, kernel
+        if target == "sm_90a":
+            (tmp_path / "k.ptx").write_text(code.text("asm"))
+            log = subprocess.run([PTXAS, "-v", "--gpu-name", target, "k.ptx"], cwd=tmp_path, capture_output=True, text=True, check=True)
+            assert "serialized" not in log.stderr, kernel

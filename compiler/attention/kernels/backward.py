@@ -12,11 +12,20 @@ from tensors import (PIECE, block_of, load_block, padded, piece_of, positions, p
 
 
 @triton.jit
-def differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos, k_pos, seen):
-    """A block's weights, and the gradient of its scaled scores."""
-    hooks = site.hooks
-    x, y, p = weights_again(site, product, level, shifts, has_shifts, scale, q_pos, k_pos)
+def differentiate(site, product, d_rows, d_columns, notes, has_shifts, scale, q_pos, k_pos, seen, DV: tl.constexpr):
+    """A block's weights, and the gradient of its scaled scores. That of the weights is `d_rows @ d_columns.T`.
+
+    Shifts are rare, and a head that has some takes all its blocks as edges, which keeps a branch out of the other loop.
+    """
+    hooks, (minus_level, delta, shifts) = site.hooks, notes
+    # The second product runs beside the softmax, unless a mask or a hook needs its registers.
+    IS_EARLY: tl.constexpr = seen is None and len(hooks.score) + len(hooks.activation) == 0
+    if IS_EARLY:
+        d_weights = products(d_rows, d_columns, DV)
+    x, y, p = weights_again(site, product, minus_level, shifts, seen is not None and has_shifts, scale, q_pos, k_pos)
     shown = p if seen is None else tl.where(seen, p, 0.0)
+    if not IS_EARLY:
+        d_weights = products(d_rows, d_columns, DV)
     d_p = weighted(site, d_weights, q_pos, k_pos, seen)
     d_x = gradient(p, x, d_p) if len(hooks.activation) > 0 else gradient(y, x, shown * (d_p - delta))
     # A hook may have no finite slope where the mask hides it.
@@ -33,22 +42,21 @@ def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, s
     site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
     queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
     if q_side[0] is None or row * BM < queries.length:
-        route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
         q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
         d_block = rows_of(d_out, queries, site.head, row * BM, BM, DV, WIDE)
-        level, delta, shifts = load_notes(notes, q_side, queries, site.head, row * BM + tl.arange(0, BM)[:, None], PAD)
+        own_notes = load_notes(notes, q_side, queries, site.head, row * BM + tl.arange(0, BM)[:, None], PAD)
         has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
+        route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN, all_edges=has_shifts)
         q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
         acc = tl.zeros((BM, PIECE if WIDE else padded(D)), tl.float32)
         for at_edge in tl.static_range(2):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
-                first = start_of(route, step, BN)
+                first = start_of(route, at_edge, step, BN)
                 k_block = rows_of(k, keys, kv_head, first, BN, D, WIDE)
                 product = products(q_block, k_block, D)
-                d_weights = products(d_block, rows_of(v, keys, kv_head, first, BN, DV, WIDE), DV)
+                v_block = rows_of(v, keys, kv_head, first, BN, DV, WIDE)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
-                _, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale, q_pos,
-                                       k_pos, seen)
+                _, d_x = differentiate(site, product, d_block, v_block, own_notes, has_shifts, scale, q_pos, k_pos, seen, DV)
                 acc = tl.dot(d_x.to(q[0].dtype.element_ty), piece_of(k_block, channel, D), acc)
         store_piece(d_q, queries, site.head, row * BM, channel, acc * scale, D)
 
@@ -70,20 +78,17 @@ def sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side
         v_acc = tl.zeros((BN, PIECE if WIDE else padded(DV)), tl.float32)
         for member in range(group):
             site = Site(Hooks(*HOOKS), extras, batch, kv_head * group + member)
-            route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM)
             has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
+            route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM, all_edges=has_shifts)
             for at_edge in tl.static_range(2):
                 for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
-                    first = start_of(route, step, BM)
+                    first = start_of(route, at_edge, step, BM)
                     q_block = rows_of(q, queries, site.head, first, BM, D, WIDE)
                     product = products(k_block, q_block, D)
                     d_block = rows_of(d_out, queries, site.head, first, BM, DV, WIDE)
-                    d_weights = products(v_block, d_block, DV)
-                    level, delta, shifts = load_notes(notes, q_side, queries, site.head,
-                                                      first + tl.arange(0, BM)[None, :], PAD)
+                    own_notes = load_notes(notes, q_side, queries, site.head, first + tl.arange(0, BM)[None, :], PAD)
                     q_pos, seen = columns_of(site, k_pos, first, queries.length, BM, at_edge, BY_KEYS=True)
-                    p, d_x = differentiate(site, product, d_weights, level, delta, shifts, has_shifts, scale,
-                                           q_pos, k_pos, seen)
+                    p, d_x = differentiate(site, product, v_block, d_block, own_notes, has_shifts, scale, q_pos, k_pos, seen, DV)
                     p, d_x = p.to(q[0].dtype.element_ty), d_x.to(q[0].dtype.element_ty)
                     if d_v is not None:
                         v_acc = tl.dot(p, piece_of(d_block, channel, DV), v_acc)

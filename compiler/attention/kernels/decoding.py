@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from hooks import HIDDEN, Hooks, Site, columns_of, selection_state, transformed
-from pages import LEAST_SHARE, cut, load_keys, load_pages, store_tokens, token_pointers, visible_blocks
+from pages import LEAST_SHARE, add_page_values, load_queries, page_scores, places_of, store_tokens, visible_blocks
 from softmax import absorb, empty_state, merge_chunk
 from tensors import padded
 
@@ -29,26 +29,21 @@ def decode(q, k, v, out, lse, cache, parts, group, tokens, splits, scale, extras
     site, token, q_pos, live, length = decode_rows(hooks, extras, cache, batch, kv_head, first_row, group, tokens, BM)
     if not has_share(split, length):
         return
-    channel = tl.arange(0, padded(D))[None, :]
-    q_block = tl.load(token_pointers(q, site, token) + channel * q[4], mask=channel < D, other=0.0)
-    if length > 0:
-        q_block = transformed(hooks.query, site, q_block, q_pos, D).to(q_block.dtype)
-    q_block, q_tail = cut(q_block, D)
+    queries = load_queries(q, site, token, D)
+    # `transform_tokens` has applied the hook to a wide row.
+    if len(hooks.query) > 0 and length > 0:
+        queries = transformed(hooks.query, site, queries[0], q_pos, D).to(queries[0].dtype), None
     first, last = visible_blocks(site, q_pos, length, BN)
     share = tl.maximum(tl.cdiv(tl.maximum(last - first, 0), splits), tl.cdiv(LEAST_SHARE, BN))
     kv_site, state = Site(hooks, extras, batch, kv_head), empty_state(BM, DV)
     for block in range(first + split * share, tl.minimum(first + (split + 1) * share, last)):
         if len(hooks.key_blocks) == 0 or selection_state(site, q_pos, block * BN, tl.minimum(block * BN + BN, length) - 1) != HIDDEN:
-            n = block * BN + tl.arange(0, BN)
-            page = tl.load(cache[0] + batch.to(tl.int64) * cache[1] + n // PAGE, mask=n < length, other=0)
-            k_block, k_tail = load_keys(kv_site, k, page, n, (None, length), q_block.dtype, D, PAGE)
-            product = tl.dot(q_block, k_block.T)
-            if k_tail is not None:
-                product = tl.dot(q_tail, k_tail.T, product)
+            n, span = block * BN + tl.arange(0, BN), (None, length)
+            places = places_of(cache, batch, n, span, PAGE)
+            product, k_block = page_scores(kv_site, queries, k, places, n, span, D)
             k_pos, seen = columns_of(site, q_pos, block * BN, length, BN, True)
             p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-            v_block = k_block if v is None else load_pages(hooks.value, kv_site, v, page, n, (None, length), q_block.dtype, DV, PAGE)
-            state = tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]
+            state = add_page_values(kv_site, state, p, k_block, v, places, n, span, DV)
     if parts is None:
         store_tokens(out, lse, site, token, q_pos, live, state, DV)
     else:

@@ -28,7 +28,7 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
         state = empty_state(BM, PIECE if WIDE else DV)
         for at_edge in tl.static_range(2):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
-                first = start_of(route, step, BN)
+                first = start_of(route, at_edge, step, BN)
                 product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)

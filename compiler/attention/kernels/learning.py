@@ -101,22 +101,22 @@ def backward_extras(q, k, v, d_out, sums, PATHS: tl.constexpr, notes, lists, q_s
         q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
         d_block = rows_of(d_out, queries, site.head, row * BM, BM, DV, WIDE)
         at = row * BM + tl.arange(0, BM)[:, None]
-        level, delta, shifts = load_notes(notes, q_side, queries, site.head, at, PAD)
+        minus_level, delta, shifts = load_notes(notes, q_side, queries, site.head, at, PAD)
         has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
         q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
         for function, extra in zip(hooks.sink, extras):
             if function is not None:
                 logit = sink_logit(function, site, q_pos, extra)
                 shift = tl.load(shifts) * (1.0 if len(hooks.score) > 0 else tl.abs(scale) * LOG2E)
-                learn(site, sums, PATHS, logit, power(site, logit - shift - level) * delta * (-1 / unit_of(hooks)))
+                learn(site, sums, PATHS, logit, power(site, logit - shift + minus_level) * delta * (-1 / unit_of(hooks)))
         for at_edge in tl.static_range(2):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
-                first = start_of(route, step, BN)
+                first = start_of(route, at_edge, step, BN)
                 product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)
                 d_weights = products(d_block, rows_of(v, keys, kv_head, first, BN, DV, WIDE), DV)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 live = at < queries.length if seen is None else seen & (at < queries.length)
-                _, y, p = weights_again(site, product, level, shifts, has_shifts, scale, q_pos, k_pos)
+                _, y, p = weights_again(site, product, minus_level, shifts, has_shifts, scale, q_pos, k_pos)
                 factor = weighted(site, tl.full(p.shape, 1.0, tl.float32), q_pos, k_pos)
                 learn(site, sums, PATHS, factor, tl.where(live, p * d_weights, 0.0))
                 if len(hooks.activation) > 0:

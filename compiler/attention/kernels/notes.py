@@ -91,7 +91,7 @@ def sign(x):
 
 
 @triton.jit
-def weights_again(site, product, level, shifts, has_shifts, scale, q_pos, k_pos):
+def weights_again(site, product, minus_level, shifts, has_shifts, scale, q_pos, k_pos):
     """A block's scaled scores, what the hooks make of them, and its weights. `shifts` are pointers."""
     hooks = site.hooks
     if len(hooks.score) + len(hooks.activation) == 0:
@@ -105,20 +105,20 @@ def weights_again(site, product, level, shifts, has_shifts, scale, q_pos, k_pos)
         z = y
         if has_shifts:
             z = shifted(y, tl.load(shifts))
-        p = tl.exp(z - level)
+        p = tl.exp(z + minus_level)
     else:
         # No level is large, so the product need not be rounded first.
-        p = tl.exp2(tl.fma(product, scale * LOG2E, level * -1.0))
+        p = tl.exp2(tl.fma(product, scale * LOG2E, minus_level))
     return x, y, p
 
 
 @triton.jit
 def load_notes(notes, q_side, queries, head, at, PAD: tl.constexpr):
-    """The levels and deltas of some queries, and the pointers to their shifts."""
+    """Minus the levels of some queries, their deltas, and the pointers to their shifts."""
     if notes is None:
         return None, None, None
     else:
-        return (tl.load(note_at(notes, q_side, queries, head, PAD) + at),
+        return (tl.load(note_at(notes, q_side, queries, head, PAD) + at) * -1.0,
                 tl.load(note_at(notes, q_side, queries, head, PAD, DELTA) + at),
                 note_at(notes, q_side, queries, head, PAD, SHIFT) + at)
 

@@ -9,7 +9,7 @@ from triton.language.extra.nereid import bounds
 
 from hooks import Hooks, Site, transformed, visible
 from plans import SURVEYED
-from softmax import absorb, finish
+from softmax import finish
 from tensors import PIECE, load_block, padded, positions, sequence_of, store_block
 
 LEAST_SHARE = tl.constexpr(512)  # keys of one split; runtime/attention/Schedule.cpp has it too
@@ -65,16 +65,27 @@ def within(n, span):
 
 
 @triton.jit
-def load_pages(functions, site, pages, page, n, span, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr,
-               START: tl.constexpr = 0):
-    """The channels from `START` to `D`."""
+def places_of(cache, batch, n, span, PAGE: tl.constexpr):
+    """The page and the slot of each key. The table is read for the pages that meet `span`, or with None, for all."""
+    number, slot = (n.to(tl.uint32) // PAGE).to(tl.int32), (n.to(tl.uint32) % PAGE).to(tl.int32)
+    entries = cache[0] + batch.to(tl.int64) * cache[1] + number
+    if span is None:
+        return tl.load(entries), slot
+    else:
+        return tl.load(entries, mask=within(number * PAGE, (None if span[0] is None else span[0] - PAGE + 1, span[1])), other=0), slot
+
+
+@triton.jit
+def load_pages(functions, site, pages, places, n, span, dtype: tl.constexpr, D: tl.constexpr, START: tl.constexpr = 0):
+    """The channels from `START` to `D`, of the keys in `span`, or with None, of all."""
     channel = tl.arange(START, START + padded(D - START))[None, :]
-    rows = pages[0] + site.head.to(tl.int64) * pages[2] + (page.to(tl.int64) * pages[1] + n % PAGE * pages[3])
-    inside = within(n[:, None], span)
+    rows = pages[0] + site.head.to(tl.int64) * pages[2] + (places[0].to(tl.int64) * pages[1] + places[1] * pages[3])
+    inside = tl.full((n.numel, 1), True, tl.int1) if span is None else within(n[:, None], span)
     x = tl.load(rows[:, None] + channel * pages[4], other=0.0,
                 mask=inside & (channel < D) if D - START < channel.numel else inside)
     if len(functions) > 0:
-        x = tl.where(inside, transformed(functions, site, x, tl.minimum(n, span[1] - 1)[:, None], D), 0.0)
+        k_pos = n if span is None else tl.minimum(n, span[1] - 1)
+        x = tl.where(inside, transformed(functions, site, x, k_pos[:, None], D), 0.0)
     return x.to(dtype)
 
 
@@ -102,24 +113,40 @@ def cut(x, D: tl.constexpr):
 
 
 @triton.jit
-def load_keys(site, k, page, n, span, dtype: tl.constexpr, D: tl.constexpr, PAGE: tl.constexpr):
-    if front_of(D) == D or len(site.hooks.key) > 0:
-        return cut(load_pages(site.hooks.key, site, k, page, n, span, dtype, D, PAGE), D)
+def load_queries(q, site, token, D: tl.constexpr):
+    """Rows as their front, and their tail or None."""
+    FRONT: tl.constexpr = front_of(D)
+    rows = token_pointers(q, site, token)
+    channel = tl.arange(0, padded(FRONT))[None, :]
+    front = tl.load(rows + channel * q[4], mask=channel < D, other=0.0)
+    if FRONT == D:
+        return front, None
     else:
-        return (load_pages((), site, k, page, n, span, dtype, front_of(D), PAGE),
-                load_pages((), site, k, page, n, span, dtype, D, PAGE, front_of(D)))
+        channel = tl.arange(FRONT, FRONT + padded(D - FRONT))[None, :]
+        return front, tl.load(rows + channel * q[4], mask=channel < D, other=0.0)
 
 
 @triton.jit
-def attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, span, scale, q_pos, k_pos, seen,
-                 D: tl.constexpr, DV: tl.constexpr, PAGE: tl.constexpr):
-    """A key whose `n` is outside `span` is not read, nor is its entry in the page table."""
-    kv_site = Site(site.hooks, site.extras, site.batch, kv_head)
-    page = tl.load(cache[0] + site.batch.to(tl.int64) * cache[1] + n // PAGE, mask=within(n, span), other=0)
-    k_block, k_tail = load_keys(kv_site, k, page, n, span, q_block.dtype, D, PAGE)
-    product = tl.dot(q_block, k_block.T)
+def load_keys(site, k, places, n, span, dtype: tl.constexpr, D: tl.constexpr):
+    if front_of(D) == D or len(site.hooks.key) > 0:
+        return cut(load_pages(site.hooks.key, site, k, places, n, span, dtype, D), D)
+    else:
+        return (load_pages((), site, k, places, n, span, dtype, front_of(D)),
+                load_pages((), site, k, places, n, span, dtype, D, front_of(D)))
+
+
+@triton.jit
+def page_scores(site, queries, k, places, n, span, D: tl.constexpr):
+    """The products of some queries and keys, and the front of those keys."""
+    k_block, k_tail = load_keys(site, k, places, n, span, queries[0].dtype, D)
+    product = tl.dot(queries[0], k_block.T)
     if k_tail is not None:
-        product = tl.dot(q_tail, k_tail.T, product)
-    p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
-    v_block = k_block if v is None else load_pages(site.hooks.value, kv_site, v, page, n, span, q_block.dtype, DV, PAGE)
+        product = tl.dot(queries[1], k_tail.T, product)
+    return product, k_block
+
+
+@triton.jit
+def add_page_values(site, state, p, k_block, v, places, n, span, DV: tl.constexpr):
+    """`v` is None where the values are the front of the keys."""
+    v_block = k_block if v is None else load_pages(site.hooks.value, site, v, places, n, span, k_block.dtype, DV)
     return tl.dot(p.to(v_block.dtype), v_block, state[0]), state[1], state[2]

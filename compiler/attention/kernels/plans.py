@@ -133,19 +133,26 @@ def plan(lists, states, row_side, column_side, batches, heads, extras,
 
 
 @triton.jit
-def route_of(lists, site, side, sequence, row, column_length, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """A list of blocks, and the ranges of steps that visit its whole ones and its edges."""
+def route_of(lists, site, side, sequence, row, column_length, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+             all_edges=False):
+    """A list of blocks, the ranges of steps that visit its whole ones and its edges, and where its edges start.
+    With `all_edges`, the whole ones are the first steps of the second range."""
     if lists is None:
-        wholes = column_length // COLUMNS
+        wholes = tl.where(all_edges, 0, column_length // COLUMNS)
         return None, (0, wholes), (wholes, tl.cdiv(column_length, COLUMNS))
     else:
         slot = slot_of(lists, site, side, sequence, row, ROWS)
-        return slot + 2, (0, tl.load(slot)), (lists[2] - tl.load(slot + 1), lists[2])
+        wholes, edges = tl.load(slot), lists[2] - tl.load(slot + 1)
+        moved = tl.where(all_edges, wholes, 0)
+        return slot + 2, (0, wholes - moved), (edges - moved, lists[2]), edges
 
 
 @triton.jit
-def start_of(route, step, COLUMNS: tl.constexpr):
-    return (step if route[0] is None else tl.load(route[0] + step)) * COLUMNS
+def start_of(route, AT_EDGE: tl.constexpr, step, COLUMNS: tl.constexpr):
+    if route[0] is None:
+        return step * COLUMNS
+    else:
+        return tl.load(route[0] + (tl.where(step < route[3], step - route[2][0], step) if AT_EDGE else step)) * COLUMNS
 
 
 @triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
@@ -156,5 +163,5 @@ def draw_plan(picture, lists, q_side, k_side, extras, BM: tl.constexpr, BN: tl.c
     route = route_of(lists, site, q_side, queries, row, keys.length, BM, BN)
     for stage in tl.static_range(2):
         for step in range(route[1 + stage][0], route[1 + stage][1]):
-            cell = row_pointers(picture, queries, site.head, row, 1) + start_of(route, step, 1) * picture[4]
+            cell = row_pointers(picture, queries, site.head, row, 1) + start_of(route, stage, step, 1) * picture[4]
             tl.store(cell, WHOLE - stage)

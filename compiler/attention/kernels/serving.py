@@ -12,9 +12,9 @@ import triton.language as tl
 from triton.language.extra.nereid import bounds, depends_on
 
 from hooks import Hooks, Site, chain, columns_of, visible, weighted
-from pages import LEAST_SHARE, attend_pages, cut, store_tokens, token_pointers, visible_blocks, within
+from pages import LEAST_SHARE, add_page_values, load_queries, page_scores, places_of, store_tokens, visible_blocks, within
 from plans import SURVEYED, mask_reads
-from softmax import empty_state, merge_chunk
+from softmax import absorb, empty_state, merge_chunk
 from tensors import padded
 
 ITEMS = tl.constexpr(0)  # The number of its first item.
@@ -22,6 +22,7 @@ PARTS = tl.constexpr(1)  # The same, counting only the items that leave a state 
 SPLITS = tl.constexpr(2)
 LISTED = tl.constexpr(256)  # sequences that are read at a time
 FIELDS = tl.constexpr(8)  # of a `Record`; runtime/attention/Schedule.cpp has it too
+ALIGNED = tl.constexpr(16)  # A run of keys starts at a multiple of this, since a bulk copy is clipped at only one end.
 SCATTERED = tl.constexpr(32)  # keys that are taken at a time, where only the mask can tell which may be read
 
 
@@ -29,7 +30,7 @@ class Record(NamedTuple):
     """An item's keys. Some row sees each of those from `low` up to `high`, and all rows see the whole blocks among
     them. Any others that are seen lie from `lowest` up to `highest`.
 
-    Take blocks of 64, and queries 500 to 509 that see keys 0 to 3 and a window of 200. Then `low` is 301 and `high`
+    Take blocks of 64, and queries 500 to 509 that see keys 0 to 3 and a window of 200. Then `low` is 304 and `high`
     is 510, blocks 5 and 6 are whole, and `lowest` is 0.
     """
     batch: tl.tensor
@@ -175,6 +176,8 @@ def plan_items(records, cache, step, agenda, group, extras, BM: tl.constexpr, BN
         else:
             high = tl.minimum(high, tl.min(tl.where(~is_read & (n > lowest), n, high)))
     low = tl.where(has_run, low, lowest)
+    low = tl.where(low < high, tl.cdiv(low, ALIGNED) * ALIGNED, low)
+    high = tl.maximum(high, low)
     found = Record(batch, item, lowest, low, tl.where(has_run, run[0], low // BN), tl.where(has_run, run[1], low // BN), high, highest)
     for field in tl.static_range(FIELDS):
         tl.store(record_of(records, hooks, extras) + field, found[field])
@@ -196,24 +199,22 @@ def serve(q, k, v, out, lse, cache, step, agenda, records, parts, group, scale, 
 
 
 @triton.jit
+def attend(site, kv_site, state, queries, k, v, places, n, span, scale, q_pos, k_pos, seen, D: tl.constexpr, DV: tl.constexpr):
+    product, k_block = page_scores(kv_site, queries, k, places, n, span, D)
+    p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
+    return add_page_values(kv_site, state, p, k_block, v, places, n, span, DV)
+
+
+@triton.jit
 def serve_item(q, k, v, out, lse, cache, step, agenda, record, parts, group, scale, hooks, extras, D: tl.constexpr,
                DV: tl.constexpr, PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr):
     batch, kv_head, splits = record.batch, tl.program_id(1), tl.load(agenda[SPLITS] + record.batch)
     site, rows, token, q_pos, live, length = item_rows(hooks, extras, step, cache, batch, record.item // splits, group, BM)
-    channel = tl.arange(0, padded(D))[None, :]
-    q_block = tl.load(token_pointers(q, rows, token) + channel * q[4], mask=channel < D, other=0.0)
-    q_block, q_tail = cut(q_block, D)
+    queries, kv_site = load_queries(q, rows, token, D), Site(hooks, extras, batch, kv_head)
 
-    state, span, wholes = empty_state(BM, DV), (record.low, record.high), record.whole_end - record.whole_start
-    for block in range(record.whole_start, record.whole_end):
-        n = block * BN + tl.arange(0, BN)
-        state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, span, scale, q_pos, n[None, :],
-                             None, D, DV, PAGE)
-    for index in range(span[0] // BN, span[0] // BN + blocks_over(*span, BN) - wholes):
-        edge = tl.where(index < record.whole_start, index, index + wholes) * BN
-        n, (k_pos, seen) = edge + tl.arange(0, BN), columns_of(site, q_pos, edge, length, BN, True)
-        state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, n, span, scale, q_pos, k_pos,
-                             seen & within(n[None, :], span), D, DV, PAGE)
+    state, wholes = empty_state(BM, DV), record.whole_end - record.whole_start
+    span = record.low & -ALIGNED, record.high  # which only shows what holds already
+    # These come first: after the other loops, they make `ptxas` wait for every product of the kernel.
     if len(hooks.mask) + len(hooks.key_blocks) > 0:
         STEP: tl.constexpr = min(BN, SCATTERED)
         below = blocks_over(record.lowest, record.low, STEP)
@@ -223,8 +224,19 @@ def serve_item(q, k, v, out, lse, cache, step, agenda, record, parts, group, sca
             n, (k_pos, seen, is_read) = edge + tl.arange(0, STEP), read_keys(site, q_pos, edge, length, STEP)
             is_read &= within(n, side)
             if tl.max(is_read.to(tl.int32)) > 0:
-                state = attend_pages(site, kv_head, state, q_block, q_tail, k, v, cache, tl.where(is_read, n, length),
-                                     (None, length), scale, q_pos, k_pos, seen & within(n[None, :], side), D, DV, PAGE)
+                # A key that is not read moves past the last page, so that the table is not read for it either.
+                read = tl.where(is_read, n, tl.cdiv(length, PAGE) * PAGE)
+                state = attend(site, kv_site, state, queries, k, v, places_of(cache, batch, read, (None, length), PAGE),
+                               read, (None, length), scale, q_pos, k_pos, seen & within(n[None, :], side), D, DV)
+    for block in range(record.whole_start, record.whole_end):
+        n = block * BN + tl.arange(0, BN)
+        state = attend(site, kv_site, state, queries, k, v, places_of(cache, batch, n, None, PAGE), n, None, scale,
+                       q_pos, n[None, :], None, D, DV)
+    for index in range(record.low // BN, record.low // BN + blocks_over(record.low, record.high, BN) - wholes):
+        edge = tl.where(index < record.whole_start, index, index + wholes) * BN
+        n, (k_pos, seen) = edge + tl.arange(0, BN), columns_of(site, q_pos, edge, length, BN, True)
+        state = attend(site, kv_site, state, queries, k, v, places_of(cache, batch, n, span, PAGE), n, span, scale,
+                       q_pos, k_pos, seen & within(n[None, :], span), D, DV)
 
     if splits > 1:
         at = step_part(agenda, batch, record.item, tl.arange(0, BM)[:, None], BM)
