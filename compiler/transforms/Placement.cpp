@@ -4,8 +4,6 @@
 #include "compiler/analysis/Strides.h"
 #include "compiler/layout/SharedLayout.h"
 
-#include <llvm/ADT/SetVector.h>
-
 using namespace mlir;
 
 namespace nereid {
@@ -54,28 +52,6 @@ uint32_t indexedMask(tile::ViewOp view) {
 /// The layout in which an access needs those.
 Layout rowsOf(tile::ViewOp view, const Layout &access) {
   return without(access, ((1U << access.bits) - 1) & ~indexedMask(view));
-}
-
-/// The bits of a tile of offsets along which none of the loaded indices behind it changes.
-uint32_t bitsOfOneIndex(Value offsets) {
-  StrideAnalysis strides;
-  FreeTiles free;
-  unsigned bits = indexBits(offsets.getType());
-  uint32_t steady = (1U << bits) - 1;
-  llvm::SetVector<Value> reached(&offsets, &offsets + 1);
-  for (size_t next = 0; next < reached.size(); ++next) {
-    Value value = reached[next];
-    Operation *op = value.getDefiningOp();
-    if (free.contains(value))
-      continue;
-    if (!op || indexBits(value.getType()) != bits)
-      return 0;
-    if (op->hasTrait<OpTrait::Elementwise>() || isa<tile::ReshapeOp>(op))
-      reached.insert_range(op->getOperands());
-    else
-      steady &= strides.of(value).constantMask();
-  }
-  return steady;
 }
 
 /// Whether an access in this layout is about as efficient as a coalesced one.
@@ -348,11 +324,8 @@ Layout Placement::coalesced(Operation *access) const {
     unsigned unit = tile::elementBytes(dataOf(access).getType());
     BitList order(
         ArrayRef(own.bits).take_front(std::max(llvm::Log2_32(kLineBytes / unit), vectorBits)));
-    uint32_t rows = indexedMask(pointerOf(access).getDefiningOp<tile::ViewOp>());
-    // The rows of one page come last, so that a thread's own share an index.
-    uint32_t paged = depositBits(bitsOfOneIndex(offsetsOf(access)), rows);
-    for (uint32_t part : {rows & ~paged, paged})
-      llvm::append_range(order, bitsOf(part & ~maskOf(order)));
+    llvm::append_range(order, bitsOf(indexedMask(pointerOf(access).getDefiningOp<tile::ViewOp>()) &
+                                     ~maskOf(order)));
     return coalescedLayout(bits, order, vectorBits, context.threadShape());
   }
   if (own.bits.empty())

@@ -2,9 +2,9 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.nereid import assume_exclusive, gradient
+from triton.language.extra.nereid import assume_exclusive, depends_on, gradient
 
-from hooks import Hooks, Site, columns_of, weighted
+from hooks import Hooks, Site, chain, columns_of, weighted
 from notes import any_shifts, load_notes, weights_again
 from plans import route_of, start_of
 from tensors import (PIECE, block_of, load_block, padded, piece_of, positions, products, row_and_channel, rows_of,
@@ -18,8 +18,9 @@ def differentiate(site, product, d_rows, d_columns, notes, has_shifts, scale, q_
     Shifts are rare, and a head that has some takes all its blocks as edges, which keeps a branch out of the other loop.
     """
     hooks, (minus_level, delta, shifts) = site.hooks, notes
-    # The second product runs beside the softmax, unless a mask or a hook needs its registers.
-    IS_EARLY: tl.constexpr = seen is None and len(hooks.score) + len(hooks.activation) == 0
+    # The second product runs beside the softmax, unless a mask or a hook of positions needs its registers.
+    hooked = chain(hooks.activation, site, chain(hooks.score, site, product, q_pos, k_pos), q_pos, k_pos)
+    IS_EARLY: tl.constexpr = seen is None and not depends_on(hooked, q_pos) and not depends_on(hooked, k_pos)
     if IS_EARLY:
         d_weights = products(d_rows, d_columns, DV)
     x, y, p = weights_again(site, product, minus_level, shifts, seen is not None and has_shifts, scale, q_pos, k_pos)
