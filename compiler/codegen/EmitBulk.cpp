@@ -153,28 +153,21 @@ void emitOp(Emitter &emitter, wave::StoreBulkOp op) {
                         builder.getInt32(slots * pieceType.bytes() / emitter.target.waveSize)));
 
   Scalars value = emitter.get(op.getValue());
-  // A fence waits for the writes before it, so all pieces share one if each has a slot.
-  unsigned count = 1U << llvm::popcount(pieces), batch = count == slots ? count : 1;
-  auto bufferOf = [&](unsigned number) {
-    return emitter.offsetBy(own, number % slots * pieceType.bytes());
-  };
-  for (unsigned start = 0; start < count; start += batch) {
-    engine.waitBulkReads(slots - batch);
+  for (unsigned number = 0; number < 1U << llvm::popcount(pieces); ++number) {
+    llvm::Value *buffer = emitter.offsetBy(own, number % slots * pieceType.bytes());
+    uint32_t index = depositBits(number, pieces);
+    engine.waitBulkReads(slots - 1);
     emitter.isa->syncWave();
-    for (unsigned number : llvm::seq(start, start + batch))
-      SharedTile(emitter, bufferOf(number), pieceType.getOffsets(), pieceType.getTile(), piece)
-          .allowMatrices(MatrixStore)
-          .write(pickRegisters(value, layout, piece, invert(toPiece, piece.bits),
-                               depositBits(number, pieces)));
+    SharedTile(emitter, buffer, pieceType.getOffsets(), pieceType.getTile(), piece)
+        .allowMatrices(MatrixStore)
+        .write(pickRegisters(value, layout, piece, invert(toPiece, piece.bits), index));
     engine.fenceAsyncProxy(/*global=*/false);
     emitter.isa->syncWave();
-    for (unsigned number : llvm::seq(start, start + batch)) {
-      llvm::Value *first = builder.CreateOr(origin, depositBits(number, pieces));
-      engine.storeBulk(bufferOf(number), emitter.tensorMaps[op.getMap()],
-                       coordinates.at(builder.CreateLShr(first, llvm::Log2_32(width)),
-                                      builder.CreateAnd(first, width - 1)),
-                       op.getAdds(), engine.elect());
-    }
+    llvm::Value *first = builder.CreateOr(origin, index);
+    engine.storeBulk(buffer, emitter.tensorMaps[op.getMap()],
+                     coordinates.at(builder.CreateLShr(first, llvm::Log2_32(width)),
+                                    builder.CreateAnd(first, width - 1)),
+                     op.getAdds(), engine.elect());
   }
 }
 

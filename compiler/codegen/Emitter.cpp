@@ -86,6 +86,8 @@ mlir::LogicalResult Emitter::run() {
   thread = entryThread = isa->threadId();
   if (unsigned bytes = wave::resourcesOf(kernel).getShared())
     shared = isa->sharedMemory(bytes);
+  if (shared && !kernel.getOps<wave::RolesOp>().empty())
+    shared = isa->holdAddress(shared);
   if (kernel->hasAttr(wave::kColumnsAttr))
     tensor.emplace(*this);
   emitBlock(*kernel.getBody());

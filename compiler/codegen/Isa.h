@@ -96,6 +96,8 @@ class WarpGroupUnit {
 public:
   /// Starts a whole product, as one group. `sum` holds the accumulator and receives the result.
   virtual void startProduct(Emitter &emitter, wave::MmaOp op, Scalars &sum) = 0;
+  /// Keeps the assembler from moving instructions past this point.
+  virtual void pinOrder() = 0;
   /// Waits until at most `pending` groups are in flight. The values are tied through the wait, so
   /// that their uses stay behind it.
   virtual Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values) = 0;
@@ -123,6 +125,8 @@ public:
   virtual void finishKernel(llvm::Function &kernel) {}
   /// The start of the program's shared memory, aligned to 1024 bytes.
   virtual llvm::Value *sharedMemory(unsigned bytes) = 0;
+  /// The same address, in a register that the back end keeps and does not compute anew.
+  virtual llvm::Value *holdAddress(llvm::Value *shared) { return shared; }
 
   virtual llvm::Value *threadId() = 0;
   virtual llvm::Value *blockId(unsigned axis) = 0;

@@ -10,6 +10,7 @@
 // 2. The loop has no barrier, at which a group would wait for one that waits for its turn. Nor has
 //    it a ring of one slot, since group 0 runs up to an iteration ahead.
 // 3. An iteration's products are long enough to repay the two exchanges.
+// 4. There are just two. With more, a group's vector work already runs beside one of its own.
 #include "compiler/analysis/Affine.h"
 #include "compiler/layout/Product.h"
 #include "compiler/schedule/Passes.h"
@@ -78,7 +79,8 @@ void placeTurns(tile::KernelOp kernel, KernelContext &context) {
       continue;
     for (scf::ForOp loop : loopsOf(roles)) {
       Phases phases(loop);
-      if (!phases.firstAfter || phases.work < kLeastCycles * target.matrixRate ||
+      if (!phases.firstAfter || collectOps<wave::MmaOp>(loop).size() > 2 ||
+          phases.work < kLeastCycles * target.matrixRate ||
           collectOps<LoopLikeOpInterface>(loop).size() > 1)
         continue;
       if (llvm::any_of(collectOps<Operation *>(loop), mayWaitForOtherGroup)) {

@@ -90,9 +90,12 @@ def sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side
                     own_notes = load_notes(notes, q_side, queries, site.head, first + tl.arange(0, BM)[None, :], PAD)
                     q_pos, seen = columns_of(site, k_pos, first, queries.length, BM, at_edge, BY_KEYS=True)
                     p, d_x = differentiate(site, product, v_block, d_block, own_notes, has_shifts, scale, q_pos, k_pos, seen, DV)
-                    p, d_x = p.to(q[0].dtype.element_ty), d_x.to(q[0].dtype.element_ty)
+                    # Where `d_x` goes to shared memory, it is rounded and written while the next product runs.
+                    if q_sums is None:
+                        d_x = d_x.to(q[0].dtype.element_ty)
                     if d_v is not None:
-                        v_acc = tl.dot(p, piece_of(d_block, channel, DV), v_acc)
+                        v_acc = tl.dot(p.to(q[0].dtype.element_ty), piece_of(d_block, channel, DV), v_acc)
+                    d_x = d_x.to(q[0].dtype.element_ty)
                     # The shares come before the last product, which then runs while they are sent.
                     shares = None if q_sums is None else tl.dot(d_x.T, k_block)
                     if d_k is not None:

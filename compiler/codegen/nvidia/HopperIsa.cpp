@@ -174,6 +174,9 @@ void NvidiaIsa::commitGroup() {
   Ptx(builder, "wgmma.commit_group.sync.aligned").convergent().emit();
 }
 
+// With an empty mask it signals no event, and takes one cycle.
+void NvidiaIsa::pinOrder() { Ptx(builder, "pmevent.mask").literal("0").emit(); }
+
 Scalars NvidiaIsa::waitGroup(unsigned pending, llvm::ArrayRef<Value *> values) {
   return Ptx(builder, "wgmma.wait_group.sync.aligned")
       .tie(values)

@@ -15,6 +15,9 @@ namespace {
 namespace intrinsic = llvm::Intrinsic;
 using llvm::Value;
 
+/// The widest swizzle repeats after this many bytes.
+constexpr uint32_t kSharedAlignment = 1024;
+
 constexpr uint32_t kAllLanes = ~0U;
 
 llvm::StringRef qualifiers(const GlobalAddress &address) {
@@ -108,8 +111,17 @@ Value *NvidiaIsa::sharedMemory(unsigned bytes) {
       new llvm::GlobalVariable(module, llvm::ArrayType::get(builder.getInt8Ty(), 0),
                                /*isConstant=*/false, llvm::GlobalValue::ExternalLinkage, nullptr,
                                kName, nullptr, llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-  memory->setAlignment(llvm::Align(1024));
+  memory->setAlignment(llvm::Align(kSharedAlignment));
   return memory;
+}
+
+// `ptxas` would read the block's rank in its cluster again in each iteration of a loop, which takes
+// 50 cycles. It cannot repeat a reduction, and keeps the result of one in a uniform register.
+Value *NvidiaIsa::holdAddress(Value *shared) {
+  Value *address = builder.CreateIntrinsic(
+      intrinsic::nvvm_redux_sync_umax,
+      {builder.CreatePtrToInt(shared, builder.getInt32Ty()), builder.getInt32(~0U)});
+  return builder.CreateIntToPtr(builder.CreateAnd(address, -kSharedAlignment), shared->getType());
 }
 
 Value *NvidiaIsa::threadId() {

@@ -26,6 +26,7 @@ public:
 
   void markKernel(llvm::Function &kernel, unsigned threads, unsigned maxRegisters) override;
   llvm::Value *sharedMemory(unsigned bytes) override;
+  llvm::Value *holdAddress(llvm::Value *shared) override;
   llvm::Value *threadId() override;
   llvm::Value *blockId(unsigned axis) override;
   llvm::Value *uniform(llvm::Value *word) override;
@@ -74,6 +75,7 @@ public:
   void fenceAsyncProxy(bool global) override;
 
   void startProduct(Emitter &emitter, wave::MmaOp op, Scalars &sum) override;
+  void pinOrder() override;
   Scalars waitGroup(unsigned pending, llvm::ArrayRef<llvm::Value *> values) override;
   void takeTurn(llvm::Value *group) override;
   void giveTurn(llvm::Value *group, llvm::Value *predicate) override;

@@ -125,7 +125,7 @@ bool lowerMemory(Instruction &it) {
     Type type = it.takeType().whole();
     it.write(type, {castAddress(it.b, it.read(1, type), fromGeneric ? Space::Generic : space,
                                 fromGeneric ? space : Space::Generic)});
-  } else if (it.name == "prefetch" || it.name == "createpolicy") {
+  } else if (it.name == "prefetch" || it.name == "createpolicy" || it.name == "pmevent") {
     while (it.takePrefixed("")) {
     }
   } else if (it.name == "cp" && !it.statement.opcode.starts_with("cp.async.mbarrier") &&
