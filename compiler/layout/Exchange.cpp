@@ -31,7 +31,12 @@ Exchange Exchange::plan(const Layout &from, const Layout &to, unsigned elementBy
 
   Exchange exchange{true, 0, elementBytes << from.bits};
   uint32_t common = from.registerMask() & to.registerMask();
-  while (exchange.bytes > kRoundBytes && common != 0) {
+  // Parting the elements of a word makes every access a narrow one, so larger rounds are better.
+  auto mostBytes = [&] {
+    return llvm::bit_floor(common) * elementBytes < sizeof(uint32_t) ? 2 * kRoundBytes
+                                                                     : kRoundBytes;
+  };
+  while (common != 0 && exchange.bytes > mostBytes()) {
     exchange.roundMask |= llvm::bit_floor(common);
     common &= ~exchange.roundMask;
     exchange.bytes /= 2;

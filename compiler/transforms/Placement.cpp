@@ -62,11 +62,9 @@ bool suits(Operation *access, const Layout &layout) {
   if (contiguity.bits.empty() ||
       (unit << layout.bits) <= (isStore ? kSmallStoreBytes : kSmallTileBytes))
     return true;
-  // Single sectors take four times the requests of whole lines. A loop's loads start early, which
-  // hides that, and a bulk reduction may stand in for an atomic.
-  bool isHidden =
-      !isStore && (!isa<tile::LoadOp>(access) || access->getParentOfType<LoopLikeOpInterface>());
-  unsigned least = isHidden ? kSectorBytes : 2 * kSectorBytes;
+  // Single sectors take four times the requests of whole lines. For a load that costs no more than
+  // a conversion would, and a bulk reduction may stand in for an atomic.
+  unsigned least = isStore ? 2 * kSectorBytes : kSectorBytes;
   unsigned vector = contiguity.vectorIn(layout).size();
   // The cache merges a thread's neighbouring vectors, but an atomic pays for each sector it meets.
   bool mayInterleave = (unit << vector) == kVectorBytes && !isa<tile::AtomicOp>(access);

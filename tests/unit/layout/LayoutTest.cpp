@@ -113,6 +113,13 @@ TEST(SharedLayout, TheLanesOfOneCdnaWideReadReachDifferentBanks) {
   }
 }
 
+TEST(Exchange, RoundsDoNotPartTheElementsOfAWord) {
+  Layout from{15, {2, 4, 512, 1024, 2048}, {8192, 16384, 256}};
+  Layout to{15, {8, 16, 32, 64, 128}, {256, 512, 1024}};
+  EXPECT_EQ(Exchange::plan(from, to, 2).roundMask, 4096U);
+  EXPECT_EQ(Exchange::plan(from, to, 4).roundMask, 4097U);
+}
+
 TEST(Exchange, OnlyMovesBetweenWavesNeedSharedMemory) {
   Layout start{7, {1, 2, 4, 8, 16}, {32, 64}};
   EXPECT_FALSE(Exchange::plan(start, {7, {2, 1, 4, 8, 16}, {32, 64}}, 4).throughShared);
