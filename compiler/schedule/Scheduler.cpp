@@ -5,6 +5,8 @@
 // 2. Unless the options are pinned, a producer that feeds a lone warp group gives up stages if a
 //    second block then fits, since one group can rescale or store while the other multiplies.
 // 3. Otherwise stages are added while they cost no block. The second is worth half of the blocks.
+//    A kernel that only streams takes the most slots that two or more blocks can have. Fewer and
+//    deeper blocks lose less in the grid's last round.
 // 4. That is done with a producer and without. The producer wins unless it makes the kernel spill,
 //    or more blocks fit without it and the loop has the vector work to need them. Loops of one or
 //    two steps get none.
@@ -32,7 +34,7 @@ using namespace scheduling;
 /// Beside the operands of products, a ring of tiles this small seldom decides what fits.
 constexpr unsigned kSmallRingBytes = 4096;
 /// How far stages are added. A producer's cost no code, since it has no prologue.
-constexpr unsigned kRingStages = 3, kProducerStages = 4;
+constexpr unsigned kRingStages = 3, kProducerStages = 4, kStreamingStages = 6;
 /// A kernel whose loops are no longer than this spends its time outside of them.
 constexpr unsigned kFewIterations = 2;
 /// The estimate of registers is no finer than this.
@@ -60,6 +62,14 @@ double vectorShare(tile::KernelOp kernel, const Target &target) {
   }
   return static_cast<double>(vector * target.matrixRate) /
          static_cast<double>(std::max<uint64_t>(matrix, 1) * kLanesPerUnit);
+}
+
+/// Whether the kernel is one product with so few rows or columns that it only streams memory.
+bool onlyStreams(tile::KernelOp kernel) {
+  constexpr int64_t kFewRows = 16;
+  auto products = collectOps<wave::MmaOp>(kernel);
+  return products.size() == 1 &&
+         *llvm::min_element(wave::tileOf(products[0].getType()).getShape()) <= kFewRows;
 }
 
 class Search {
@@ -176,6 +186,21 @@ private:
           deeper->blocks * (chosen.fewestStages == 2 ? 2 : 1) < best->blocks)
         break;
       best = std::move(deeper);
+    }
+    return hasProducer && onlyStreams(kernel) ? deepest(chosen, std::move(*best)) : best;
+  }
+
+  /// `best` has one stage fewer than `choice`, unless more were asked for.
+  Schedule deepest(Choice choice, Schedule best) {
+    unsigned slots = best.blocks * std::max(choice.fewestStages - 1, asked);
+    for (; choice.fewestStages <= kStreamingStages; ++choice.fewestStages) {
+      std::optional<Schedule> deeper = attempt(choice);
+      if (!deeper || deeper->blocks < 2 || deeper->spilled > best.spilled)
+        break;
+      if (deeper->blocks * choice.fewestStages >= slots) {
+        slots = deeper->blocks * choice.fewestStages;
+        best = std::move(*deeper);
+      }
     }
     return best;
   }

@@ -245,6 +245,11 @@ def test_stages_are_added_unless_pinned(stages):
     assert slots(gemm("128, 128, 32", "sm_80", num_stages=stages, pin_schedule=True)) == stages
 
 
+def test_only_a_product_that_streams_trades_blocks_for_stages():
+    assert slots(compiled("scaled-experts-16", HOPPER)) > 4
+    assert slots(compiled("scaled-experts-64", HOPPER)) <= 4
+
+
 def test_a_producer_gives_up_stages_for_a_second_block_unless_pinned():
     assert "a ring of 3" in said(gemm("128, 128, 64", HOPPER, num_stages=5))
     assert "a ring of 5" in said(gemm("128, 128, 64", HOPPER, num_stages=5, pin_schedule=True))
