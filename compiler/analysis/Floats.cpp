@@ -47,24 +47,6 @@ bool isSum(Operation *op) {
          });
 }
 
-/// `high` is a maximum that includes `low`, or replaces such a maximum where it is minus infinity.
-bool isAtLeast(Value high, Value low, unsigned depth = 0) {
-  high = pastConversions(high);
-  Operation *op = high.getDefiningOp();
-  if (high == pastConversions(low) || !op || depth == kMaxDepth)
-    return high == pastConversions(low);
-  auto holds = [&](Value source) { return isAtLeast(source, low, depth + 1); };
-  if (isa<arith::MaxNumFOp, arith::MaximumFOp>(op))
-    return llvm::any_of(op->getOperands(), holds);
-  auto test = isa<arith::SelectOp>(op) ? op->getOperand(0).getDefiningOp<arith::CmpFOp>() : nullptr;
-  if (!test || constantFloat(test.getRhs()) != -std::numeric_limits<double>::infinity())
-    return false;
-  using enum arith::CmpFPredicate;
-  bool keepsWhere = llvm::is_contained({OGT, ONE, UNE}, test.getPredicate());
-  return (keepsWhere || test.getPredicate() == OEQ) && holds(test.getLhs()) &&
-         holds(op->getOperand(keepsWhere ? 1 : 2));
-}
-
 } // namespace
 
 std::optional<double> constantFloat(Value value) {
@@ -100,6 +82,23 @@ bool isNonNegative(Value value) {
     needed.insert_range(sources);
   }
   return true;
+}
+
+bool isAtLeast(Value high, Value low, unsigned depth) {
+  high = pastConversions(high);
+  Operation *op = high.getDefiningOp();
+  if (high == pastConversions(low) || !op || depth == kMaxDepth)
+    return high == pastConversions(low);
+  auto holds = [&](Value source) { return isAtLeast(source, low, depth + 1); };
+  if (isa<arith::MaxNumFOp, arith::MaximumFOp>(op))
+    return llvm::any_of(op->getOperands(), holds);
+  auto test = isa<arith::SelectOp>(op) ? op->getOperand(0).getDefiningOp<arith::CmpFOp>() : nullptr;
+  if (!test || constantFloat(test.getRhs()) != -std::numeric_limits<double>::infinity())
+    return false;
+  using enum arith::CmpFPredicate;
+  bool keepsWhere = llvm::is_contained({OGT, ONE, UNE}, test.getPredicate());
+  return (keepsWhere || test.getPredicate() == OEQ) && holds(test.getLhs()) &&
+         holds(op->getOperand(keepsWhere ? 1 : 2));
 }
 
 bool isFraction(Value value, unsigned depth) {

@@ -11,6 +11,8 @@ std::optional<double> constantFloat(mlir::Value value);
 bool isMath(mlir::Operation *op, std::initializer_list<llvm::StringRef> functions);
 
 bool isNonNegative(mlir::Value value);
+/// `high` is a maximum that includes `low`, or replaces such a maximum where it is minus infinity.
+bool isAtLeast(mlir::Value high, mlir::Value low, unsigned depth = 0);
 /// Whether every element is from 0 to 1, as `exp(old - maximum(old, x))` is.
 bool isFraction(mlir::Value value, unsigned depth = 0);
 

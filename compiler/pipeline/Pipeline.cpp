@@ -43,6 +43,7 @@ constexpr Entry kRewriting[] = {
     {"unroll-short-loops", run<unrollShortLoops>, kOptional},
     {"narrow-indices", run<narrowIndices>, kOptional},
     {"narrow-products", run<narrowProducts>, kOptional},
+    {"lag-maxima", run<lagMaxima>, kOptional},
     // It also guards exponents against fusion.
     {"fold-softmax-scale", run<foldSoftmaxScale>, kAlways},
     {"fold-product-scales", run<foldProductScales>, kOptional},

@@ -6,6 +6,8 @@
 // 2. One whose condition is a scalar becomes a branch, if a side has divisions or math functions of
 //    its own. That is not done among products, which a branch would keep from overlapping.
 //
+// Likewise a wave skips a product marked `tile.rare` where all of its factors are 1.
+//
 // Waves may go different ways, so only ops that no other thread takes part in move into a branch.
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -45,6 +47,25 @@ void branch(arith::SelectOp select, Value condition, const Ops &ifTrue, const Op
   select.erase();
 }
 
+void skipIfOnes(arith::MulFOp product) {
+  auto factors = product.getRhs().getDefiningOp<tile::BroadcastOp>();
+  if (!factors || !wave::layoutAttrOf(factors.getSource().getType()))
+    return;
+  // As late as can be, so that the branch does not part what comes before it.
+  if (product->hasOneUse() && product->user_begin()->getBlock() == product->getBlock())
+    product->moveBefore(*product->user_begin());
+  ImplicitLocOpBuilder builder(product.getLoc(), product.getOperation());
+  Value rows = factors.getSource();
+  Value one = arith::ConstantOp::create(builder, builder.getOneAttr(getElementTypeOrSelf(rows)));
+  Value differs = arith::CmpFOp::create(builder, arith::CmpFPredicate::UNE, rows,
+                                        splatAs(builder, one, rows.getType()));
+  Value any = wave::VoteOp::create(builder, builder.getI1Type(), differs);
+  builder.setInsertionPointAfter(product);
+  auto select = arith::SelectOp::create(builder, any, product, product.getLhs());
+  product.getResult().replaceAllUsesExcept(select, select);
+  branch(select, any, onlyServing(select.getTrueValueMutable()), Ops());
+}
+
 Value scalarBehind(Value condition) {
   if (auto convert = condition.getDefiningOp<wave::ConvertOp>())
     condition = convert.getSource();
@@ -58,6 +79,9 @@ bool isCostly(Operation *op) {
 } // namespace
 
 void branchSelects(tile::KernelOp kernel, KernelContext &context) {
+  for (arith::MulFOp product : collectOps<arith::MulFOp>(kernel))
+    if (product->hasAttr(tile::kRareAttr))
+      skipIfOnes(product);
   for (arith::SelectOp select : collectOps<arith::SelectOp>(kernel)) {
     if (!wave::layoutAttrOf(select.getType()))
       continue;

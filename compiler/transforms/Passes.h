@@ -20,6 +20,8 @@ bool carryOffsets(tile::KernelOp kernel, KernelContext &context);
 bool unrollShortLoops(tile::KernelOp kernel, KernelContext &context);
 /// Makes division of indices unsigned, and loads only once what repeats along a dimension.
 bool narrowIndices(tile::KernelOp kernel, KernelContext &context);
+/// Measures an online softmax's scores against a value that follows their maximum only in leaps.
+bool lagMaxima(tile::KernelOp kernel, KernelContext &context);
 /// Moves a softmax's scale behind its maximum, so that it fuses with the subtraction.
 bool foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context);
 /// Multiplies a product's two scales together before they meet the tile.

@@ -29,6 +29,7 @@ inline constexpr llvm::StringLiteral kOrderedAttr = "tile.ordered";
 inline constexpr llvm::StringLiteral kApartAttr = "tile.apart";
 
 /// On an `arith.select`: the condition is seldom true, and where it is false both values are equal.
+/// On an `arith.mulf`: the second operand is seldom anything but 1.
 /// On an `scf.for`: it seldom runs, so it is not worth pipelining.
 inline constexpr llvm::StringLiteral kRareAttr = "tile.rare";
 /// On an `arith.mulf`: the result is rounded, so it is never fused with an addition. On a

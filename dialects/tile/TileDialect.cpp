@@ -32,7 +32,7 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribut
       (name == kStagesAttr && isa<scf::ForOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||
       (name == kOrderedAttr && isa<scf::ForOp>(op) && isUnit) ||
       (name == kApartAttr && isa<scf::IfOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||
-      (name == kRareAttr && isa<arith::SelectOp, scf::ForOp>(op) && isUnit) ||
+      (name == kRareAttr && isa<arith::SelectOp, arith::MulFOp, scf::ForOp>(op) && isUnit) ||
       (name == kRoundedAttr && isa<arith::MulFOp, ReduceOp>(op) && isUnit) ||
       (name == kInstructionAttr && isa<DotOp>(op) && isa<StringAttr>(attribute.getValue())) ||
       (name == kDepthBitsAttr && isa<DotOp>(op) && isa<DenseI32ArrayAttr>(attribute.getValue())))
