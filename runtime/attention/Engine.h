@@ -158,6 +158,8 @@ Tiling chooseTiling(const Engine &engine, Tiled kernel, const Target &target, co
 /// so take a launch each.
 bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes);
 
+/// Into how many shares decoding cuts a sequence's keys, where each share takes this many programs.
+int64_t defaultSplits(const Chip &chip, HeadSizes sizes, int64_t programs, int64_t batch);
 /// Whether one kernel gives all three gradients. A task may allow that and still not get it.
 bool takesOnePass(const Engine &engine, const Target &target, const Backward &task);
 

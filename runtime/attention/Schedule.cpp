@@ -91,10 +91,8 @@ public:
     int64_t capacity = task.pageTable.shape[1] * page;
     checkSelection(queries, capacity, &task.lengths);
     int64_t rowBlocks = cdiv(group * tokens, tiling.queries), splits = task.splits;
-    // Two programs on each unit saturate the memory. One sequence alone must be able to, since its
-    // shares, and so its bits, may not depend on the batch.
     if (splits == 0)
-      splits = std::max<int64_t>(int64_t{2} * chip.computeUnits / (keyHeads * rowBlocks), 1);
+      splits = defaultSplits(chip, sizes, keyHeads * rowBlocks, batch);
     splits = std::min(splits, std::max<int64_t>(cdiv(capacity, kLeastShare), 1));
     Argument cache = cacheOf(task.pageTable, task.lengths, page);
     Argument parts, out = tensor(given.out), logSumExp = perQuery(given.logSumExp);

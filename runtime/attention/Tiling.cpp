@@ -260,11 +260,26 @@ bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes) {
   return kRowsPerWave * (padded(sizes.key) + padded(sizes.value)) >= floatsPerWave(target);
 }
 
+int64_t defaultSplits(const Chip &chip, HeadSizes sizes, int64_t programs, int64_t batch) {
+  int64_t units = chip.computeUnits;
+  // Two programs on each unit saturate the memory. One sequence alone must be able to, since its
+  // shares, and so its bits, may not depend on the batch.
+  if (!sizes.isWide())
+    return std::max<int64_t>(2 * units / programs, 1);
+  // A wide head's program has a unit to itself, and leaves a state as large as hundreds of keys. So
+  // there are only enough of them for one round that is three quarters full, or else for two.
+  int64_t all = programs * batch, once = units / all;
+  return 4 * once * all >= 3 * units ? once : std::max<int64_t>(2 * units / all, 1);
+}
+
 bool takesOnePass(const Engine &engine, const Target &target, const Backward &task) {
   HeadSizes sizes{task.operands.q.shape[3], task.operands.v.shape[3]};
-  bool hasRoom = padded(sizes.key) + padded(sizes.value) <= 128 ||
-                 hasOnlyPositions(engine, Work::of(engine, task));
-  return !task.deterministic && hasRoom && !hasLongColumns(target) && !sizes.isWide() &&
+  // On warp groups, short heads lose more to the exchange and the atomics than two products take.
+  // Long ones have the registers only for the simplest hooks.
+  bool pays = padded(sizes.key) + padded(sizes.value) <= 128
+                  ? !target.has(WarpGroups)
+                  : hasOnlyPositions(engine, Work::of(engine, task));
+  return !task.deterministic && pays && !hasLongColumns(target) && !sizes.isWide() &&
          !takesKeysAndValuesApart(target, sizes) && engine.holds(nameOf(Tiled::BackwardAtOnce));
 }
 

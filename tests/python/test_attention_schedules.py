@@ -1,5 +1,6 @@
 """The schedules that the attention library's kernels get at head size 128, on which its speed rests."""
 
+import re
 import subprocess
 from functools import partial
 
@@ -76,3 +77,42 @@ def test_nothing_runs_short_of_registers(name, target, tmp_path):
             (tmp_path / "k.ptx").write_text(code.text("asm"))
             log = subprocess.run([PTXAS, "-v", "--gpu-name", target, "k.ptx"], cwd=tmp_path, capture_output=True, text=True, check=True)
             assert "serialized" not in log.stderr, kernel
+
+
+def machine_code(kernel, folder):
+    (folder / "k.ptx").write_text(kernel.text("asm"))
+    subprocess.run([PTXAS, "--gpu-name", "sm_90a", "k.ptx", "-o", "k.cubin"], cwd=folder, check=True)
+    nvdisasm = pytest.importorskip("triton").knobs.nvidia.nvdisasm.path
+    return subprocess.run([nvdisasm, "-c", "k.cubin"], cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
+@needs_ptxas
+@pytest.mark.parametrize("name, scores", [("backward_keys", 32), ("backward_queries", 64)])
+def test_the_exponentials_stay_beside_the_second_product(name, scores, tmp_path):
+    kernel = compiled(name, TRAIN, "causal")
+    code = machine_code(kernel, tmp_path)
+    assert max(piece.count("MUFU.EX2") for piece in re.findall(r"gsb0, 0x1(.*?)gsb0", code, re.DOTALL)) == scores
+    assert code.count("SR_CgaCtaId") == 1 and "take turns" not in messages(kernel)
+
+
+def test_a_product_with_nothing_beside_it_is_not_pinned():
+    assert "pmevent" not in compiled("forward", partial(forward, X, X, X), "causal").text("asm")
+
+
+def kernels_of(call, target="sm_90a", **options):
+    events = []
+    call(nereid.load(GALLERY / "causal.py", on_compile=events.append), (), target=target, **options)
+    return {event.kernel for event in events}
+
+
+@pytest.mark.parametrize("target, is_one_pass", [("sm_90a", False), ("gfx942", True)])
+def test_short_heads_take_one_pass_only_where_it_gains(target, is_one_pass):
+    x = X[..., :64].copy()
+    assert ("backward_at_once" in kernels_of(partial(backward, x, x, x, x, x, LSE), target, deterministic=False)) == is_one_pass
+
+
+@pytest.mark.parametrize("batch, is_split", [(1, True), (128, False)])
+def test_a_latent_batch_that_fills_the_chip_is_not_split(batch, is_split):
+    cache, q = np.zeros((1, 1, 16, 576), np.float16), np.zeros((batch, 1, 1, 576), np.float16)
+    call = partial(decode, q, cache, cache[..., :512], np.zeros((batch, 64), np.int32), np.zeros(batch, np.int32))
+    assert ("merge_splits" in kernels_of(call)) == is_split
