@@ -14,6 +14,7 @@ import json
 import multiprocessing
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -59,7 +60,7 @@ def make(name: str, is_tiny: bool) -> tuple[Any, Callable[[], Any]]:
 def serve(name: str, compiler: str, options: argparse.Namespace, parent: Connection) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update({f"{cache}_CACHE_DIR": f"{scratch}/{cache}" for cache in ("TRITON", "TORCHINDUCTOR", "NEREID")},
-                          CUDA_CACHE_PATH=f"{scratch}/cuda", TORCHINDUCTOR_COMPILE_THREADS="1")
+                          CUDA_CACHE_PATH=f"{scratch}/cuda", TORCHINDUCTOR_COMPILE_THREADS="1", OMP_NUM_THREADS="1")
         import nereid
         import torch
         from torch._inductor.runtime.triton_heuristics import CachingAutotuner, CompileResult
@@ -96,6 +97,7 @@ def serve(name: str, compiler: str, options: argparse.Namespace, parent: Connect
         start = time.perf_counter()
         loss = step().item()
         first = time.perf_counter() - start
+        print(f"{name} under {compiler}: the first step took {first:.0f} s, and its kernels {sum(spent):.1f} s", file=sys.stderr)
         gradient = torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
         summary = nereid.summary()
         parent.send({"loss": loss, "first_s": first, "kernels_s": sum(spent), "compiled": len(summary.compiled),
