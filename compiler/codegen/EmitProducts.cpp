@@ -165,18 +165,6 @@ void emitOp(Emitter &emitter, wave::KeepOp op) {
     emitter.isa->store(pack(builder, llvm::ArrayRef(words).slice(first, kWords), type), address);
 }
 
-/// Whether slow functions of a tile run beside the products that an op waits for. `ptxas` would
-/// wait first, to have more instructions to mix them with, so such a loop's waits are pinned.
-static bool followsExponentials(wave::AwaitOp wait) {
-  if (wait.isForCopies())
-    return false;
-  for (mlir::Operation *op = wait->getPrevNode(); op && !llvm::isa<wave::MmaOp, wave::AwaitOp>(op);
-       op = op->getPrevNode())
-    if (llvm::isa<tile::MathOp>(op) && wave::layoutAttrOf(op->getResult(0).getType()))
-      return true;
-  return false;
-}
-
 void emitOp(Emitter &emitter, wave::AwaitOp op) {
   if (op.isForCopies()) {
     auto isFilledByRows = [](mlir::Type type) {
@@ -194,8 +182,7 @@ void emitOp(Emitter &emitter, wave::AwaitOp op) {
     for (unsigned number : writtenRegisters(token))
       tied.push_back(elements[number]);
   }
-  if (llvm::isa<mlir::LoopLikeOpInterface>(op->getParentOp()) &&
-      llvm::any_of(op->getBlock()->getOps<wave::AwaitOp>(), followsExponentials))
+  if (op.getPinned())
     emitter.isa->warpGroups().pinOrder();
   tied = emitter.isa->warpGroups().waitGroup(op.getPending(), tied);
   llvm::Value **next = tied.begin();

@@ -5,6 +5,7 @@
 //
 // A channel's slot is released after its last use, which for a product is the wait. Proxy fences go
 // wherever threads and the asynchronous units hand bytes to one another.
+#include "compiler/analysis/Registers.h"
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Producer.h"
@@ -253,6 +254,21 @@ void overlapLoads(Block &block) {
   }
 }
 
+/// `ptxas` waits for a product as soon as it may, to have more instructions to mix. So where a loop
+/// has slow functions of a tile beside one, all its waits stay where they are.
+void pinWaits(Block &block) {
+  bool isBeside = false, pins = false;
+  for (Operation &op : block) {
+    auto wait = dyn_cast<wave::AwaitOp>(op);
+    pins |= isBeside && wait && !wait.isForCopies();
+    if (wait || isa<wave::MmaOp>(op))
+      isBeside = false;
+    isBeside |= isa<tile::MathOp>(op) && wave::layoutAttrOf(op.getResult(0).getType());
+  }
+  for (wave::AwaitOp wait : block.getOps<wave::AwaitOp>())
+    wait.setPinned(pins && !wait.isForCopies());
+}
+
 void keepInvariantOperand(wave::MmaOp op) {
   Value lhs = op.getLhs();
   if (!op.getWarpGroup() || !tile::isTile(lhs) || op->hasAttr(wave::kColumnsAttr))
@@ -300,9 +316,17 @@ void placeWaits(tile::KernelOp kernel, KernelContext &context) {
       places[op] = bytesGivenTo(op);
   });
   DenseSet<Operation *> releasedLate;
+  std::optional<RegisterPressure> pressure;
+  if (context.options.optimize && context.target().has(WarpGroups) && !blocks.empty())
+    pressure.emplace(kernel, context.target());
   for (Block *block : blocks) {
+    // Without pins the assembler has more ways to save registers.
+    bool hasRoom = pressure && isa<LoopLikeOpInterface>(block->getParentOp()) &&
+                   pressure->within(block->getParentOp()) <= context.registerLimit();
     overlapLoads(*block);
     BlockWaits(*block, places, releasedLate).run();
+    if (hasRoom)
+      pinWaits(*block);
   }
   for (Operation *op : collectOps<Operation *>(kernel)) {
     if (auto get = dyn_cast<wave::GetOp>(op); get && !releasedLate.contains(get))

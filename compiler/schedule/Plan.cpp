@@ -290,10 +290,11 @@ private:
       return;
     unsigned roomy =
         std::max(std::min(producer.need + kRoomForProducer, kRoomyProducer), producer.need);
-    // The consumers may hold tiles of addresses too, where there are no views to copy in bulk, or
-    // the integers behind a mask.
+    // The consumers may hold tiles of addresses too, where there are no views to copy in bulk, the
+    // integers behind a mask, or the places in the rings of several products.
     bool holdsIntegers = producer.threads > 1 || llvm::any_of(loopsOf(kernel), [](scf::ForOp loop) {
-                           return wordsMadeEarly(loop) > kRoomForProducer;
+                           return wordsMadeEarly(loop) > kRoomForProducer ||
+                                  collectOps<wave::MmaOp>(loop).size() > 1;
                          });
     unsigned wanted = schedule.need + (holdsIntegers ? kSavedByConsumers : 0);
     producer.registers = std::min(consumerShare(blocks, roomy) > wanted ? roomy : producer.need,

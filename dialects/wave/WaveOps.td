@@ -246,7 +246,8 @@ def Wave_AwaitOp : Wave_Op<"await", [Wave_Orders, AttrSizedOperandSegments]> {
     The results are the tiles of `values`. The tokens `after` are only waited for. `buffers` are
     those that the work reads or fills. `pending`, which `place-waits` derives, is how many later
     groups may stay in flight. Where the chip has no groups of copies, it counts instructions, and
-    `pendingViews` counts those that copy whole rows of views.
+    `pendingViews` counts those that copy whole rows of views. The assembler may move no
+    instruction past a wait that is `pinned`.
 
     ```mlir
     %tile = wave.await for %sum : !wave.token<!t> using %keys : !b {pending = 1 : i32} -> !t
@@ -254,10 +255,10 @@ def Wave_AwaitOp : Wave_Op<"await", [Wave_Orders, AttrSizedOperandSegments]> {
   }];
   let arguments = (ins Variadic<Wave_TokenType>:$values, Variadic<Wave_TokenType>:$after,
                        Variadic<Wave_BufferType>:$buffers, DefaultValuedAttr<I32Attr, "0">:$pending,
-                       OptionalAttr<I32Attr>:$pendingViews);
+                       OptionalAttr<I32Attr>:$pendingViews, UnitAttr:$pinned);
   let builders = [OpBuilder<(ins "::mlir::TypeRange":$outputs, "::mlir::ValueRange":$values,
                                  "::mlir::ValueRange":$after, "::mlir::ValueRange":$buffers), [{
-    build($_builder, $_state, outputs, values, after, buffers, uint32_t{0}, nullptr);
+    build($_builder, $_state, outputs, values, after, buffers, uint32_t{0}, nullptr, false);
   }]>];
   let results = (outs Variadic<Tile_Tile>:$outputs);
   let assemblyFormat = [{

@@ -79,9 +79,11 @@ def sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side
         v_acc = tl.zeros((BN, PIECE if WIDE else padded(DV)), tl.float32)
         for member in range(group):
             site = Site(Hooks(*HOOKS), extras, batch, kv_head * group + member)
-            has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
-            route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM, all_edges=has_shifts)
+            route = route_of(lists, site, k_side, keys, row, queries.length, BN, BM,
+                             all_edges=any_shifts(notes, q_side, queries, site.head, PAD))
             for at_edge in tl.static_range(2):
+                # Read again, since the first loop has no register to keep it in.
+                has_shifts = any_shifts(notes, q_side, queries, site.head, PAD)
                 for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                     first = start_of(route, at_edge, step, BM)
                     q_block = rows_of(q, queries, site.head, first, BM, D, WIDE)
