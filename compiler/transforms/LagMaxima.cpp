@@ -7,12 +7,13 @@
 // Take fp16 weights, and a row whose maximum goes 3, 5, 12, 13 in units of log 2. `r` goes 3, 3,
 // 12, 12: the second step's weights reach 4, and only the third rescales. The sums end up halved.
 //
-// 1. The loop has `p = exp(x - m)` and `decay = exp(old m - m)`, where `m` is no less than the old.
+// 1. The loop has `p = exp(x - m)` and `decay = exp(old m - m)`, where `m` is known to be no less
+//    than the old one, or than `x`.
 // 2. Each result of those is a carried float32 sum of the form `sum * decay + f(p)`, where `f` only
 //    rounds to 16 bits, sums rows and multiplies by a matrix. Nothing else sees them.
 // 3. Nothing may overflow that would not in the source. Values in fp16 are small, so there weights
-//    may grow to 256, if `m` is known to bound `x`. bfloat16 has the range of the sums, so there
-//    `r` starts above `m`, and weights stay at most 1.
+//    may grow to 16. bfloat16 has the range of the sums, so there `r` goes above `m`, and weights
+//    stay at most 1. It does so only if `m` is a score: under a floor all weights could vanish.
 // 4. Each row has its own reference, so its bits do not depend on its neighbours.
 #include "compiler/analysis/Floats.h"
 #include "compiler/analysis/Memory.h"
@@ -29,8 +30,9 @@ using namespace mlir;
 namespace nereid {
 namespace {
 
-/// How far the maximum may move from the reference, in units of log 2.
-constexpr double kLag = 8;
+/// How far the maximum may move from the reference, in units of log 2. The largest weight
+/// is exact only if it moved the reference, so more would cost the rows that one key dominates.
+constexpr double kLag = 4;
 /// The branch and the last scaling pay only for sums of this many elements for each score, and for
 /// more than a few steps.
 constexpr int64_t kSumsPerScore = 4;
@@ -95,7 +97,7 @@ public:
       return "the weights or the sums have other uses";
     if (isWhole || !castType || !(castType.isF16() || castType.isBF16()))
       return "the weights are not rounded to 16 bits";
-    return isAbove() || findBound() ? StringRef() : "the maximum is not known to bound the scores";
+    return findBound() ? StringRef() : "the maximum is not known to bound the scores";
   }
 
   void rewrite() {
@@ -108,14 +110,20 @@ public:
     double room = kLag * (weights.op.getFunction() == "exp" ? std::numbers::ln2 : 1);
     at.setInsertionPointAfterValue(guard ? guard : maximum);
     Value limit = rows(isAbove() ? 0 : room);
-    if (scale)
+    if (scale && !isAbove())
       limit = arith::SelectOp::create(
           at, arith::CmpFOp::create(at, Predicate::OGT, splatAs(at, scale, old.getType()), rows(0)),
           limit, rows(0));
     Value moves =
         arith::CmpFOp::create(at, Predicate::UGT, arith::SubFOp::create(at, maximum, old), limit);
-    Value raised = arith::MaximumFOp::create(
-        at, old, isAbove() ? arith::AddFOp::create(at, maximum, rows(room)) : maximum);
+    Value target = maximum;
+    if (isAbove()) {
+      Value isScore = arith::CmpFOp::create(at, Predicate::OEQ, maximum,
+                                            reshapeTo(at, stepPeak, tile::shapeOf(old.getType())));
+      target = arith::SelectOp::create(at, isScore, arith::AddFOp::create(at, maximum, rows(room)),
+                                       maximum);
+    }
+    Value raised = arith::MaximumFOp::create(at, old, target);
     Value reference = arith::SelectOp::create(at, moves, raised, old);
     Value factor = arith::SelectOp::create(
         at, moves, power(at, arith::SubFOp::create(at, old, guarded(at, raised))), rows(1));
@@ -134,7 +142,7 @@ public:
 
     at.setInsertionPointAfter(loop);
     Value last = loop.getResults().back(), peak = loop.getResult(number);
-    factor = arith::SelectOp::create(at, arith::CmpFOp::create(at, Predicate::OEQ, last, peak),
+    factor = arith::SelectOp::create(at, arith::CmpFOp::create(at, Predicate::UEQ, last, peak),
                                      rows(1), power(at, arith::SubFOp::create(at, last, peak)));
     for (unsigned sum : llvm::make_first_range(rescalings)) {
       Value lagging = loop.getResult(sum);
@@ -260,7 +268,8 @@ private:
     for (Operation &op : *loop.getBody()) {
       if (op.getNumResults() != 1 || !isAtLeast(maximum, op.getResult(0)))
         continue;
-      if (isPeakOf(op.getResult(0), x))
+      stepPeak = op.getResult(0);
+      if (isPeakOf(stepPeak, x))
         return true;
       if (scaled && isa<arith::MulFOp>(op) && isPeakOf(op.getOperand(0), scaled.getLhs()) &&
           splatSource(op.getOperand(1)) &&
@@ -292,7 +301,7 @@ private:
   scf::ForOp loop;
   unsigned number; ///< Of the carried maximum.
   Power decay, weights;
-  Value maximum;
+  Value maximum, stepPeak;
   arith::SelectOp guard;
   Value scale; ///< The bound holds only if this is positive.
   llvm::MapVector<unsigned, arith::MulFOp> rescalings; ///< By the number of the carried sum.

@@ -45,18 +45,26 @@ def test_rows_that_see_nothing_at_first(run, dtype):
     check(run, "local guard", q, k, v, bias)
 
 
+def test_weights_far_below_a_guard_do_not_vanish(run):
+    q, k, v, _ = inputs(ml_dtypes.bfloat16)
+    bias = np.full((64, LENGTH), -86, np.float32)
+    bias[:, :16] = -np.inf
+    _, peak, total = attend(run, "carried guard", 0 * q, k, v, bias, scale=1.0)
+    assert_allclose(total * np.exp(peak.astype(float)), (LENGTH - 16) * np.exp(-86), 1e-3)
+
+
 def test_values_near_the_largest_float_do_not_overflow(run):
     q, k, v, _ = inputs(ml_dtypes.bfloat16)
     bias = np.zeros((64, LENGTH), np.float32)
-    bias[:, 40], v[40] = 20, 1e38
+    bias[:, 40], v[40] = 10, 1e38
     check(run, "plain", 0 * q, k, v, bias)
 
 
 def test_a_negative_scale_leaves_fp16_weights_no_room(run):
-    """The maximum of the second step is 5 above the first's, and one of its weights is e**10."""
+    """The maximum of the second step is 2 above the first's, and one of its weights is e**10."""
     q, k, v, _ = inputs(np.float16)
     bias = np.zeros((64, LENGTH), np.float32)
-    bias[:, 16:32], bias[:, 20] = -5, -15
+    bias[:, 16:32], bias[:, 20] = -2, -12
     check(run, "scaled maximum", 0 * q, k, v, bias, scale=-1.0)
 
 
