@@ -35,7 +35,7 @@ namespace {
 constexpr double kLag = 4;
 /// The branch and the last scaling pay only for sums of this many elements for each score, and for
 /// more than a few steps.
-constexpr int64_t kSumsPerScore = 4;
+constexpr int64_t kSumsPerScore = 8;
 constexpr unsigned kFewSteps = 3;
 
 bool keepsRows(Operation *op) {

@@ -7,10 +7,10 @@ import triton.language as tl
 @triton.jit
 def attend(q, k, v, bias, out, peaks, totals, length, scale, FORM: tl.constexpr, BN: tl.constexpr = 16, ROWS: tl.constexpr = 64):
     """The sums leave as they are, so each must be on the scale of the true maximum. `bias` has a row for each query."""
-    row, channel, column = tl.arange(0, ROWS), tl.arange(0, 64), tl.arange(0, BN)
+    row, channel, column = tl.arange(0, ROWS), tl.arange(0, 128), tl.arange(0, BN)
     queries = tl.load(q + row[:, None] * 16 + tl.arange(0, 16)[None, :])
     peak, total = tl.full((ROWS,), float("-inf"), tl.float32), tl.zeros((ROWS,), tl.float32)
-    acc = tl.zeros((ROWS, 64), tl.float32)
+    acc = tl.zeros((ROWS, 128), tl.float32)
     for first in range(0, length, BN):
         key = first + column
         s = tl.dot(queries, tl.load(k + key[None, :] * 16 + tl.arange(0, 16)[:, None]))
@@ -32,8 +32,8 @@ def attend(q, k, v, bias, out, peaks, totals, length, scale, FORM: tl.constexpr,
             total = total * decay + tl.sum(p, 1)
         if FORM == "watched":
             tl.store(totals + row, total)
-        acc = tl.dot(p.to(queries.dtype), tl.load(v + key[:, None] * 64 + channel[None, :]), acc * decay[:, None])
+        acc = tl.dot(p.to(queries.dtype), tl.load(v + key[:, None] * 128 + channel[None, :]), acc * decay[:, None])
         peak = new
-    tl.store(out + row[:, None] * 64 + channel[None, :], acc)
+    tl.store(out + row[:, None] * 128 + channel[None, :], acc)
     tl.store(peaks + row, peak)
     tl.store(totals + row, total)

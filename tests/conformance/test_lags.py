@@ -12,12 +12,12 @@ LENGTH = 96
 def inputs(dtype):
     """Each row's scores rise or fall at a rate of its own, so references move in different steps."""
     rng = np.random.default_rng(0)
-    q, k, v = (rng.standard_normal(shape).astype(dtype) for shape in ((64, 16), (LENGTH, 16), (LENGTH, 64)))
+    q, k, v = (rng.standard_normal(shape).astype(dtype) for shape in ((64, 16), (LENGTH, 16), (LENGTH, 128)))
     return q, k, v, (np.linspace(-1, 3, 64)[:, None] * np.arange(LENGTH)).astype(np.float32)
 
 
 def attend(run, form, q, k, v, bias, scale=0.25, length=LENGTH):
-    results = np.ones((64, 64), np.float32), np.ones(64, np.float32), np.ones(64, np.float32)
+    results = np.ones((64, 128), np.float32), np.ones(64, np.float32), np.ones(64, np.float32)
     run("lag_kernels:attend", q, k, v, bias, *results, length, scale, FORM=form)
     return results
 
