@@ -5,7 +5,7 @@
 // 2. Unless the options are pinned, a producer that feeds a lone warp group gives up stages if a
 //    second block then fits, since one group can rescale or store while the other multiplies.
 // 3. Otherwise stages are added while they cost no block. The second is worth half of the blocks.
-//    A kernel that only streams takes the most slots that two or more blocks can have. Fewer and
+//    In a kernel that only streams, a producer's stages are worth all blocks but two: fewer and
 //    deeper blocks lose less in the grid's last round.
 // 4. That is done with a producer and without. The producer wins unless it makes the kernel spill,
 //    or more blocks fit without it and the loop has the vector work to need them. Loops of one or
@@ -34,7 +34,7 @@ using namespace scheduling;
 /// Beside the operands of products, a ring of tiles this small seldom decides what fits.
 constexpr unsigned kSmallRingBytes = 4096;
 /// How far stages are added. A producer's cost no code, since it has no prologue.
-constexpr unsigned kRingStages = 3, kProducerStages = 4, kStreamingStages = 6;
+constexpr unsigned kRingStages = 3, kProducerStages = 4;
 /// A kernel whose loops are no longer than this spends its time outside of them.
 constexpr unsigned kFewIterations = 2;
 /// The estimate of registers is no finer than this.
@@ -179,28 +179,15 @@ private:
     unsigned most = hasProducer                           ? kProducerStages
                     : (target.features & kCopyForms) != 0 ? kRingStages
                                                           : 2;
+    bool streams = hasProducer && onlyStreams(kernel);
     while (++chosen.fewestStages <= most) {
       std::optional<Schedule> deeper = attempt(chosen);
+      unsigned blocks = streams ? std::min(best->blocks, 2U) : best->blocks;
       if (!deeper || deeper->spilled > best->spilled ||
           stagingSlots(*deeper) < stagingSlots(*best) ||
-          deeper->blocks * (chosen.fewestStages == 2 ? 2 : 1) < best->blocks)
+          deeper->blocks * (chosen.fewestStages == 2 ? 2 : 1) < blocks)
         break;
       best = std::move(deeper);
-    }
-    return hasProducer && onlyStreams(kernel) ? deepest(chosen, std::move(*best)) : best;
-  }
-
-  /// `best` has one stage fewer than `choice`, unless more were asked for.
-  Schedule deepest(Choice choice, Schedule best) {
-    unsigned slots = best.blocks * std::max(choice.fewestStages - 1, asked);
-    for (; choice.fewestStages <= kStreamingStages; ++choice.fewestStages) {
-      std::optional<Schedule> deeper = attempt(choice);
-      if (!deeper || deeper->blocks < 2 || deeper->spilled > best.spilled)
-        break;
-      if (deeper->blocks * choice.fewestStages >= slots) {
-        slots = deeper->blocks * choice.fewestStages;
-        best = std::move(*deeper);
-      }
     }
     return best;
   }

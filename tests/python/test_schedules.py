@@ -246,8 +246,13 @@ def test_stages_are_added_unless_pinned(stages):
 
 
 def test_only_a_product_that_streams_trades_blocks_for_stages():
-    assert slots(compiled("scaled-experts-16", HOPPER)) > 4
-    assert slots(compiled("scaled-experts-64", HOPPER)) <= 4
+    def experts(rows, **options):
+        signature = LAUNCHES["scaled-experts-16"][1].replace("16, 64, 128", f"{rows}, 128, 128")
+        return nereid.load(KERNELS).experts.compile(signature, HOPPER, num_warps=4, num_stages=3, merge_programs=False, **options)
+
+    assert "3 blocks" in said(experts(16, pin_schedule=True))
+    assert "2 blocks" in said(experts(16)) and slots(experts(16)) == 4
+    assert "2 blocks" in said(experts(64)) and slots(experts(64)) == 3
 
 
 def test_a_producer_gives_up_stages_for_a_second_block_unless_pinned():
