@@ -41,6 +41,12 @@ def test_one_pass_has_a_producer_and_adds_in_bulk():
     assert kernel.text("wave").count("wave.mma") == 2 * 5
 
 
+@pytest.mark.parametrize("kernel, call", [("forward", partial(forward, X, X, X, return_lse=True)), ("backward_queries", TRAIN)])
+def test_warp_groups_store_their_results_without_meeting(kernel, call):
+    code = compiled(kernel, call, "causal").text("wave")
+    assert "wave.store_bulk" in code and "barrier" not in code
+
+
 def test_the_copy_engine_takes_the_pages_of_a_prompt():
     kernel = compiled("serve", PROMPT, "causal")
     assert "a bulk copy for each page, through a ring of 2" in messages(kernel) and "gathers" not in messages(kernel)

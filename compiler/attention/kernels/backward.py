@@ -2,13 +2,13 @@
 
 import triton
 import triton.language as tl
-from triton.language.extra.nereid import assume_exclusive, depends_on, gradient
+from triton.language.extra.nereid import depends_on, gradient
 
 from hooks import Hooks, Site, chain, columns_of, weighted
 from notes import any_shifts, load_notes, weights_again
 from plans import route_of, start_of
-from tensors import (PIECE, block_of, load_block, padded, piece_of, positions, products, row_and_channel, rows_of,
-                     sequence_of, store_block, store_piece)
+from tensors import (PIECE, block_of, declare_results, load_block, padded, piece_of, positions, products, row_and_channel,
+                     rows_of, sequence_of, store_block, store_piece)
 
 
 @triton.jit
@@ -38,6 +38,7 @@ def differentiate(site, product, d_rows, d_columns, notes, has_shifts, scale, q_
 @triton.jit(do_not_specialize=["lists", "q_side", "k_side"])
 def backward_queries(q, k, v, d_out, d_q, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
                      DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
+    declare_results(d_q)
     WIDE: tl.constexpr = max(D, DV) > PIECE
     row, channel = row_and_channel(D, WIDE, LAST_FIRST=True)
     site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
@@ -67,6 +68,7 @@ def sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side
                   DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
     """Takes one block of keys past all its queries. It works on transposed scores, so that they feed the next
     products from registers. Each of the three results may be None."""
+    declare_results(q_sums)
     WIDE: tl.constexpr = max(D, DV) > PIECE
     row, channel = row_and_channel(DV if d_k is None else D if d_v is None else max(D, DV), WIDE)
     kv_head, batch = tl.program_id(1), tl.program_id(2)
@@ -121,7 +123,6 @@ def backward_keys(q, k, v, d_out, d_k, d_v, notes, lists, q_side, k_side, group,
 def backward_at_once(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D: tl.constexpr,
                      DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, PAD: tl.constexpr, HOOKS: tl.constexpr):
     """Five products a block, where the two kernels above take seven. Programs add to `q_sums` in any order."""
-    assume_exclusive(q_sums[0])
     sweep_queries(q, k, v, d_out, q_sums, d_k, d_v, notes, lists, q_side, k_side, group, scale, extras, D, DV, BM, BN, PAD, HOOKS)
 
 

@@ -8,14 +8,15 @@ from fp8_values import FP8_LIFT, add_values, dealt, dealt_block
 from hooks import Hooks, Site, columns_of, transformed
 from plans import route_of, start_of
 from softmax import absorb, empty_state, finish
-from tensors import (PIECE, load_block, piece_of, positions, products, row_and_channel, row_pointers, rows_of,
-                     sequence_of, store_block, store_piece)
+from tensors import (PIECE, declare_results, load_block, piece_of, positions, products, row_and_channel, row_pointers,
+                     rows_of, sequence_of, store_block, store_piece)
 
 
 @triton.jit(do_not_specialize=["lse", "lists", "q_side", "k_side"])
 def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
             D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
     """`v` is a tensor, or what `deal_values` made of one."""
+    declare_results(out, lse)
     # Under most masks the last rows see the most keys, and long programs should start first.
     WIDE: tl.constexpr = max(D, DV) > PIECE
     row, channel = row_and_channel(DV, WIDE, LAST_FIRST=True)

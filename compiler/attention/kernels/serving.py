@@ -15,7 +15,7 @@ from hooks import Hooks, Site, chain, columns_of, visible, weighted
 from pages import LEAST_SHARE, add_page_values, load_queries, page_scores, places_of, store_tokens, visible_blocks, within
 from plans import SURVEYED, mask_reads
 from softmax import absorb, empty_state, merge_chunk
-from tensors import padded
+from tensors import declare_results, padded
 
 ITEMS = tl.constexpr(0)  # The number of its first item.
 PARTS = tl.constexpr(1)  # The same, counting only the items that leave a state to merge.
@@ -192,6 +192,7 @@ def blocks_over(start, end, SIZE: tl.constexpr):
 def serve(q, k, v, out, lse, cache, step, agenda, records, parts, group, scale, extras, D: tl.constexpr, DV: tl.constexpr,
           PAGE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
     """`transform_tokens` has applied any `query` hook."""
+    declare_results(out, lse)
     hooks = Hooks(*HOOKS)
     if tl.program_id(0) < tl.load(agenda[ITEMS] + step[1]):
         record = Record(*[tl.load(record_of(records, hooks, extras) + field) for field in range(FIELDS)])

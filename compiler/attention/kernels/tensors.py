@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import triton
 import triton.language as tl
+from triton.language.extra.nereid import assume_exclusive
 
 PIECE = tl.constexpr(256)  # runtime/attention/Engine.h has it too
 CHANNEL_STEP = tl.constexpr(64)
@@ -33,6 +34,14 @@ class Rows(NamedTuple):
 @triton.constexpr_function
 def padded(channels):
     return max(triton.next_power_of_2(channels), 16)
+
+
+@triton.jit
+def declare_results(*tensors):
+    """Results overlap nothing else, so the waves need not meet between their last loads and their stores."""
+    for tensor in tensors:
+        if tensor is not None:
+            assume_exclusive(tensor[0])
 
 
 @triton.jit

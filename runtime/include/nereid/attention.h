@@ -53,7 +53,8 @@ struct Tiling {
 };
 
 /// `q` and `out` are fp16 or bf16; in `Forward`, `q` may also be fp8 if `k` and `v` are. Each head
-/// of `k` and `v` serves an equal run of the heads of `q`.
+/// of `k` and `v` serves an equal run of the heads of `q`. What a task writes must overlap nothing
+/// else that it reads or writes.
 struct Operands {
   Tensor q, k, v, out;
   std::optional<Tensor> logSumExp; ///< fp32, with one channel.
