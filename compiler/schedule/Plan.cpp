@@ -291,10 +291,12 @@ private:
     unsigned roomy =
         std::max(std::min(producer.need + kRoomForProducer, kRoomyProducer), producer.need);
     // The consumers may hold tiles of addresses too, where there are no views to copy in bulk, the
-    // integers behind a mask, or the places in the rings of several products.
+    // integers behind a mask, or the descriptors of several products of a warp group.
     bool holdsIntegers = producer.threads > 1 || llvm::any_of(loopsOf(kernel), [](scf::ForOp loop) {
                            return wordsMadeEarly(loop) > kRoomForProducer ||
-                                  collectOps<wave::MmaOp>(loop).size() > 1;
+                                  llvm::count_if(collectOps<wave::MmaOp>(loop), [](wave::MmaOp op) {
+                                    return op.getWarpGroup();
+                                  }) > 1;
                          });
     unsigned wanted = schedule.need + (holdsIntegers ? kSavedByConsumers : 0);
     producer.registers = std::min(consumerShare(blocks, roomy) > wanted ? roomy : producer.need,
