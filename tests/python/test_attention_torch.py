@@ -17,13 +17,13 @@ def load(name):
     return nereid.load(ROOT / f"examples/attention/{name}.py")
 
 
-def operands(length):
+def operands(length, size=32):
     torch.manual_seed(0)
-    return [torch.randn(1, 2, length, 32, dtype=torch.float16, device=DEVICE, requires_grad=True) for _ in range(3)]
+    return [torch.randn(1, 2, length, size, dtype=torch.float16, device=DEVICE, requires_grad=True) for _ in range(3)]
 
 
 def scores(q, k):
-    return q.double() @ k.double().mT / 32**0.5
+    return q.double() @ k.double().mT / q.shape[3] ** 0.5
 
 
 def distances(q):
@@ -61,7 +61,7 @@ def test_the_unordered_pass_gives_way_to_the_setting_of_pytorch(is_compiled):
     causal = nereid.load(ROOT / "examples/attention/causal.py", on_compile=events.append)
     layer = lambda *inputs: forward(*inputs, causal, deterministic=False, target=TARGET)
     layer = torch.compile(layer, fullgraph=True, backend=COMPILER) if is_compiled else layer
-    q, k, v = inputs = operands(40)
+    q, k, v = inputs = operands(40, 128)
     for is_forced in (False, True):
         torch.use_deterministic_algorithms(is_forced, warn_only=True)
         try:
