@@ -210,8 +210,14 @@ SharedOffsets swizzledOffsets(const Target &target, unsigned elementBytes, Array
     size_t word = llvm::Log2_32(std::max(kWordBytes / elementBytes, 1U));
     chunk = chunk.take_front(std::max({widthIn(writer), widthIn(reader), word}));
   }
-  // The writer's lanes come next, so that they take the banks in turn.
+  // The writer's lanes come next, so that they take the banks in turn. In a transposed store they
+  // address other rows than they hold.
   BitList order(chunk);
+  if (SharedAccess write =
+          planAccess(writer, chunk, elementBytes, target.features & MatrixStore, {});
+      write.kind == SharedAccess::Kind::TransposedMatrix)
+    for (uint32_t row : ArrayRef(write.addressing).take_front(3))
+      appendNew(order, bitsOf(row), writer.bits);
   appendNew(order, laneBits(writer), writer.bits);
   appendNew(order, bitsOf((1U << writer.bits) - 1), writer.bits);
   SharedOffsets offsets(writer.bits);

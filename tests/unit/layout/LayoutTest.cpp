@@ -113,6 +113,19 @@ TEST(SharedLayout, TheLanesOfOneCdnaWideReadReachDifferentBanks) {
   }
 }
 
+TEST(SharedLayout, ATransposedStoreReachesDifferentBanks) {
+  const Target &target = **findTarget("sm_90a");
+  Layout writer{11, {512, 1024, 1, 2, 4}, {8, 16, 32}};
+  Layout reader{11, {2, 4, 64, 128, 256}, {0, 0, 1024}};
+  SharedOffsets offsets = swizzledOffsets(target, 2, {0, 1, 2}, writer, reader);
+  SharedAccess write = planSharedAccess(writer, offsets, 2, MatrixStore);
+  ASSERT_EQ(write.kind, SharedAccess::Kind::TransposedMatrix);
+  EXPECT_EQ(bankConflicts(target, write, offsets, 2, true), 1U);
+  EXPECT_EQ(
+      bankConflicts(target, planSharedAccess(reader, offsets, 2, MatrixLoad), offsets, 2, false),
+      1U);
+}
+
 TEST(Exchange, RoundsDoNotPartTheElementsOfAWord) {
   Layout from{15, {2, 4, 512, 1024, 2048}, {8192, 16384, 256}};
   Layout to{15, {8, 16, 32, 64, 128}, {256, 512, 1024}};
