@@ -1,7 +1,8 @@
 // Gives each buffer its bytes. A warp group's product reads its buffers until it is awaited, so
 // whatever takes them next must wait for it. Where room allows, they are kept until the next
 // product has started or the result is needed anyway. Likewise two small exchanges in a row get
-// different bytes, which saves the barrier between them.
+// different bytes, which saves the barrier between them, and so do all buffers of a loop that
+// multiplies.
 #include "compiler/analysis/Occupancy.h"
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/layout/Exchange.h"
@@ -41,6 +42,13 @@ void alternateScratch(tile::KernelOp kernel, SharedUse &use) {
   });
 }
 
+void keepThroughLoops(tile::KernelOp kernel, SharedUse &use) {
+  for (wave::MmaOp op : collectOps<wave::MmaOp>(kernel))
+    if (auto loop = op->getParentOfType<LoopLikeOpInterface>();
+        loop && !loop->hasAttr(wave::kProgramsAttr))
+      loop->walk([&](Operation *owner) { use.extend(owner, use.spanOf(loop)); });
+}
+
 } // namespace
 
 void allocateShared(tile::KernelOp kernel, KernelContext &context) {
@@ -52,8 +60,13 @@ void allocateShared(tile::KernelOp kernel, KernelContext &context) {
   });
   SharedUse roomy = relaxed;
   alternateScratch(kernel, roomy);
+  SharedUse apart = roomy;
+  keepThroughLoops(kernel, apart);
   unsigned room = sharedFor(context.target(), std::max(resources.getBlocks(), 1U));
-  SharedUse &use = roomy.pack() <= room ? roomy : relaxed.pack() <= room ? relaxed : tight;
+  SharedUse *fitting = &tight;
+  for (SharedUse *wider : {&relaxed, &roomy, &apart})
+    fitting = wider->pack() <= room ? wider : fitting;
+  SharedUse &use = *fitting;
   setResources(kernel, resources.getWaves(), use.pack(), resources.getRegisters(),
                resources.getBlocks());
   for (const SharedUse::Buffer &buffer : use.buffers) {
