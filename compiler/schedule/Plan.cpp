@@ -325,6 +325,8 @@ unsigned Choice::stagesOf(Operation *loop, const KernelContext &context) const {
     stages = context.target().has(AsyncCopy) ? 3 : 2;
   if (auto own = loop->getAttrOfType<IntegerAttr>(tile::kStagesAttr))
     stages = own.getInt();
+  if (stages > 1 && rowStages > 0 && walksRows(loop))
+    stages = rowStages;
   if (stages < fewestStages && containsOp<wave::MmaOp>(loop))
     stages = fewestStages;
   return std::min<unsigned>(std::clamp<int64_t>(stages, 1, kMostStages), mostStages);

@@ -102,12 +102,18 @@ unsigned planDelay(Stages &stages, const Target &target, unsigned room) {
 
 } // namespace
 
+bool walksRows(Operation *loop) {
+  return !loop->hasAttr(tile::kStagesAttr) && !containsOp<wave::MmaOp>(loop) &&
+         containsOp<tile::ReduceOp>(loop) && containsOp<tile::StoreOp>(loop);
+}
+
 void planRing(Stages &stages, const KernelContext &context, const Choice &choice,
               DenseSet<Operation *> &copied, Remarks &remarks) {
   const Target &target = context.target();
   scf::ForOp loop = stages.loop;
   if ((target.features & kCopyForms) == 0 ||
-      !(containsOp<wave::MmaOp>(loop) || loop->hasAttr(tile::kStagesAttr)))
+      !(containsOp<wave::MmaOp>(loop) || loop->hasAttr(tile::kStagesAttr) ||
+        (choice.rowStages > 0 && walksRows(loop))))
     return;
   Addresses addresses(loop, context, copied);
   SmallVector<tile::LoadOp> loads = collectOps<tile::LoadOp>(loop);

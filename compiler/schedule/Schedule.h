@@ -13,6 +13,7 @@ struct Choice {
   bool hasProducer = false;
   unsigned fewestStages = 1; ///< For loops with products.
   unsigned mostStages = ~0U;
+  unsigned rowStages = 0; ///< Of a ring for the loops that `walksRows`; 0 for none.
   /// The largest tile that may go through shared memory when no product reads it there.
   unsigned sideBytes = ~0U;
   /// The producer takes only the loads of loops, and there are no bulk stores.
@@ -150,6 +151,9 @@ struct Schedule {
 /// `remarks` then says why.
 std::optional<Schedule> plan(tile::KernelOp kernel, const KernelContext &context,
                              const Choice &choice, Remarks &remarks);
+
+/// Whether a loop with no product, and no stages of its own, reduces and stores in each iteration.
+bool walksRows(mlir::Operation *loop);
 
 unsigned bytesOf(tile::LoadOp load);
 /// What to read from a ring in place of a load: its tile, in the layout that its users want.

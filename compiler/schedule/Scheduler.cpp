@@ -12,6 +12,9 @@
 //    two steps get none.
 // 5. Single waves keep their invariant operands in registers, and need no buffer for them while a
 //    loop runs. So a producer that feeds them is also tried lean, which wins if more blocks fit.
+// 6. A loop that loads a row, reduces it and stores a result is how few programs cover many rows,
+//    so no other block hides its loads. It gets a ring, which is worth half of the blocks. Loads
+//    into registers would not do: the assembler sinks them to the end of the iteration.
 #include "compiler/analysis/Registers.h"
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/layout/Product.h"
@@ -34,7 +37,7 @@ using namespace scheduling;
 /// Beside the operands of products, a ring of tiles this small seldom decides what fits.
 constexpr unsigned kSmallRingBytes = 4096;
 /// How far stages are added. A producer's cost no code, since it has no prologue.
-constexpr unsigned kRingStages = 3, kProducerStages = 4;
+constexpr unsigned kRingStages = 3, kProducerStages = 4, kRowStages = 4;
 /// A kernel whose loops are no longer than this spends its time outside of them.
 constexpr unsigned kFewIterations = 2;
 /// The estimate of registers is no finer than this.
@@ -84,6 +87,8 @@ public:
 
   std::optional<Schedule> run() {
     std::optional<Schedule> plain = bestOf(/*hasProducer=*/false);
+    if (plain && mayRingRows())
+      return withRowRings(*plain);
     if (!wantsProducer())
       return plain;
     std::optional<Schedule> split = bestOf(/*hasProducer=*/true);
@@ -98,6 +103,21 @@ public:
   }
 
 private:
+  bool mayRingRows() const {
+    return context.options.optimize && !context.options.pinned && target.has(AsyncCopy) &&
+           !containsOp<wave::MmaOp>(kernel) && llvm::any_of(loopsOf(kernel), walksRows);
+  }
+
+  Schedule withRowRings(Schedule plain) {
+    for (unsigned stages = kRowStages; stages > 1; --stages)
+      if (std::optional<Schedule> ringed = attempt({.rowStages = stages});
+          ringed && ringed->spilled <= plain.spilled && 2 * ringed->blocks >= plain.blocks)
+        return *ringed;
+    plain.remarks.missed(kernel,
+                         "no ring for the rows: it would cost more than half of the blocks");
+    return plain;
+  }
+
   bool wantsProducer() const {
     return context.options.optimize && target.has(BulkCopy) &&
            llvm::any_of(collectOps<wave::MmaOp>(kernel), [&](wave::MmaOp op) {

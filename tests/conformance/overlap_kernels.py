@@ -68,3 +68,15 @@ def rows_in_place(x, out, n, width, x_stride, out_stride):
     for row in range(n):
         total += tl.load(x + row * x_stride + columns, mask=columns < width, other=0)
         tl.store(out + row * out_stride + columns, total, mask=columns < width)
+
+
+@triton.jit
+def centre_rows(x, gains, out, totals, rows, share, width, BLOCK: tl.constexpr, REDUCE: tl.constexpr):
+    """Each program takes a share of the rows, as a norm's backward pass does."""
+    first, i = tl.program_id(0) * share, tl.arange(0, BLOCK)
+    total = tl.zeros((BLOCK,), tl.float32)
+    for row in range(first, tl.minimum(first + share, rows)):
+        value = tl.load(x + row * width + i, mask=i < width, other=0) * tl.load(gains + row)
+        total += value
+        tl.store(out + row * width + i, tl.max(value) - value if REDUCE else -value, mask=i < width)
+    tl.store(totals + tl.program_id(0) * BLOCK + i, total)

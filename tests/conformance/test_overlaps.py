@@ -68,3 +68,18 @@ def test_rows_that_start_at_one_address(run, x_stride, out_stride):
         want[first + row * out_stride:][:width] = total
     run("overlap_kernels:rows_in_place", memory[first:], memory[first:], n, width, x_stride, out_stride)
     assert_array_equal(memory, want)
+
+
+@pytest.mark.parametrize("rows, share, distance", [(1, 1, 20), (7, 3, 20), (17, 9, 20), (17, 9, 0), (9, 9, 1), (9, 9, 3)])
+def test_rows_that_come_through_a_ring(run, rows, share, distance):
+    width, programs = 496, -(-rows // share)
+    memory = np.random.default_rng(rows).integers(-9, 10, (40, width)).astype(np.float32)
+    gains, totals = np.resize(np.float32([1, -1, 2]), rows), np.ones((programs, 512), np.float32)
+    want, sums = memory.copy(), np.zeros_like(totals)
+    for row in range(rows):
+        value = want[row] * gains[row]
+        sums[row // share, :width] += value
+        want[row + distance] = value.max(initial=0) - value
+    run("overlap_kernels:centre_rows", memory, gains, memory[distance:], totals, rows, share, width, 512, True, grid=(programs,))
+    assert_array_equal(memory, want)
+    assert_array_equal(totals, sums)

@@ -320,3 +320,46 @@ def test_a_host_descriptor_whose_rows_end_anywhere(columns):
     used = storage[:, :columns].astype(np.float32)
     assert (out == used[:64] @ used[64:].T).all()
     assert said(kernel.compile("tensordesc<fp16[64, 64]>, *fp32:16, i32:16", HOPPER)).count(BULK) == 2
+
+
+def row_loop(block, reduce=True, **options):
+    kernel = nereid.load(ROOT / "tests/conformance/overlap_kernels.py").centre_rows
+    signature = f"*fp32:16, *fp32:16, *fp32:16, *fp32:16, i32, i32, i32:16, {block}, {reduce}"
+    return " ".join(remark.message for remark in kernel.compile(signature, HOPPER, **options).remarks())
+
+
+def test_a_loop_over_rows_gets_a_ring():
+    assert "asynchronous copy, in 4 stages" in row_loop(2048)
+
+
+def test_a_loop_that_reduces_nothing_or_is_pinned_gets_no_ring():
+    for found in row_loop(2048, reduce=False), row_loop(2048, num_stages=3, pin_schedule=True):
+        assert EARLY in found and "asynchronous copy" not in found
+
+
+def test_a_ring_of_long_rows_has_fewer_stages_or_none():
+    assert "in 3 stages" in row_loop(16384, num_warps=16)
+    assert "no ring for the rows" in row_loop(65536, num_warps=32)
+
+
+RECURRENT = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def states(a, b, out, n, scale, M: tl.constexpr):
+    m, i, j = tl.arange(0, M)[:, None], tl.arange(0, 64)[:, None], tl.arange(0, 64)[None, :]
+    state = tl.zeros((M, 64), tl.float32)
+    for step in range(n):
+        tl.store(out + (step * M + m) * 64 + j, state)
+        x = tl.load(a + (step * 64 + j) * M + m) * scale
+        state = tl.dot(x.to(tl.float16), tl.load(b + (step * 64 + i) * 64 + j), state)
+"""
+
+
+@pytest.mark.parametrize("stages, barriers, blocks", [(5, 2, 3), (4, 3, 4)])
+def test_a_loop_s_buffers_stay_apart_unless_that_costs_a_block(stages, barriers, blocks):
+    kernel = nereid.parse(RECURRENT).states.compile("*fp16:16, *fp16:16, *fp32:16, i32, fp32, 32", HOPPER, num_warps=8,
+                                                    num_stages=stages, pin_schedule=True, merge_programs=False)
+    assert kernel.text("wave").count("wave.barrier") == barriers
+    assert 228 * 1024 // (kernel.resources().shared_bytes + 1024) == blocks
