@@ -100,6 +100,14 @@ SmallVector<Span> spansOf(Operation *op) {
   return spans;
 }
 
+bool conflictsInShared(Operation *op, const Pending &pending) {
+  return llvm::any_of(spansOf(op), [&](Span span) {
+    return llvm::any_of(pending.shared, [&](Span other) {
+      return (span.writes || other.writes) && span.begin < other.end && other.begin < span.end;
+    });
+  });
+}
+
 /// An op that exchanges values through shared memory has a barrier of its own.
 bool exchanges(Operation *op) {
   return isa<wave::ConvertOp, tile::ReduceOp, tile::ScanOp, tile::GatherOp>(op) &&
@@ -217,8 +225,21 @@ public:
   }
 
 private:
+  /// A role's loop may need no barrier of its own, so one for an operand that was written before it
+  /// goes before it too.
+  void orderInvariantOperands(Operation *loop, Pending &pending) {
+    if (!isa<scf::ForOp>(loop) || !loop->getParentOfType<wave::RolesOp>())
+      return;
+    for (wave::MmaOp product : loop->getRegion(0).getOps<wave::MmaOp>())
+      if (OpBuilder builder(loop); conflictsInShared(product, pending) &&
+                                   llvm::none_of(collectOps<Operation *>(loop),
+                                                 llvm::IsaPred<wave::AllocOp, wave::BarrierOp>))
+        visitAccess(wave::BarrierOp::create(builder, loop->getLoc()), pending);
+  }
+
   /// The second walk sees what the end of one iteration leaves for the next.
   void visitLoop(Operation *loop, Pending &pending) {
+    orderInvariantOperands(loop, pending);
     Pending exits = pending;
     for (unsigned walk = 0; walk < 2; ++walk) {
       for (Region &region : loop->getRegions()) {
@@ -318,12 +339,7 @@ private:
   void orderInShared(Operation *op, Pending &pending) {
     SmallVector<Span> spans = spansOf(op);
     // A wait only marks the moment at which earlier accesses are complete.
-    bool conflicts = !isa<wave::AwaitOp>(op) && llvm::any_of(spans, [&](Span span) {
-      return llvm::any_of(pending.shared, [&](Span other) {
-        return (span.writes || other.writes) && span.begin < other.end && other.begin < span.end;
-      });
-    });
-    if (OpBuilder builder(op); conflicts)
+    if (OpBuilder builder(op); !isa<wave::AwaitOp>(op) && conflictsInShared(op, pending))
       visitAccess(wave::BarrierOp::create(builder, op->getLoc()), pending);
     if (exchanges(op))
       pending.shared.clear();

@@ -57,7 +57,8 @@ public:
     DenseMap<Operation *, unsigned> early;
     for (Stages &stages : schedule.loops) {
       unsigned need = pressure.within(stages.loop) - saved;
-      unsigned room = std::max(limit, need + kLeastRoom) - need;
+      unsigned taken = need + (schedule.producer ? wordsMadeEarly(stages.loop) : 0);
+      unsigned room = std::max(limit, taken + kLeastRoom) - taken;
       early[stages.loop] = planEarlyLoads(stages, context, room, copied, schedule.remarks);
       schedule.need = std::max(schedule.need, need + early[stages.loop]);
     }
@@ -72,7 +73,8 @@ public:
       wave::MmaOp op = lastProduct(loop);
       unsigned words = op && !isTensorProduct(op, target) ? operandWords(op, loop) : 0;
       unsigned need = pressure.within(loop) - saved + early.lookup(loop) + words;
-      if (op && (words == 0 || need + kCarryMargin <= limit) && carry(op))
+      unsigned margin = std::max(kCarryMargin, schedule.producer ? wordsMadeEarly(loop) : 0);
+      if (op && (words == 0 || need + margin <= limit) && carry(op))
         schedule.need = std::max(schedule.need, need);
     }
     if (schedule.producer)
@@ -334,7 +336,7 @@ unsigned Choice::stagesOf(Operation *loop, const KernelContext &context) const {
 
 std::optional<Schedule> plan(tile::KernelOp kernel, const KernelContext &context,
                              const Choice &choice, Remarks &remarks) {
-  Schedule schedule;
+  Schedule schedule{choice};
   if (choice.hasProducer) {
     schedule.producer = planProducer(kernel, context, choice, schedule.remarks);
     if (!schedule.producer) {

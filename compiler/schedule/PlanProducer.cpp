@@ -280,12 +280,14 @@ private:
       return other.firstReader->getBlock()->findAncestorOpInBlock(*group.firstReader) ||
              group.firstReader->getBlock()->findAncestorOpInBlock(*other.firstReader);
     };
+    bool isResident = !loopOf(group.firstReader) && isa<LoopLikeOpInterface>(group.firstReader);
+    unsigned slots = isResident ? choice.residentSlots : slotsFor(group);
     for (Channel &channel : producer.channels)
-      if (channel.slots == slotsFor(group) &&
+      if (channel.slots == slots &&
           llvm::equal(channel.groups[0].streams, group.streams, isAlike) &&
           llvm::none_of(channel.groups, overlaps))
         return channel;
-    return producer.channels.emplace_back(Channel{slotsFor(group)});
+    return producer.channels.emplace_back(Channel{slots});
   }
 
   tile::KernelOp kernel;

@@ -14,6 +14,8 @@ struct Choice {
   unsigned fewestStages = 1; ///< For loops with products.
   unsigned mostStages = ~0U;
   unsigned rowStages = 0; ///< Of a ring for the loops that `walksRows`; 0 for none.
+  /// For an operand that a producer loads once, and a loop reads from shared memory.
+  unsigned residentSlots = 1;
   /// The largest tile that may go through shared memory when no product reads it there.
   unsigned sideBytes = ~0U;
   /// The producer takes only the loads of loops, and there are no bulk stores.
@@ -135,6 +137,7 @@ struct Stages {
 };
 
 struct Schedule {
+  Choice choice;
   std::optional<Producer> producer;
   llvm::SmallVector<Stages, 1> loops;
   llvm::SmallVector<wave::MmaOp, 1> carried; ///< In flight into the next iteration.

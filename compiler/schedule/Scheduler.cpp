@@ -15,6 +15,8 @@
 // 6. A loop that loads a row, reduces it and stores a result is how few programs cover many rows,
 //    so no other block hides its loads. It gets a ring, which is worth half of the blocks. Loads
 //    into registers would not do: the assembler sinks them to the end of the iteration.
+// 7. An operand that stays in shared memory for a whole loop gets a second slot if that costs
+//    nothing, so that the producer can go on to the next program.
 #include "compiler/analysis/Registers.h"
 #include "compiler/analysis/SharedUse.h"
 #include "compiler/layout/Product.h"
@@ -97,7 +99,7 @@ public:
           lean && (!split || lean->blocks > split->blocks))
         split = std::move(lean);
     if (!plain || (split && keeps(*split, *plain)))
-      return split;
+      return split ? withSecondResident(*split) : split;
     plain->remarks.append(objections);
     return plain;
   }
@@ -116,6 +118,19 @@ private:
     plain.remarks.missed(kernel,
                          "no ring for the rows: it would cost more than half of the blocks");
     return plain;
+  }
+
+  static unsigned stagingSlots(const Schedule &it) {
+    return it.producer && !it.producer->stagings.empty() ? it.producer->stagings[0].slots : 0;
+  }
+
+  Schedule withSecondResident(const Schedule &single) {
+    Choice choice = single.choice;
+    choice.residentSlots = 2;
+    std::optional<Schedule> twice = attempt(choice);
+    return twice && twice->blocks == single.blocks && stagingSlots(*twice) == stagingSlots(single)
+               ? *twice
+               : single;
   }
 
   bool wantsProducer() const {
@@ -192,9 +207,6 @@ private:
         return paired;
     if (chosen.mostStages < asked)
       return best;
-    auto stagingSlots = [](const Schedule &it) {
-      return it.producer && !it.producer->stagings.empty() ? it.producer->stagings[0].slots : 0;
-    };
     chosen.mostStages = ~0U;
     unsigned most = hasProducer                           ? kProducerStages
                     : (target.features & kCopyForms) != 0 ? kRingStages
