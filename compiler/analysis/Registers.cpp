@@ -69,7 +69,7 @@ public:
       unsigned after = live.words + extra;
       live.remove(op.getResults());
       use(op.getOperands(), live);
-      if (!op.hasTrait<OpTrait::Elementwise>())
+      if (!op.hasTrait<OpTrait::Elementwise>() && !isa<wave::PartialSumOp>(op))
         peak = std::max({peak, after, live.words});
     }
     live.remove(block.getArguments());

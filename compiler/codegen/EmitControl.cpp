@@ -1,5 +1,6 @@
 // Structured control flow. Conditions and bounds are scalars, so all threads go the same way,
 // except within a survey.
+#include "compiler/analysis/Affine.h"
 #include "compiler/analysis/Survey.h"
 #include "compiler/codegen/Emitter.h"
 #include "compiler/codegen/scalar/Packing.h"
@@ -160,7 +161,53 @@ void emitOp(Emitter &emitter, mlir::scf::ForOp op) {
   emitter.set(op.getResult(0), {emitter.isa->uniform(answers)});
 }
 
+/// An attempt is a pure branch whose first result says whether it succeeded, and is false on its
+/// first side. A second branch tests that, and on success only passes the other results on. This
+/// gives that second branch.
+static mlir::scf::IfOp testOfAttempt(mlir::scf::IfOp op) {
+  if (op.getNumResults() == 0 || !op.getResult(0).hasOneUse() ||
+      constantValue(op.thenYield().getOperand(0)) != 0)
+    return nullptr;
+  auto test = mlir::dyn_cast<mlir::scf::IfOp>(*op.getResult(0).user_begin());
+  auto isOnSuccess = [&](mlir::Operation *user) {
+    return user == test || user == test.thenYield();
+  };
+  return test && test->getBlock() == op->getBlock() && test.elseBlock() &&
+                 llvm::hasSingleElement(*test.thenBlock()) &&
+                 llvm::all_of(op->getUsers(), isOnSuccess) && mlir::isMemoryEffectFree(op)
+             ? test
+             : nullptr;
+}
+
+/// LLVM threads no jumps on a GPU, and would merge the attempt's results twice.
+static void emitAttempt(Emitter &emitter, mlir::scf::IfOp attempt, mlir::scf::IfOp test) {
+  Builder &builder = emitter.builder;
+  llvm::BasicBlock *trial = emitter.newBlock(), *failure = emitter.newBlock();
+  llvm::BasicBlock *exitBlock = emitter.newBlock();
+  Merge exit(emitter, exitBlock, test.getResultTypes());
+  builder.CreateCondBr(emitter.scalar(attempt.getCondition()), failure, trial);
+
+  trial->moveAfter(builder.GetInsertBlock());
+  builder.SetInsertPoint(trial);
+  for (auto [result, elements] :
+       llvm::zip(attempt.getResults(), emitter.emitBlock(*attempt.elseBlock())))
+    emitter.set(result, elements);
+  exit.receive(emitter.emitBlock(*test.thenBlock()));
+  builder.CreateCondBr(emitter.scalar(test.getCondition()), exitBlock, failure);
+
+  failure->moveAfter(builder.GetInsertBlock());
+  builder.SetInsertPoint(failure);
+  exit.receive(emitter.emitBlock(*test.elseBlock()));
+  builder.CreateBr(exitBlock);
+  exit.enter(test.getResults());
+}
+
 void emitOp(Emitter &emitter, mlir::scf::IfOp op) {
+  if (testOfAttempt(op))
+    return;
+  if (auto attempt = op.getCondition().getDefiningOp<mlir::scf::IfOp>();
+      attempt && testOfAttempt(attempt) == op)
+    return emitAttempt(emitter, attempt, op);
   Builder &builder = emitter.builder;
   std::array<llvm::BasicBlock *, 2> arms = {emitter.newBlock(), emitter.newBlock()};
   llvm::BasicBlock *exitBlock = emitter.newBlock();

@@ -63,6 +63,7 @@ constexpr Entry kPlacing[] = {
     {"assign-layouts", run<assignLayouts>, kAlways},
     {"sink-sums", run<sinkSums>, kOptional, kPlaced},
     {"cluster-loads", run<clusterLoads>, kOptional, kPlaced},
+    {"speculate-softmax", run<speculateSoftmax>, kOptional, kPlaced},
     {"branch-selects", run<branchSelects>, kOptional, kPlaced},
 };
 

@@ -12,8 +12,9 @@ namespace {
 
 /// What each consumer may lose to a producer.
 constexpr unsigned kProducerShare = 24;
-/// A second operand gains little, while running short makes `ptxas` wait for every product.
-constexpr unsigned kSecondOperandMargin = 16;
+/// A second operand gains little, and a speculated softmax cannot compute in place, while running
+/// short makes `ptxas` wait for every product.
+constexpr unsigned kMargin = 16;
 /// Where tiles pass through registers, the back end also takes this many to read operands ahead.
 constexpr unsigned kReadAhead = 32;
 
@@ -88,7 +89,10 @@ unsigned marginOf(scf::ForOp loop) {
   bool holdsOne = llvm::any_of(loop.getOps<wave::MmaOp>(), [&](wave::MmaOp op) {
     return tile::isTile(op.getLhs()) && loop.isDefinedOutsideOfLoop(op.getLhs());
   });
-  return std::max(holdsOne ? kSecondOperandMargin : 0, wordsMadeEarly(loop));
+  bool speculates = llvm::any_of(collectOps<tile::MathOp>(loop), [&](tile::MathOp op) {
+    return op->hasAttr(tile::kLargestAttr) && op->getParentOp() != loop;
+  });
+  return std::max(holdsOne || speculates ? kMargin : 0, wordsMadeEarly(loop));
 }
 
 /// Reading an operand beside its write lets consecutive loops share the registers, and frees the

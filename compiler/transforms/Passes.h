@@ -54,6 +54,8 @@ void assignLayouts(tile::KernelOp kernel, KernelContext &context);
 
 /// Lets each thread keep its own part of a running sum until the loop ends.
 void sinkSums(tile::KernelOp kernel, KernelContext &context);
+/// Tries each step of a lagging softmax without its maximum first.
+void speculateSoftmax(tile::KernelOp kernel, KernelContext &context);
 /// Starts loads together where only arithmetic, branches and reductions lie between them.
 void clusterLoads(tile::KernelOp kernel, KernelContext &context);
 /// Repeats a loop that stores, for the programs that find its arguments apart.

@@ -44,6 +44,16 @@ Value reshapeTo(OpBuilder &builder, Value value, ArrayRef<int64_t> shape) {
   return tile::ReshapeOp::create(builder, value.getLoc(), type.clone(shape), value);
 }
 
+RankedTensorType partsAlong(Type placed, unsigned axis) {
+  auto type = cast<RankedTensorType>(placed);
+  Layout layout = Layout::of(type);
+  uint32_t own = dimensionMask(type.getShape(), axis) & layout.registerMask();
+  unsigned dropped = llvm::popcount(own);
+  SmallVector<int64_t> shape(type.getShape());
+  shape[axis] >>= dropped;
+  return layout.map(dropping(layout.bits, own), layout.bits - dropped).apply(type.clone(shape));
+}
+
 scf::ForOp addCarried(scf::ForOp loop, ValueRange inits) {
   // MLIR's own helper makes the block arguments anew, which leaves the caller's copies dangling.
   OpBuilder builder(loop);

@@ -15,6 +15,9 @@ mlir::Value splatAs(mlir::OpBuilder &builder, mlir::Value scalar, mlir::Type typ
 /// The same elements under another shape, in the same layout if they have one.
 mlir::Value reshapeTo(mlir::OpBuilder &builder, mlir::Value value, llvm::ArrayRef<int64_t> shape);
 
+/// The type that is left when each thread has summed its own elements along an axis.
+mlir::RankedTensorType partsAlong(mlir::Type placed, unsigned axis);
+
 /// Replaces a loop by one that also carries `inits`. They are yielded unchanged at first.
 /// The ops and the arguments of its body stay valid.
 mlir::scf::ForOp addCarried(mlir::scf::ForOp loop, mlir::ValueRange inits);

@@ -34,13 +34,7 @@ Type safeElement(Value init, const RunningSum &found, const Target &target) {
 }
 
 RankedTensorType partsOf(tile::ReduceOp sum) {
-  auto type = cast<RankedTensorType>(sum.getInputs()[0].getType());
-  Layout layout = Layout::of(type);
-  uint32_t own = dimensionMask(type.getShape(), sum.getAxis()) & layout.registerMask();
-  unsigned dropped = llvm::popcount(own);
-  SmallVector<int64_t> shape(type.getShape());
-  shape[sum.getAxis()] >>= dropped;
-  return layout.map(dropping(layout.bits, own), layout.bits - dropped).apply(type.clone(shape));
+  return partsAlong(sum.getInputs()[0].getType(), sum.getAxis());
 }
 
 Value partialSum(OpBuilder &builder, tile::ReduceOp sum) {

@@ -36,6 +36,13 @@ inline constexpr llvm::StringLiteral kRareAttr = "tile.rare";
 /// `tile.reduce`: likewise, so it is never spread over a loop.
 inline constexpr llvm::StringLiteral kRoundedAttr = "tile.rounded";
 
+/// On a softmax's running maximum: any value near it would serve as well, by the source's promise.
+inline constexpr llvm::StringLiteral kReferenceAttr = "tile.reference";
+/// On an `arith.cmpf`: it says whether a softmax's reference moves, which seldom happens.
+inline constexpr llvm::StringLiteral kLagAttr = "tile.lag";
+/// On that softmax's weights: the most that one can be in a row whose reference stays.
+inline constexpr llvm::StringLiteral kLargestAttr = "tile.largest";
+
 /// On a `tile.dot`: the instruction and the `depthBits` that fix how its sum is to round.
 inline constexpr llvm::StringLiteral kInstructionAttr = "tile.instruction";
 inline constexpr llvm::StringLiteral kDepthBitsAttr = "tile.depth_bits";

@@ -34,6 +34,9 @@ LogicalResult TileDialect::verifyOperationAttribute(Operation *op, NamedAttribut
       (name == kApartAttr && isa<scf::IfOp>(op) && isa<IntegerAttr>(attribute.getValue())) ||
       (name == kRareAttr && isa<arith::SelectOp, arith::MulFOp, scf::ForOp>(op) && isUnit) ||
       (name == kRoundedAttr && isa<arith::MulFOp, ReduceOp>(op) && isUnit) ||
+      (name == kReferenceAttr && isa<arith::MaxNumFOp, arith::MaximumFOp>(op) && isUnit) ||
+      (name == kLagAttr && isa<arith::CmpFOp>(op) && isUnit) ||
+      (name == kLargestAttr && isa<MathOp>(op) && isa<FloatAttr>(attribute.getValue())) ||
       (name == kInstructionAttr && isa<DotOp>(op) && isa<StringAttr>(attribute.getValue())) ||
       (name == kDepthBitsAttr && isa<DotOp>(op) && isa<DenseI32ArrayAttr>(attribute.getValue())))
     return success();

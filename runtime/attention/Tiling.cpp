@@ -158,7 +158,8 @@ bool hasCostlyHooks(const Engine &engine, Tiled kernel, const Target &target, co
     return true;
   if (kernel == Tiled::Decode)
     return hasLongColumns(target) && (engine.has(Score) || engine.has(Sink));
-  if (ownsKeys(kernel) && work.maskBytes > sizeof(uint32_t))
+  if ((ownsKeys(kernel) || (kernel == Tiled::Forward && target.has(WarpGroups))) &&
+      work.maskBytes > sizeof(uint32_t))
     return true;
   if (target.has(MatrixRegisters))
     return target.has(DirectToShared) && ownsKeys(kernel) &&
@@ -166,6 +167,7 @@ bool hasCostlyHooks(const Engine &engine, Tiled kernel, const Target &target, co
   // A producer that gathers pages leaves fewer registers.
   bool isTight = kernel == Tiled::Serve || hasLongColumns(target);
   return engine.has(Weight) || engine.has(Activation) ||
+         (kernel == Tiled::Serve && target.has(WarpGroups) && engine.has(Sink)) ||
          (isTight && (engine.has(Score) || work.maskReadsTensors())) ||
          (hasLongColumns(target) && engine.has(KeyBlocks));
 }
@@ -191,7 +193,11 @@ Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, c
     return wideDecoding(engine, target, work);
   Footprint needs = footprintOf(kernel, target, heldOf(sizes));
   Tiling block = fit(target, needs, largestBlock(engine, kernel, target, work, needs));
-  bool isHalved = needs.streamed > 128 && hasCostlyHooks(engine, kernel, target, work);
+  // Some hooks are too much for a warp group's widest blocks even on short heads.
+  bool isCrowded = target.has(WarpGroups) && block.keys > 64 &&
+                   (engine.has(Weight) || (kernel == Tiled::Serve && engine.has(Key)));
+  bool isHalved =
+      (needs.streamed > 128 || isCrowded) && hasCostlyHooks(engine, kernel, target, work);
   if (isHalved)
     block.keys = std::max(block.keys / 2, kLeastColumns);
   // A hook of keys holds several tiles of floats.

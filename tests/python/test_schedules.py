@@ -363,3 +363,23 @@ def test_a_loop_s_buffers_stay_apart_unless_that_costs_a_block(stages, barriers,
                                                     num_stages=stages, pin_schedule=True, merge_programs=False)
     assert kernel.text("wave").count("wave.barrier") == barriers
     assert 228 * 1024 // (kernel.resources().shared_bytes + 1024) == blocks
+
+
+@pytest.mark.parametrize("size, slots", [(128, 2), (64, 1)])
+def test_queries_that_stay_in_shared_memory_get_a_second_slot(size, slots):
+    """Those of a short head are held in registers, and free their slot at once."""
+    events = []
+    x = np.zeros((1, 1, 64, size), np.float16)
+    variant = nereid.load(ROOT / "examples/attention/causal.py", on_compile=events.append)
+    nereid.attention.forward(x, x, x, variant, target=HOPPER)
+    found = " ".join(remark.message for event in events if event.kernel == "forward" for remark in event.remarks)
+    assert ("through a ring of 1" in found) == (slots == 1) and "through a ring of 2" in found
+
+
+def test_queries_that_the_consumers_write_need_no_barrier_in_the_loop():
+    events = []
+    q, cache = np.zeros((1, 1, 512, 128), np.float16), np.zeros((1, 1, 16, 128), np.float16)
+    variant = nereid.load(ROOT / "examples/attention/causal.py", on_compile=events.append)
+    nereid.attention.serve(q, cache, cache, np.zeros((1, 32), np.int32), np.int32([512]), np.int32([0, 512]), variant, target=HOPPER)
+    found = " ".join(remark.message for event in events if event.kernel == "serve" for remark in event.remarks)
+    assert "take turns" in found and "take no turns" not in found

@@ -27,7 +27,8 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
         q_block = rows_of(q, queries, site.head, row * BM, BM, D, WIDE)
         q_pos, kv_head = positions(row * BM, queries.length, BM)[:, None], site.head // group
         state = empty_state(BM, PIECE if WIDE else DV)
-        for at_edge in tl.static_range(2):
+        # The edges come first, since the largest scores tend to lie there, and a rising maximum is slow.
+        for at_edge in tl.static_range(1, -1, -1):
             for step in range(route[1 + at_edge][0], route[1 + at_edge][1]):
                 first = start_of(route, at_edge, step, BN)
                 product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)

@@ -1,7 +1,8 @@
-"""The online softmax. Its state is `(sums of values, largest score, sum of weights)`, for each row."""
+"""The online softmax. Its state is `(sums of values, peak, sum of weights)`, for each row. The peak is near the largest score."""
 
 import triton
 import triton.language as tl
+from triton.language.extra.nereid import assume_reference
 
 from hooks import chain, power, sink_logit, transformed, unit_of, weighted
 from tensors import padded
@@ -25,6 +26,7 @@ def absorb(site, state, product, scale, q_pos, k_pos, seen):
         if seen is not None:
             x = tl.where(seen, x, -INFINITY)
         new_peak = tl.maximum(peak, tl.max(x, 1))
+        assume_reference(new_peak)
         p = power(site, x - new_peak[:, None])
         decay = power(site, peak - new_peak)
         acc, peak, total = acc * decay[:, None], new_peak, total * decay + tl.sum(p, 1)

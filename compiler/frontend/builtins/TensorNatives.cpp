@@ -286,6 +286,17 @@ Object assumeExclusive(Call &call) {
   return Object::none();
 }
 
+Object assumeReference(Call &call) {
+  Tensor maximum = call.tensor(0);
+  if (call.failed())
+    return {};
+  mlir::Operation *op = maximum.value.getDefiningOp();
+  if (!llvm::isa_and_nonnull<mlir::arith::MaxNumFOp, mlir::arith::MaximumFOp>(op))
+    return call.expected(0, "the result of 'tl.maximum' on floats", call[0]);
+  op->setAttr(tile::kReferenceAttr, call.builder().ir().getUnitAttr());
+  return Object::none();
+}
+
 /// AMD's mnemonics begin with their unit and an underscore, which no PTX instruction does.
 std::optional<Vendor> vendorOfAssembly(StringRef text) {
   std::optional<Vendor> vendor;
@@ -396,6 +407,7 @@ constexpr NamedNative kNatives[] = {
     {"depends_on", dependsNative},
     {"assert_pointwise", pointwiseNative},
     {"assume_exclusive", assumeExclusive},
+    {"assume_reference", assumeReference},
     {"assert_about", assertAboutNative},
 
 };

@@ -1,0 +1,65 @@
+"""An online softmax whose results do not depend on its reference, in the spellings that authors use."""
+
+import triton
+import triton.language as tl
+from triton.language.extra.nereid import assume_reference
+
+LOG2E = tl.constexpr(1.4426950408889634)
+
+
+@triton.jit
+def sweep(state, queries, k, v, bias, start, end, length, scale, FORM: tl.constexpr, BN: tl.constexpr):
+    acc, peak, total = state
+    row, channel = tl.arange(0, 64), tl.arange(0, 64)
+    for first in range(start, end, BN):
+        key = first + tl.arange(0, BN)
+        s = tl.dot(queries, tl.load(k + key[None, :] * 16 + tl.arange(0, 16)[:, None]))
+        s += tl.load(bias + row[:, None] * length + key[None, :])
+        x = s * (scale * LOG2E if FORM == "base 2" else scale)
+        new = tl.maximum(peak, tl.max(s, 1) * scale if FORM == "scaled maximum" else tl.max(x, 1))
+        if FORM == "promised":
+            assume_reference(new)
+        level = tl.where(new == float("-inf"), 0.0, new) if FORM == "guarded" else new
+        if FORM == "base 2":
+            p, decay = tl.exp2(x - level[:, None]), tl.exp2(peak - level)
+        else:
+            p, decay = tl.exp(x - level[:, None]), tl.exp(peak - level)
+        if FORM == "watched":
+            tl.store(bias + row, new)
+        total, values = total * decay + tl.sum(p, 1), tl.load(v + key[:, None] * 64 + channel[None, :])
+        acc = tl.dot(p.to(values.dtype), values, acc * decay[:, None])
+        peak = new
+    return acc, peak, total
+
+
+@triton.jit
+def attend(q, k, v, bias, out, levels, length, scale, FORM: tl.constexpr, BN: tl.constexpr = 64):
+    """Writes the attention and the log-sum-exp. `bias` has a row for each query."""
+    row, channel = tl.arange(0, 64), tl.arange(0, 64)
+    queries = tl.load(q + row[:, None] * 16 + tl.arange(0, 16)[None, :])
+    state = tl.zeros((64, 64), tl.float32), tl.full((64,), float("-inf"), tl.float32), tl.zeros((64,), tl.float32)
+    middle = length // (2 * BN) * BN if FORM == "two loops" else length
+    state = sweep(state, queries, k, v, bias, 0, middle, length, scale, FORM, BN)
+    if FORM == "two loops":
+        state = sweep(state, queries, k, v, bias, middle, length, length, scale, FORM, BN)
+    acc, peak, total = state
+    if FORM == "guarded":
+        result = acc * (1 / tl.where(total == 0, 1.0, total))[:, None]
+    elif FORM == "softened":
+        result = acc / (total[:, None] + 1e-6)
+    elif FORM == "by columns":
+        result = acc / total[None, :]
+    else:
+        result = acc / total[:, None]
+    if FORM == "base 2":
+        level = peak * (1 / LOG2E) + tl.log(total)
+    elif FORM == "promised":
+        level = tl.log(total * tl.exp(peak))
+    elif FORM == "other base":
+        level = peak + tl.log2(total)
+    elif FORM == "maximum":
+        level = peak
+    else:
+        level = peak + tl.log(total)
+    tl.store(out + row[:, None] * 64 + channel[None, :], result)
+    tl.store(levels + row, level)
