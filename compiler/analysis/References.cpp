@@ -32,11 +32,7 @@ public:
   bool cancels(OnlineSoftmax first) {
     start(first);
     for (Operation *op = first.loop->getNextNode(); op; op = op->getNextNode()) {
-      if (op->getNumRegions() > 0 && op->walk([&](Operation *inner) {
-                                         return inner != op && isAffected(inner)
-                                                    ? WalkResult::interrupt()
-                                                    : WalkResult::advance();
-                                       }).wasInterrupted())
+      if (isAffectedInside(op))
         return false;
       if (!isAffected(op) || continues(op))
         continue;
@@ -51,6 +47,12 @@ public:
 private:
   bool isAffected(Operation *op) const {
     return llvm::any_of(op->getOperands(), [&](Value it) { return !effects.lookup(it).isNone(); });
+  }
+
+  bool isAffectedInside(Operation *op) const {
+    bool found = false;
+    op->walk([&](Operation *inner) { found |= inner != op && isAffected(inner); });
+    return found;
   }
 
   static Effect wanted(OnlineSoftmax &softmax, unsigned number) {
@@ -68,9 +70,15 @@ private:
       effects[result] = wanted(softmax, result.getResultNumber());
   }
 
+  /// A later loop lags by another amount, which would not cancel with anything from before it.
+  bool isOutlived(Operation *loop) const {
+    return llvm::any_of(llvm::make_range(std::next(loop->getIterator()), loop->getBlock()->end()),
+                        [&](Operation &op) { return isAffected(&op) || isAffectedInside(&op); });
+  }
+
   bool continues(Operation *op) {
     for (OnlineSoftmax next : all) {
-      if (next.loop == op && next.onlyMeasures() &&
+      if (next.loop == op && next.onlyMeasures() && !isOutlived(op) &&
           llvm::all_of(llvm::enumerate(next.loop.getInitArgs()), [&](auto each) {
             return effects.lookup(each.value()) == wanted(next, each.index());
           })) {

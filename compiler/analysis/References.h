@@ -8,7 +8,7 @@
 //     l == 0        holds under any factor
 //     m             does not cancel, so storing it needs the true maximum
 //
-// A later softmax may take the state up, and then the same is asked of its results.
+// A later softmax may take the state up, and then the same is asked of its results alone.
 #pragma once
 
 #include "compiler/analysis/OnlineSoftmax.h"

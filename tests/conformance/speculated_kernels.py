@@ -38,9 +38,11 @@ def attend(q, k, v, bias, out, levels, length, scale, FORM: tl.constexpr, BN: tl
     row, channel = tl.arange(0, 64), tl.arange(0, 64)
     queries = tl.load(q + row[:, None] * 16 + tl.arange(0, 16)[None, :])
     state = tl.zeros((64, 64), tl.float32), tl.full((64,), float("-inf"), tl.float32), tl.zeros((64,), tl.float32)
-    middle = length // (2 * BN) * BN if FORM == "two loops" else length
+    TWICE: tl.constexpr = FORM == "two loops" or FORM == "rise"
+    middle = length // (2 * BN) * BN if TWICE else length
     state = sweep(state, queries, k, v, bias, 0, middle, length, scale, FORM, BN)
-    if FORM == "two loops":
+    halfway = state[1]
+    if TWICE:
         state = sweep(state, queries, k, v, bias, middle, length, length, scale, FORM, BN)
     acc, peak, total = state
     if FORM == "guarded":
@@ -57,6 +59,8 @@ def attend(q, k, v, bias, out, levels, length, scale, FORM: tl.constexpr, BN: tl
         level = tl.log(total * tl.exp(peak))
     elif FORM == "other base":
         level = peak + tl.log2(total)
+    elif FORM == "rise":
+        level = peak - halfway
     elif FORM == "maximum":
         level = peak
     else:

@@ -92,6 +92,13 @@ def test_a_stored_maximum_is_the_true_one(run):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+def test_the_maxima_of_two_loops_do_not_cancel(run, dtype):
+    q, k, v, bias = inputs(dtype)
+    bias = np.round(bias)
+    assert_array_equal(attend(run, "rise", 0 * q, k, v, bias)[1], (bias.max(1) - bias[:, :LENGTH // 2].max(1)) / 4)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("form", ["plain", "base 2", "guarded"])
 def test_a_row_has_the_same_bits_from_a_quick_step_as_from_a_whole_one(run, form, dtype):
     q, k, v, calm = inputs(dtype)

@@ -20,7 +20,7 @@ def test_each_spelling_is_speculated(form, dtype):
     assert QUICK in found and "every step" not in found
 
 
-@pytest.mark.parametrize("form", ["maximum", "watched", "other base", "softened", "by columns"])
+@pytest.mark.parametrize("form", ["maximum", "watched", "other base", "softened", "by columns", "rise"])
 def test_a_result_that_depends_on_the_maximum_keeps_it(form):
     found = remarks(form)
     assert QUICK not in found and "depends on the true maximum" in found
