@@ -11,6 +11,8 @@
 // 4. The multiply-add does not round `s * c`, so the largest exponent is off zero by up to 2^-23 of
 //    `m`. A row whose `m` is large takes the source's own `x - m`. That is decided row by row, so
 //    no row's bits depend on its neighbours.
+// 5. Where the weights are only lifted by a small power of two, as they are on their way to fp8,
+//    that joins the exponent too.
 //
 // Plain fusion has the same fault wherever an exponent is a product less something, since that is
 // usually the same product, rounded. Such a product takes rule 4 too, or else is not fused.
@@ -37,6 +39,8 @@ constexpr float kLargeMaximum = 256;
 constexpr float kExtremeScale = 0x1p60F;
 /// `tanh_abs` is off by about 2e-7, and the scale multiplies that.
 constexpr double kMaxTanhScale = 128;
+/// An exponent of this size rounds by 2^-21.
+constexpr int kMostLift = 15;
 
 /// For the product of a tile and a scalar, the operand that is the tile.
 std::optional<unsigned> scaledSide(Operation *op) {
@@ -161,7 +165,7 @@ public:
   explicit Fold(const ScaledScores &found)
       : found(found), builder(found.differences[0]->getLoc(), found.scores.getContext()) {}
 
-  void run() {
+  void run(KernelContext &context) {
     tile::ReduceOp maximum = found.maximum;
     builder.setInsertionPointAfterValue(maximum.getInputs()[0]);
     checkScales();
@@ -178,8 +182,10 @@ public:
     for (OpOperand *use : uses)
       use->set(peak);
     bool isNatural = found.onlyFeeds({"exp"});
-    for (arith::SubFOp difference : found.differences)
+    for (arith::SubFOp difference : found.differences) {
       rewrite(difference, scores, isNatural);
+      absorbLift(difference, context);
+    }
   }
 
   /// For differences that the source has already put behind its own scale.
@@ -298,6 +304,24 @@ private:
         cast<tile::MathOp>(user).setFunction("exp2");
   }
 
+  /// `exp2(x - m) * 2^k` is `exp2(x - (m - k))`, where rule 4 has left `m` small.
+  void absorbLift(arith::SubFOp difference, KernelContext &context) {
+    Operation *weights = *difference->user_begin();
+    if (!difference->hasOneUse() || !isMath(weights, {"exp2"}) || !weights->hasOneUse())
+      return;
+    Operation *lifted = *weights->user_begin();
+    std::optional<unsigned> side = scaledSide(lifted);
+    double factor = side ? constantFloat(lifted->getOperand(1 - *side)).value_or(0) : 0;
+    int lift = std::ilogb(factor);
+    if (lift < 1 || lift > kMostLift || factor != std::exp2(lift))
+      return;
+    context.applied(lifted, "the lift of the weights joins their exponent");
+    Value m = difference.getRhs();
+    difference->setOperand(
+        1, arith::SubFOp::create(builder, m, like(m, number(static_cast<float>(lift)))));
+    lifted->replaceAllUsesWith(weights);
+  }
+
   const ScaledScores &found;
   ImplicitLocOpBuilder builder;
   Value isUsable, peak;
@@ -382,7 +406,7 @@ bool foldSoftmaxScale(tile::KernelOp kernel, KernelContext &context) {
     }
     context.applied(reduce.getInputs()[0].getDefiningOp(),
                     "the scale is folded into the exponent's multiply-add");
-    Fold(*found).run();
+    Fold(*found).run(context);
     changed = true;
   }
   removeDeadOps(kernel);

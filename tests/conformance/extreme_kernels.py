@@ -44,6 +44,19 @@ def attend(q, k, v, out, scale, B: tl.constexpr, FOLDED: tl.constexpr = False):
 
 
 @triton.jit
+def lifted(q, k, out, scale, LIFT: tl.constexpr, BASE_2: tl.constexpr, BOTH: tl.constexpr):
+    """The weights of a causal softmax times `LIFT`, and on request as they were too."""
+    i = tl.arange(0, 64)
+    at = i[:, None] * 64 + i[None, :]
+    x = tl.where(i[None, :] <= i[:, None], tl.dot(tl.load(q + at), tl.load(k + at)) * scale, float("-inf"))
+    exponent = x - tl.max(x, 1)[:, None]
+    p = tl.exp2(exponent) if BASE_2 else tl.exp(exponent)
+    tl.store(out + at, LIFT * p)
+    if BOTH:
+        tl.store(out + 64 * 64 + at, p)
+
+
+@triton.jit
 def online(q, k, totals, peaks, first_row, n, scale, fill, ADDS: tl.constexpr):
     """The state of a causal softmax whose masked scores take a fill."""
     i = tl.arange(0, 64)

@@ -61,6 +61,18 @@ def test_softmax_at_any_scale(run, folded, reassociate):
         assert_allclose(out, v[(scores * scale).argmax(1)], atol=1e-2)
 
 
+@pytest.mark.beyond_triton
+@pytest.mark.parametrize("lift, base, both", [(128.0, 2, False), (256.0, np.e, False), (128.0, 2, True), (448.0, 2, False),
+                                              (-4.0, 2, False)])
+def test_weights_that_are_lifted(run, lift, base, both):
+    q, k = np.random.default_rng(0).integers(-3, 4, (2, 64, 64)).astype(np.float16)
+    for scale in (0.125, -0.125, 4.0, 2.0**30):
+        run("extreme_kernels:lifted", q, k, out := np.zeros((2, 64, 64), np.float32), scale, lift, bool(base == 2), both)
+        x = np.where(np.tri(64), q.astype(float) @ k.astype(float) * scale, -np.inf)
+        p = base ** (x - x.max(1, keepdims=True))
+        assert_allclose(out, [lift * p, both * p], 1e-4, 1e-30)
+
+
 def online(run, q, k, first_row, scale, fill, adds):
     total, peak = np.zeros((2, 64), np.float32)
     run("extreme_kernels:online", q, k, total, peak, first_row, len(k), scale, fill, adds)

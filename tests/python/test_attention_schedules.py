@@ -58,6 +58,15 @@ def test_fp8_weights_and_values_are_not_rearranged_in_the_loop():
     kernel = compiled("forward", partial(forward, x, x, x), "fp8", (ONES, ONES, ONES, 1))
     assert all("e4m3" in name for name in kernel.resources().matrix_instructions)
     assert "wave.write" not in kernel.text("wave") and "gathers" not in messages(kernel)
+    assert "lift of the weights joins" in messages(kernel)
+
+
+@pytest.mark.parametrize("lift, both, is_folded", [(128.0, False, True), (128.0, True, False), (448.0, False, False),
+                                                   (2.0**16, False, False)])
+def test_the_lift_of_weights_joins_their_exponent(lift, both, is_folded):
+    kernel = nereid.load(ROOT / "tests/conformance/extreme_kernels.py").lifted
+    code = kernel.compile(f"*fp16, *fp16, *fp32, fp32, {lift}, True, {both}", "sm_90a")
+    assert ("lift of the weights joins" in messages(code)) == is_folded
 
 
 @pytest.mark.parametrize("heads, instruction", [(16, "mma.sync"), (64, "wgmma")])

@@ -17,8 +17,9 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
             D: tl.constexpr, DV: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, HOOKS: tl.constexpr):
     """`v` is a tensor, or what `deal_values` made of one."""
     declare_results(out, lse)
-    # Under most masks the last rows see the most keys, and long programs should start first.
     WIDE: tl.constexpr = max(D, DV) > PIECE
+    LIFT: tl.constexpr = FP8_LIFT if v[0].dtype.element_ty.is_fp8() else None
+    # Under most masks the last rows see the most keys, and long programs should start first.
     row, channel = row_and_channel(DV, WIDE, LAST_FIRST=True)
     site = Site(Hooks(*HOOKS), extras, tl.program_id(2), tl.program_id(1))
     queries, keys = sequence_of(q_side, site.batch), sequence_of(k_side, site.batch)
@@ -33,14 +34,14 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
                 first = start_of(route, at_edge, step, BN)
                 product = products(q_block, rows_of(k, keys, kv_head, first, BN, D, WIDE), D)
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
-                p, state = absorb(site, state, product, scale, q_pos, k_pos, seen)
+                p, state = absorb(site, state, product, scale, q_pos, k_pos, seen, LIFT)
                 if len(v) == 2:
                     p, v_block = dealt(p), tl.load(dealt_block(v, k_side, keys, kv_head, first, BN, DV)).T
                 else:
                     v_block = piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV)
                 state = add_values(state[0], p, v_block), state[1], state[2]
-        if v[0].dtype.element_ty.is_fp8():
-            state = state[0] * (1 / FP8_LIFT), state[1], state[2]
+        if LIFT is not None:
+            state = state[0] * (1 / LIFT), state[1], state[2] * (1 / LIFT)
         result, log_total = finish(site, state, q_pos, DV)
         store_piece(out, queries, site.head, row * BM, channel, result, DV)
         if lse is not None and (channel is None or channel == 0):

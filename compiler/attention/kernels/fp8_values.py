@@ -16,10 +16,9 @@ FP8_LIFT = tl.constexpr(128.0)  # moves weights of at most 1 to the top of fp8's
 
 @triton.jit
 def add_values(acc, p, v_block):
-    """In fp8, the sum is FP8_LIFT times too large."""
     if v_block.dtype.is_fp8():
         # Some chips keep few bits in a sum of such products, too few to carry along a whole row.
-        return acc + tl.dot((p * FP8_LIFT).to(v_block.dtype), v_block)
+        return acc + tl.dot(p.to(v_block.dtype), v_block)
     else:
         return tl.dot(p.to(v_block.dtype), v_block, acc)
 

@@ -13,8 +13,8 @@ LOWEST = tl.constexpr(-3.4028234663852886e38)
 
 
 @triton.jit
-def absorb(site, state, product, scale, q_pos, k_pos, seen):
-    """One step of the online softmax. Gives the block's weights, and the state to add them to."""
+def absorb(site, state, product, scale, q_pos, k_pos, seen, LIFT: tl.constexpr = None):
+    """One step of the online softmax. Gives the block's weights, times any `LIFT`, and the state to add them to."""
     acc, peak, total = state
     if len(site.hooks.activation) > 0:
         p = chain(site.hooks.activation, site, chain(site.hooks.score, site, product * scale, q_pos, k_pos),
@@ -28,6 +28,8 @@ def absorb(site, state, product, scale, q_pos, k_pos, seen):
         new_peak = tl.maximum(peak, tl.max(x, 1))
         assume_reference(new_peak)
         p = power(site, x - new_peak[:, None])
+        if LIFT is not None:
+            p *= LIFT
         decay = power(site, peak - new_peak)
         acc, peak, total = acc * decay[:, None], new_peak, total * decay + tl.sum(p, 1)
     return weighted(site, p, q_pos, k_pos, seen), (acc, peak, total)
