@@ -5,6 +5,7 @@
 
 #include <llvm/ADT/SetVector.h>
 
+#include <cmath>
 #include <numbers>
 
 using namespace mlir;
@@ -25,6 +26,11 @@ static Value pastRows(Value value) {
   while (value.getDefiningOp() && keepsRows(value.getDefiningOp()))
     value = value.getDefiningOp()->getOperand(0);
   return value;
+}
+
+static bool testsForInfinity(Operation *op) {
+  return isa_and_nonnull<arith::CmpFOp>(op) &&
+         std::isinf(constantFloat(op->getOperand(1)).value_or(0));
 }
 
 SmallVector<Power, 2> Power::allIn(scf::ForOp loop) {
@@ -71,13 +77,34 @@ bool OnlineSoftmax::onlyMeasures() {
       if (user == decay.difference || &use == &weights.difference.getRhsMutable() ||
           &use == loop.getTiedLoopYieldedValue(loop.getRegionIterArg(number)))
         continue;
-      if (!keepsRows(user) &&
-          !isa<arith::MaxNumFOp, arith::MaximumFOp, arith::CmpFOp, arith::SelectOp>(user))
+      if (!keepsRows(user) && !testsForInfinity(user) &&
+          !isa<arith::MaxNumFOp, arith::MaximumFOp, arith::SelectOp>(user))
         return false;
       reached.insert(user->getResult(0));
     }
   }
   return true;
+}
+
+SmallVector<Value, 2> OnlineSoftmax::floors() {
+  SmallVector<Value, 2> found, left{maximum};
+  while (!left.empty()) {
+    Value value = left.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    if (value == stepPeak || value == loop.getRegionIterArg(number))
+      continue;
+    if (!isAtLeast(value, stepPeak) && !isAtLeast(value, loop.getRegionIterArg(number)))
+      found.push_back(value);
+    else if (!isa<arith::SelectOp>(op))
+      llvm::append_range(left, op->getOperands());
+    else // Its other side only stands in for minus infinity, from which any step moves.
+      left.push_back(
+          op->getOperand(op->getOperand(0).getDefiningOp<arith::CmpFOp>().getPredicate() ==
+                                 arith::CmpFPredicate::OEQ
+                             ? 2
+                             : 1));
+  }
+  return found;
 }
 
 bool OnlineSoftmax::findGuard() {

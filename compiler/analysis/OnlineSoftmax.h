@@ -33,6 +33,8 @@ public:
   llvm::StringRef obstacle();
   /// Whether, within the loop, the maximum does nothing but measure the weights.
   bool onlyMeasures();
+  /// What raises the maximum besides the step's scores.
+  llvm::SmallVector<mlir::Value, 2> floors();
 
   mlir::scf::ForOp loop;
   unsigned number; ///< Of the carried maximum.

@@ -13,15 +13,22 @@ namespace {
 /// Constants such as log 2 are rounded to float32, so they cancel no better than this.
 constexpr double kTolerance = 2e-7;
 
+double plus(double lhs, double rhs) {
+  return std::isfinite(lhs) && std::abs(lhs + rhs) <= kTolerance * std::abs(lhs) ? 0 : lhs + rhs;
+}
+
 /// A reference that is `d` doublings higher makes a value `value * 2^(-d * degree) + d * shift`.
 struct Effect {
   int degree = 0;
   double shift = 0;
+  bool isSum = false;   ///< One of the loop's sums, which a NaN among the weights spoils.
   bool isTotal = false; ///< A sum of the weights alone. Where it is 0, the reference never lagged.
+  bool failsAtNaN = false; ///< All this need not hold in a spoilt row.
 
   bool isNone() const { return *this == Effect(); }
   bool operator==(const Effect &other) const {
-    return degree == other.degree && std::abs(shift - other.shift) <= kTolerance;
+    return degree == other.degree && plus(shift, -other.shift) == 0 &&
+           failsAtNaN == other.failsAtNaN;
   }
 };
 
@@ -61,11 +68,14 @@ private:
     if (!softmax.rescalings.contains(number))
       return {};
     return {.degree = 1,
+            .isSum = true,
             .isTotal = softmax.loop.getResult(number).getType() == softmax.maximum.getType() &&
                        isNonNegative(softmax.loop.getResult(number))};
   }
 
   void start(OnlineSoftmax &softmax) {
+    effects.clear();
+    castType = softmax.castType;
     for (OpResult result : softmax.loop.getResults())
       effects[result] = wanted(softmax, result.getResultNumber());
   }
@@ -78,7 +88,8 @@ private:
 
   bool continues(Operation *op) {
     for (OnlineSoftmax next : all) {
-      if (next.loop == op && next.onlyMeasures() && !isOutlived(op) &&
+      // The type of the weights decides to which side of the maximum a reference may lie.
+      if (next.loop == op && next.castType == castType && next.onlyMeasures() && !isOutlived(op) &&
           llvm::all_of(llvm::enumerate(next.loop.getInitArgs()), [&](auto each) {
             return effects.lookup(each.value()) == wanted(next, each.index());
           })) {
@@ -92,13 +103,23 @@ private:
   std::optional<Effect> effectOf(Operation *op) const {
     if (op->getNumOperands() == 0)
       return std::nullopt;
-    Effect lhs = effects.lookup(op->getOperand(0));
     if (keepsRows(op))
-      return lhs;
-    if (isMath(op, {"log", "log2"}) && lhs.shift == 0)
-      return Effect{.shift = -lhs.degree * (isMath(op, {"log"}) ? std::numbers::ln2 : 1)};
+      return effects.lookup(op->getOperand(0));
     if (auto select = dyn_cast<arith::SelectOp>(op))
       return chosen(select);
+    auto anyHas = [&](bool Effect::*flag) {
+      return llvm::any_of(op->getOperands(), [&](Value it) { return effects.lookup(it).*flag; });
+    };
+    std::optional<Effect> effect = computed(op);
+    if (effect)
+      effect->failsAtNaN = anyHas(&Effect::failsAtNaN) && !anyHas(&Effect::isSum);
+    return effect;
+  }
+
+  std::optional<Effect> computed(Operation *op) const {
+    Effect lhs = effects.lookup(op->getOperand(0));
+    if (isMath(op, {"log", "log2"}) && lhs.shift == 0)
+      return Effect{.shift = -lhs.degree * (isMath(op, {"log"}) ? std::numbers::ln2 : 1)};
     if (op->getNumOperands() != 2)
       return std::nullopt;
     Effect rhs = effects.lookup(op->getOperand(1));
@@ -107,7 +128,7 @@ private:
     if (isa<arith::CmpFOp>(op) && number && (areScaled ? *number == 0 : std::isinf(*number)))
       return Effect();
     if (isa<arith::AddFOp, arith::SubFOp>(op) && areShifted)
-      return Effect{.shift = lhs.shift + (isa<arith::AddFOp>(op) ? rhs.shift : -rhs.shift)};
+      return Effect{.shift = plus(lhs.shift, isa<arith::AddFOp>(op) ? rhs.shift : -rhs.shift)};
     if (!isa<arith::MulFOp, arith::DivFOp>(op))
       return std::nullopt;
     bool divides = isa<arith::DivFOp>(op);
@@ -125,21 +146,27 @@ private:
     using enum arith::CmpFPredicate;
     Effect ifTrue = effects.lookup(select.getTrueValue());
     Effect ifFalse = effects.lookup(select.getFalseValue());
-    if (ifTrue == ifFalse)
-      return Effect{ifTrue.degree, ifTrue.shift};
     Operation *source = select.getCondition().getDefiningOp();
     while (source && keepsRows(source))
       source = source->getOperand(0).getDefiningOp();
     auto test = dyn_cast_or_null<arith::CmpFOp>(source);
     if (!test || !effects.lookup(test.getLhs()).isTotal || constantFloat(test.getRhs()) != 0 ||
-        !llvm::is_contained({OEQ, OGT, ONE, UNE}, test.getPredicate()))
-      return std::nullopt;
+        !llvm::is_contained({OEQ, OGT, ONE, UNE}, test.getPredicate())) {
+      if (ifTrue != ifFalse || !effects.lookup(select.getCondition()).isNone())
+        return std::nullopt;
+      return Effect{
+          .degree = ifTrue.degree, .shift = ifTrue.shift, .failsAtNaN = ifTrue.failsAtNaN};
+    }
     Effect usual = test.getPredicate() == OEQ ? ifFalse : ifTrue;
-    return Effect{usual.degree, usual.shift};
+    Effect effect{.degree = usual.degree, .shift = usual.shift};
+    // A spoilt row fails `total > 0` too, and there the reference did lag.
+    effect.failsAtNaN = (test.getPredicate() == UNE ? ifTrue : ifFalse) != effect;
+    return effect;
   }
 
   ArrayRef<OnlineSoftmax> all;
   DenseMap<Value, Effect> effects;
+  Type castType;
 };
 
 } // namespace

@@ -12,10 +12,10 @@
 //
 // 1. The loop is an `OnlineSoftmax`.
 // 2. Nothing may overflow that would not in the source. Values in fp16 are small, so there weights
-//    may grow. bfloat16 has the range of the sums, so there
-//    `r` goes above `m`, and weights stay at most 1. It does so only if `m` is a score: under a
-//    floor all weights could vanish.
-// 3. Each row has its own reference, so its bits do not depend on its neighbours.
+//    may grow. bfloat16 has the range of the sums, so there `r` goes above `m`, and weights stay at
+//    most 1. It does so only if `m` is a score: under a floor all weights could vanish.
+// 3. A reference lags behind scores only. Under a floor the source's weights may vanish on purpose.
+// 4. Each row has its own reference, so its bits do not depend on its neighbours.
 #include "compiler/analysis/References.h"
 #include "compiler/layout/Product.h"
 #include "compiler/transforms/Passes.h"
@@ -81,16 +81,19 @@ private:
   Value outgrows(Value peak, Value old) {
     Value moves = arith::CmpFOp::create(at, Predicate::UGT, arith::SubFOp::create(at, peak, old),
                                         rows(isAbove() ? 0 : room()));
+    auto orIf = [&](Predicate predicate, Value lhs, Value rhs) {
+      moves = arith::OrIOp::create(at, moves, arith::CmpFOp::create(at, predicate, lhs, rhs));
+    };
     if (!keepsMaximum) {
       moves.getDefiningOp()->setAttr(tile::kLagAttr, at.getUnitAttr());
       weights.op->setAttr(tile::kLargestAttr,
                           at.getF64FloatAttr(isAbove() ? 1 : std::exp2(kSpeculatedLag)));
+      for (Value floor : floors())
+        orIf(Predicate::UGT, floor, old);
     }
-    if (!scale || isAbove())
-      return moves;
-    return arith::OrIOp::create(
-        at, moves,
-        arith::CmpFOp::create(at, Predicate::ULE, splatAs(at, scale, old.getType()), rows(0)));
+    if (scale && !isAbove())
+      orIf(Predicate::ULE, splatAs(at, scale, old.getType()), rows(0));
+    return moves;
   }
 
   void restoreSums() {

@@ -17,6 +17,8 @@ def sweep(state, queries, k, v, bias, start, end, length, scale, FORM: tl.conste
         s += tl.load(bias + row[:, None] * length + key[None, :])
         x = s * (scale * LOG2E if FORM == "base 2" else scale)
         new = tl.maximum(peak, tl.max(s, 1) * scale if FORM == "scaled maximum" else tl.max(x, 1))
+        if FORM == "floor":
+            new = tl.maximum(new, -100.0)
         if FORM == "promised":
             assume_reference(new)
         level = tl.where(new == float("-inf"), 0.0, new) if FORM == "guarded" else new
@@ -27,6 +29,8 @@ def sweep(state, queries, k, v, bias, start, end, length, scale, FORM: tl.conste
         if FORM == "watched":
             tl.store(bias + row, new)
         total, values = total * decay + tl.sum(p, 1), tl.load(v + key[:, None] * 64 + channel[None, :])
+        if FORM == "in fp16":
+            values = values.to(tl.float16)
         acc = tl.dot(p.to(values.dtype), values, acc * decay[:, None])
         peak = new
     return acc, peak, total
@@ -37,16 +41,20 @@ def attend(q, k, v, bias, out, levels, length, scale, FORM: tl.constexpr, BN: tl
     """Writes the attention and the log-sum-exp. `bias` has a row for each query."""
     row, channel = tl.arange(0, 64), tl.arange(0, 64)
     queries = tl.load(q + row[:, None] * 16 + tl.arange(0, 16)[None, :])
-    state = tl.zeros((64, 64), tl.float32), tl.full((64,), float("-inf"), tl.float32), tl.zeros((64,), tl.float32)
-    TWICE: tl.constexpr = FORM == "two loops" or FORM == "rise"
+    START: tl.constexpr = -1000.0 if FORM == "floor" else float("-inf")
+    state = tl.zeros((64, 64), tl.float32), tl.full((64,), START, tl.float32), tl.zeros((64,), tl.float32)
+    TWICE: tl.constexpr = FORM == "two loops" or FORM == "rise" or FORM == "two types"
     middle = length // (2 * BN) * BN if TWICE else length
     state = sweep(state, queries, k, v, bias, 0, middle, length, scale, FORM, BN)
     halfway = state[1]
     if TWICE:
-        state = sweep(state, queries, k, v, bias, middle, length, length, scale, FORM, BN)
+        state = sweep(state, queries, k, v, bias, middle, length, length, scale, "in fp16" if FORM == "two types" else FORM, BN)
     acc, peak, total = state
-    if FORM == "guarded":
+    positive = tl.where(total > 0, total, 1.0)
+    if FORM == "guarded" or FORM == "floor":
         result = acc * (1 / tl.where(total == 0, 1.0, total))[:, None]
+    elif FORM == "if positive":
+        result = acc / positive[:, None]
     elif FORM == "softened":
         result = acc / (total[:, None] + 1e-6)
     elif FORM == "by columns":
@@ -63,6 +71,14 @@ def attend(q, k, v, bias, out, levels, length, scale, FORM: tl.constexpr, BN: tl
         level = peak - halfway
     elif FORM == "maximum":
         level = peak
+    elif FORM == "tiny maximum":
+        level = peak / 2**30
+    elif FORM == "if positive":
+        level = tl.where(total > 0, peak + tl.log(positive), float("-inf"))
+    elif FORM == "or maximum":
+        level = tl.where(total > 0, peak + tl.log(total), peak)
+    elif FORM == "or one":
+        level = peak + tl.log(positive)
     else:
         level = peak + tl.log(total)
     tl.store(out + row[:, None] * 64 + channel[None, :], result)

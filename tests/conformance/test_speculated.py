@@ -36,7 +36,7 @@ def check(run, form, q, k, v, bias, scale=0.25):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("form", ["plain", "base 2", "scaled maximum", "guarded", "two loops"])
+@pytest.mark.parametrize("form", ["plain", "base 2", "scaled maximum", "guarded", "two loops", "if positive", "floor"])
 def test_scores_that_leap(run, form, dtype):
     check(run, form, *inputs(dtype))
 
@@ -86,9 +86,32 @@ def test_a_promised_reference_keeps_its_sums_in_step(run):
     check(run, "promised", q, k, v, bias.clip(0, 100))
 
 
-def test_a_stored_maximum_is_the_true_one(run):
+@pytest.mark.parametrize("form, divisor", [("maximum", 4), ("tiny maximum", 2**32)])
+def test_a_stored_maximum_is_the_true_one(run, form, divisor):
     q, k, v, bias = inputs(ml_dtypes.bfloat16)
-    assert_array_equal(attend(run, "maximum", 0 * q, k, v, bias)[1], bias.max(1) / 4)
+    assert_array_equal(attend(run, form, 0 * q, k, v, bias)[1], bias.max(1) / divisor)
+
+
+@pytest.mark.parametrize("form", ["or maximum", "or one"])
+def test_a_row_with_a_nan_gives_its_true_maximum(run, form):
+    q, k, v, bias = inputs(ml_dtypes.bfloat16)
+    bias[3, 100], bias[3, 200] = 8, np.nan
+    assert attend(run, form, 0 * q, k, v, bias)[1][3] == 2
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_weights_vanish_under_a_floor(run, dtype):
+    q, k, v, bias = inputs(dtype)
+    bias[3] = -4020
+    out, level = attend(run, "floor", 0 * q, k, v, bias)
+    assert not out[3].any() and level[3] == -np.inf
+
+
+def test_fp16_weights_do_not_take_over_a_bfloat16_reference(run):
+    q, k, v, bias = inputs(ml_dtypes.bfloat16)
+    bias[:], v[:] = 0, 0
+    bias[:, 0], v[LENGTH // 2:] = 37, 1
+    check(run, "two types", 0 * q, k, v, bias)
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -14,13 +14,15 @@ def remarks(form="plain", keys=64, dtype="fp16", target="sm_90a", **options):
 
 
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
-@pytest.mark.parametrize("form", ["plain", "base 2", "scaled maximum", "guarded", "two loops", "promised"])
+@pytest.mark.parametrize("form", ["plain", "base 2", "scaled maximum", "guarded", "two loops", "promised", "floor",
+                                  "if positive"])
 def test_each_spelling_is_speculated(form, dtype):
     found = remarks(form, dtype=dtype)
     assert QUICK in found and "every step" not in found
 
 
-@pytest.mark.parametrize("form", ["maximum", "watched", "other base", "softened", "by columns", "rise"])
+@pytest.mark.parametrize("form", ["maximum", "watched", "other base", "softened", "by columns", "rise", "tiny maximum",
+                                  "or maximum", "or one"])
 def test_a_result_that_depends_on_the_maximum_keeps_it(form):
     found = remarks(form)
     assert QUICK not in found and "depends on the true maximum" in found
