@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import nereid
-from nereid.attention import decode, forward, serve
+from nereid.attention import Tiling, decode, forward, serve
 
 HERE = Path(__file__).parent
 DEVICE, PAGE, CHECKED = "cuda", 16, 64
@@ -103,14 +103,15 @@ def mixed_step(prompts=(300, 1100, 2700), decodes=100, longest=4096, heads=32, k
     return {"case": "a mixed step"}, {"nereid": together, "apart": lambda: (prefill(), rest())}
 
 
-def fp8_forward(length=16384, heads=16, size=128):
+def fp8_forward(size, tiling, length=16384):
+    heads = 2048 // size
     narrow = [randn(1, heads, length, size).to(torch.float8_e4m3fn) for _ in range(3)]
     ones = torch.ones(heads, device=DEVICE)
-    calls = {"nereid": partial(forward, *narrow, gallery("fp8"), (ones, ones, ones, 1)),
+    calls = {"nereid": partial(forward, *narrow, gallery("fp8"), (ones, ones, ones, 1), tiling=Tiling(*tiling)),
              "bf16": partial(forward, *(x.bfloat16() for x in narrow))}
     for call in calls.values():
         check(call()[0], *(x[0] for x in narrow), torch.tensor(True, device=DEVICE), tolerance=0.05)
-    return {"case": "fp8 forward"}, calls
+    return {"case": f"fp8 forward, head size {size}, {tiling or 'default tiling'}"}, calls
 
 
 def selected_blocks(length=16384, heads=16, size=128, block=128):
@@ -134,7 +135,7 @@ GROUPS = {
     "decode": [stream, *(partial(decoding, *shape) for shape in DECODES)],
     "latent": [partial(latent_decoding, heads, splits) for heads in (16, 128) for splits in (0, 1, 2)],
     "serve": [paged_prefill, mixed_step],
-    "fp8": [fp8_forward],
+    "fp8": [partial(fp8_forward, size, tiling) for size, wide in [(64, 256), (128, 256), (256, 128)] for tiling in ((), (128, wide, 8, 2))],
     "selected": [selected_blocks],
 }
 

@@ -261,7 +261,7 @@ def test_an_fp8_cache(backend):
 
 
 @pytest.mark.parametrize("dtype, size, value_size", [(ml_dtypes.float8_e4m3fn, 128, 128), (ml_dtypes.float8_e4m3fnuz, 24, 16),
-                                                     (ml_dtypes.float8_e4m3fn, 320, 288)])
+                                                     (ml_dtypes.float8_e4m3fn, 256, 200), (ml_dtypes.float8_e4m3fn, 320, 288)])
 def test_fp8_operands_stay_within_the_stated_bound(backend, dtype, size, value_size):
     if size != 128:
         only_on(backend, "sm_90a", "gfx942")

@@ -61,6 +61,12 @@ def test_fp8_weights_and_values_are_not_rearranged_in_the_loop():
     assert "lift of the weights joins" in messages(kernel)
 
 
+def test_fp8_sums_of_256_channels_leave_room_for_a_producer():
+    x = np.zeros((1, 2, 64, 256), ml_dtypes.float8_e4m3fn)
+    kernel = compiled("forward", partial(forward, x, x, x), "fp8", (ONES, ONES, ONES, 1))
+    assert "a producer loads" in messages(kernel) and "wave.write" not in kernel.text("wave")
+
+
 @pytest.mark.parametrize("lift, both, is_folded", [(128.0, False, True), (128.0, True, False), (448.0, False, False),
                                                    (2.0**16, False, False)])
 def test_the_lift_of_weights_joins_their_exponent(lift, both, is_folded):

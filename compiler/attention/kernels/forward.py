@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language.extra.nereid import gradient
 
-from fp8_values import FP8_LIFT, add_values, dealt, dealt_block
+from fp8_values import FP8_LIFT, add_dealt_values, add_values, dealt, dealt_start
 from hooks import Hooks, Site, columns_of, transformed
 from plans import route_of, start_of
 from softmax import absorb, empty_state, finish
@@ -36,10 +36,10 @@ def forward(q, k, v, out, lse, lists, q_side, k_side, group, scale, extras,
                 k_pos, seen = columns_of(site, q_pos, first, keys.length, BN, at_edge)
                 p, state = absorb(site, state, product, scale, q_pos, k_pos, seen, LIFT)
                 if len(v) == 2:
-                    p, v_block = dealt(p), tl.load(dealt_block(v, k_side, keys, kv_head, first, BN, DV)).T
+                    acc = add_dealt_values(state[0], dealt(p), dealt_start(v, k_side, keys, kv_head, first, BN, DV))
                 else:
-                    v_block = piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV)
-                state = add_values(state[0], p, v_block), state[1], state[2]
+                    acc = add_values(state[0], p, piece_of(rows_of(v, keys, kv_head, first, BN, DV, WIDE), channel, DV))
+                state = acc, state[1], state[2]
         if LIFT is not None:
             state = state[0] * (1 / LIFT), state[1], state[2] * (1 / LIFT)
         result, log_total = finish(site, state, q_pos, DV)
