@@ -175,10 +175,11 @@ bool hasCostlyHooks(const Engine &engine, Tiled kernel, const Target &target, co
 /// Where even the fewest columns are too many, two waves share each run of rows, or four.
 void shareRows(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
                Tiling &block) {
-  // RDNA 3 holds each operand twice, once in each half of a wave.
+  // RDNA 3 holds each operand twice, once in each half of a wave, and widens fp8 in software.
   bool isDoubled = target.matrix == MatrixFamily::Rdna3;
   bool selects = isDoubled && engine.has(KeyBlocks);
-  if (kernel == Tiled::Forward ? !selects : !isDoubled && !ownsKeys(kernel))
+  if (kernel == Tiled::Forward ? !selects && !(isDoubled && work.isFp8)
+                               : !isDoubled && !ownsKeys(kernel))
     return;
   unsigned sharers =
       ownsKeys(kernel) && (isDoubled ? selects : work.maskBytes > sizeof(uint32_t)) ? 4 : 2;

@@ -67,6 +67,13 @@ def test_fp8_sums_of_256_channels_leave_room_for_a_producer():
     assert "a producer loads" in messages(kernel) and "wave.write" not in kernel.text("wave")
 
 
+@pytest.mark.filterwarnings("ignore:.*converted in software")
+@pytest.mark.parametrize("name, extra", [("fp8", (ONES, ONES, ONES, 1)), ("causal", ())])
+def test_fp8_that_is_widened_in_software_needs_no_scratch(name, extra):
+    x = X.astype(ml_dtypes.float8_e4m3fn)
+    assert compiled("forward", partial(forward, x, x, x), name, extra, "gfx1100").resources().spill_bytes == 0
+
+
 @pytest.mark.parametrize("lift, both, is_folded", [(128.0, False, True), (128.0, True, False), (448.0, False, False),
                                                    (2.0**16, False, False)])
 def test_the_lift_of_weights_joins_their_exponent(lift, both, is_folded):
