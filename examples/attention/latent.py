@@ -17,6 +17,6 @@ def mask(batch, head, q_pos, k_pos, extra):
 @triton.jit
 def query(x, batch, head, position, channel, extra):
     frequencies, rank = extra
-    angle = position * tl.load(frequencies + (channel - rank) // 2, mask=channel >= rank, other=0.0)
+    angle = position * tl.load(frequencies + tl.maximum(channel - rank, 0) // 2, mask=channel >= rank, other=0.0)
     even, odd = tl.split(tl.reshape(x, (x.shape[0], x.shape[1] // 2, 2)))
     return x * tl.cos(angle) + tl.interleave(-odd, even) * tl.sin(angle)
