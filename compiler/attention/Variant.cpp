@@ -130,8 +130,15 @@ Operands *pagedOperandsOf(Task &task) {
   return serve ? &serve->operands : nullptr;
 }
 
-/// A decode's splits and a paged task's tiling depend on its sizes, and whether it reads `v` on
-/// where that is, so a bundle holds all the forms.
+void setKeys(Backward &task, int64_t keys) {
+  for (Tensor *side : {&task.operands.k, &task.operands.v, &task.dK, &task.dV})
+    side->shape[2] = keys;
+  if (task.packing)
+    task.packing->longestKey = keys;
+}
+
+/// A decode's splits, a paged task's tiling and an unordered task's passes depend on its sizes, and
+/// whether it reads `v` on where that is, so a bundle holds all the forms.
 std::vector<Task> formsOf(std::span<const Task> examples) {
   std::vector<Task> tasks;
   for (Task task : examples) {
@@ -140,6 +147,11 @@ std::vector<Task> formsOf(std::span<const Task> examples) {
       tasks.push_back(task);
       decode->splits = 2;
       decode->pageTable.shape[1] = UINT16_MAX; // Only a long sequence is split.
+    }
+    if (auto *backward = std::get_if<Backward>(&task); backward && !backward->deterministic) {
+      setKeys(*backward, kOnePassKeys / 2);
+      tasks.push_back(task);
+      setKeys(*backward, kOnePassKeys);
     }
     tasks.push_back(task);
   }

@@ -22,6 +22,7 @@ struct Footprint {
   unsigned scores;      ///< Float tiles of scores that are live at once.
   unsigned resident;    ///< Elements of a row's operands.
   unsigned streamed;    ///< Elements of a column's operands.
+  unsigned elementBytes = kElementBytes;
 };
 
 bool hasAsyncProducts(const Target &target) {
@@ -56,7 +57,7 @@ Tiling fit(const Target &target, const Footprint &needs, Tiling block) {
   auto shared = [&] {
     unsigned buffers = target.has(AsyncCopy) ? block.stages : 1;
     return (block.queries * needs.resident + buffers * block.keys * needs.streamed) *
-               kElementBytes +
+               needs.elementBytes +
            (hasAsyncProducts(target) ? block.waves * kStagingBytes : 0);
   };
   auto halveRows = [&] {
@@ -193,6 +194,8 @@ Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, c
   if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
     return wideDecoding(engine, target, work);
   Footprint needs = footprintOf(kernel, target, heldOf(sizes));
+  if (work.isFp8 && target.has(WarpGroups) && !sizes.isWide())
+    needs.elementBytes = 1;
   Tiling block = fit(target, needs, largestBlock(engine, kernel, target, work, needs));
   // Some hooks are too much for a warp group's widest blocks even on short heads.
   bool isCrowded = target.has(WarpGroups) && block.keys > 64 &&
@@ -207,7 +210,8 @@ Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, c
       !target.has(MatrixRegisters))
     block.keys = std::max(block.keys / 2, kLeastColumns);
   // Tiles of half the size make for short steps, so loads must start earlier.
-  if ((isHalved || work.isFp8) && hasAsyncProducts(target) && !sizes.isWide())
+  bool hasSmallSteps = work.isFp8 && block.keys * needs.streamed <= 128 * 256;
+  if ((isHalved || hasSmallSteps) && hasAsyncProducts(target) && !sizes.isWide())
     block.stages = 3;
   if (needs.streamed > 128 && hasLongColumns(target) && kernel != Tiled::Decode &&
       kernel != Tiled::Serve)
@@ -281,11 +285,14 @@ int64_t defaultSplits(const Chip &chip, HeadSizes sizes, int64_t programs, int64
 
 bool takesOnePass(const Engine &engine, const Target &target, const Backward &task) {
   HeadSizes sizes{task.operands.q.shape[3], task.operands.v.shape[3]};
+  // Long heads have the registers only for the simplest hooks.
+  bool isShort = padded(sizes.key) + padded(sizes.value) <= 128;
+  bool pays = isShort || hasOnlyPositions(engine, Work::of(engine, task));
   // On warp groups, short heads lose more to the exchange and the atomics than two products take.
-  // Long ones have the registers only for the simplest hooks.
-  bool pays = padded(sizes.key) + padded(sizes.value) <= 128
-                  ? !target.has(WarpGroups)
-                  : hasOnlyPositions(engine, Work::of(engine, task));
+  // Long ones repay their float32 sums only if each query is sure to see many keys.
+  int64_t keys = task.packing ? task.packing->longestKey : task.operands.k.shape[2];
+  if (target.has(WarpGroups))
+    pays &= !isShort && !engine.hidesScores() && keys >= kOnePassKeys;
   return !task.deterministic && pays && !hasLongColumns(target) && !sizes.isWide() &&
          !takesKeysAndValuesApart(target, sizes) && engine.holds(nameOf(Tiled::BackwardAtOnce));
 }

@@ -38,6 +38,12 @@ def test_head_sizes(backend, size, value_size):
     check(backend, Model(), *operands(1, 2, 1, 70, 150, size, value_size, BF16))
 
 
+@pytest.mark.parametrize("size, value_size", [(128, 128), (80, 20)])
+def test_many_keys_on_warp_groups(backend, size, value_size):
+    only_on(backend, "sm_90a")
+    check(backend, Model(), *operands(1, 2, 1, 70, 4100, size, value_size, BF16))
+
+
 @pytest.mark.parametrize("queries, keys", [(0, 5), (5, 0), (1, 140)])
 def test_short_sequences(backend, queries, keys):
     only_on(backend, "sm_90a", "gfx942")

@@ -217,6 +217,13 @@ def test_a_bundle_serves_other_sizes_than_it_was_made_for(tmp_path, target, chip
     assert re.findall("plan|forward", trace.read_text()) == ["plan", "forward"]
 
 
+@pytest.mark.parametrize("options", [(), ("--packed",)])
+def test_an_unordered_bundle_has_the_passes_for_few_keys_and_for_many(tmp_path, options):
+    cli("attention", "--head-size", "128", "--unordered", *options, "--ptx-only", "--target", "sm_90a", "-o", tmp_path / "a")
+    listing = cli("bundle", tmp_path / "a").stdout
+    assert "backward_at_once" in listing and "backward_queries" in listing
+
+
 @pytest.mark.parametrize("options, message", [
     (("--serve",), "--serve needs --page-size"),
     (("--dtype", "fp8e4nv", "--backward"), "leave out --backward"),

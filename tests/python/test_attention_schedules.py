@@ -16,6 +16,8 @@ GALLERY, KERNELS = ROOT / "examples/attention", ROOT / "compiler/attention/kerne
 X, LSE, ONES = np.zeros((1, 2, 64, 128), np.float16), np.zeros((1, 2, 64), np.float32), np.ones(64, np.float32)
 TABLE, STARTS, CACHE = np.zeros((1, 4), np.int32), np.int32([0, 64]), np.zeros((2, 2, 16, 128), np.float16)
 TRAIN = partial(backward, X, X, X, X, X, LSE)
+LONG = np.zeros((1, 1, 4096, 128), np.float16)
+TRAIN_LONG = partial(backward, X[:, :1], X[:, :1], LONG, LONG, X[:, :1], LSE[:, :1])
 PREFILL = partial(serve, X, CACHE, CACHE, TABLE, STARTS[1:], STARTS)
 PROMPT = partial(serve, np.zeros((1, 2, 512, 128), np.float16), CACHE, CACHE, np.zeros((1, 32), np.int32), np.int32([512]),
                  np.int32([0, 512]))
@@ -36,7 +38,7 @@ def messages(kernel):
 
 
 def test_one_pass_has_a_producer_and_adds_in_bulk():
-    kernel = compiled("backward_at_once", TRAIN, "causal", deterministic=False)
+    kernel = compiled("backward_at_once", TRAIN_LONG, "sinks", (ONES,), deterministic=False)
     assert "added by bulk reduction" in messages(kernel) and "not given to a producer" not in messages(kernel)
     assert kernel.text("wave").count("wave.mma") == 2 * 5
 
@@ -127,9 +129,9 @@ def test_a_product_with_nothing_beside_it_is_not_pinned():
     assert "pmevent" not in compiled("forward", partial(forward, X, X, X), "causal").text("asm")
 
 
-def kernels_of(call, target="sm_90a", **options):
+def kernels_of(call, target="sm_90a", name="causal", extra=(), **options):
     events = []
-    call(nereid.load(GALLERY / "causal.py", on_compile=events.append), (), target=target, **options)
+    call(nereid.load(GALLERY / f"{name}.py", on_compile=events.append), extra, target=target, **options)
     return {event.kernel for event in events}
 
 
@@ -137,6 +139,11 @@ def kernels_of(call, target="sm_90a", **options):
 def test_short_heads_take_one_pass_only_where_it_gains(target, is_one_pass):
     x = X[..., :64].copy()
     assert ("backward_at_once" in kernels_of(partial(backward, x, x, x, x, x, LSE), target, deterministic=False)) == is_one_pass
+
+
+def test_warp_groups_take_two_passes_over_few_keys_or_under_a_mask():
+    assert "backward_at_once" not in kernels_of(TRAIN_LONG, deterministic=False)
+    assert "backward_at_once" not in kernels_of(TRAIN, "sm_90a", "sinks", (ONES,), deterministic=False)
 
 
 @pytest.mark.parametrize("batch, is_split", [(1, True), (128, False)])

@@ -59,7 +59,7 @@ def test_gradients_with_extras_and_the_log_sum_exp(is_compiled):
 def test_the_unordered_pass_gives_way_to_the_setting_of_pytorch(is_compiled):
     events = []
     causal = nereid.load(ROOT / "examples/attention/causal.py", on_compile=events.append)
-    layer = lambda *inputs: forward(*inputs, causal, deterministic=False, target=TARGET)
+    layer = lambda *inputs: forward(*inputs, causal, deterministic=False, target="gfx942")
     layer = torch.compile(layer, fullgraph=True, backend=COMPILER) if is_compiled else layer
     q, k, v = inputs = operands(40, 128)
     for is_forced in (False, True):
