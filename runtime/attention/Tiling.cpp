@@ -2,6 +2,7 @@
 #include "runtime/attention/Engine.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace nereid::attention {
 namespace {
@@ -120,6 +121,11 @@ bool hasOnlyPositions(const Engine &engine, const Work &work) {
                               [&](Hook hook) { return engine.has(hook); });
 }
 
+size_t partsWith(const Engine &engine, Hook hook) {
+  return std::ranges::count_if(std::views::iota(size_t{0}, engine.parts),
+                               [&](size_t part) { return engine.has(hook, part); });
+}
+
 /// The block that `fit` starts from, with the side that a program owns as `queries`.
 Tiling largestBlock(const Engine &engine, Tiled kernel, const Target &target, const Work &work,
                     const Footprint &needs) {
@@ -194,7 +200,9 @@ Tiling defaultTiling(const Engine &engine, Tiled kernel, const Target &target, c
   if ((kernel == Tiled::Decode || kernel == Tiled::Serve) && sizes.isWide())
     return wideDecoding(engine, target, work);
   Footprint needs = footprintOf(kernel, target, heldOf(sizes));
-  if (work.isFp8 && target.has(WarpGroups) && !sizes.isWide())
+  // Longer steps of fp8 fit shared memory, but leave registers for little more than its scales.
+  if (work.isFp8 && target.has(WarpGroups) && !sizes.isWide() && !work.maskReadsTensors() &&
+      partsWith(engine, Score) <= 1)
     needs.elementBytes = 1;
   Tiling block = fit(target, needs, largestBlock(engine, kernel, target, work, needs));
   // Some hooks are too much for a warp group's widest blocks even on short heads.

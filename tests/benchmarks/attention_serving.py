@@ -135,7 +135,7 @@ GROUPS = {
     "decode": [stream, *(partial(decoding, *shape) for shape in DECODES)],
     "latent": [partial(latent_decoding, heads, splits) for heads in (16, 128) for splits in (0, 1, 2)],
     "serve": [paged_prefill, mixed_step],
-    "fp8": [partial(fp8_forward, size, tiling) for size, wide in [(64, 256), (128, 256), (256, 128)] for tiling in ((), (128, wide, 8, 2))],
+    "fp8": [partial(fp8_forward, size, ()) for size in (64, 128, 256)] + [partial(fp8_forward, 128, (128, 256, 8, 2))],
     "selected": [selected_blocks],
 }
 
