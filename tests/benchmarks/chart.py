@@ -1,6 +1,6 @@
 """Draws the results that either `measure.py --json` recorded, and prints them as a Markdown table.
 
-    python chart.py results/h200-serving.json ../../docs/serving.svg
+    python chart.py results/h100-serving.json ../../docs/serving.svg
     python chart.py results/h100.json ../../docs/performance.svg
 """
 
