@@ -32,6 +32,13 @@ struct Effect {
   }
 };
 
+/// Whether a step does more to a carried value than rescale it.
+bool addsWeights(Value yielded) {
+  Operation *op = yielded.getDefiningOp();
+  return isa<tile::ReduceOp, tile::DotOp>(op) ||
+         (!isa<arith::MulFOp>(op) && llvm::any_of(op->getOperands(), addsWeights));
+}
+
 class Follower {
 public:
   explicit Follower(ArrayRef<OnlineSoftmax> all) : all(all) {}
@@ -67,9 +74,11 @@ private:
       return {.shift = softmax.weights.doubling()};
     if (!softmax.rescalings.contains(number))
       return {};
+    bool isSum = addsWeights(softmax.loop.getYieldedValues()[number]);
     return {.degree = 1,
-            .isSum = true,
-            .isTotal = softmax.loop.getResult(number).getType() == softmax.maximum.getType() &&
+            .isSum = isSum,
+            .isTotal = isSum &&
+                       softmax.loop.getResult(number).getType() == softmax.maximum.getType() &&
                        isNonNegative(softmax.loop.getResult(number))};
   }
 

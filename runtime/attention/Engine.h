@@ -160,6 +160,8 @@ bool takesKeysAndValuesApart(const Target &target, HeadSizes sizes);
 
 /// Into how many shares decoding cuts a sequence's keys, where each share takes this many programs.
 int64_t defaultSplits(const Chip &chip, HeadSizes sizes, int64_t programs, int64_t batch);
+
+/// Warp groups take one pass only from this many keys on.
 constexpr int64_t kOnePassKeys = 4096;
 /// Whether one kernel gives all three gradients. A task may allow that and still not get it.
 bool takesOnePass(const Engine &engine, const Target &target, const Backward &task);

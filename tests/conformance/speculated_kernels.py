@@ -83,3 +83,23 @@ def attend(q, k, v, bias, out, levels, length, scale, FORM: tl.constexpr, BN: tl
         level = peak + tl.log(total)
     tl.store(out + row[:, None] * 64 + channel[None, :], result)
     tl.store(levels + row, level)
+
+
+@triton.jit
+def sink_share(q, k, v, bias, out, shares, length):
+    """The weight of a sink with a score of 0 is rescaled like the sums, but nothing is added to it."""
+    row = tl.arange(0, 64)
+    queries = tl.load(q + row[:, None] * 16 + tl.arange(0, 16)[None, :])
+    acc, peak = tl.zeros((64, 64), tl.float32), tl.zeros((64,), tl.float32)
+    total, sink = peak + 1, peak + 1
+    for first in range(0, length, 64):
+        key = first + row
+        x = tl.dot(queries, tl.load(k + key[None, :] * 16 + tl.arange(0, 16)[:, None]))
+        x += tl.load(bias + row[:, None] * length + key[None, :])
+        new = tl.maximum(peak, tl.max(x, 1))
+        p, decay = tl.exp(x - new[:, None]), tl.exp(peak - new)
+        total, sink, peak = total * decay + tl.sum(p, 1), sink * decay, new
+        values = tl.load(v + key[:, None] * 64 + row[None, :])
+        acc = tl.dot(p.to(values.dtype), values, acc * decay[:, None])
+    tl.store(out + row[:, None] * 64 + row[None, :], acc / total[:, None])
+    tl.store(shares + row, sink / tl.where(total > 0, total, 1.0))

@@ -100,6 +100,15 @@ def test_a_row_with_a_nan_gives_its_true_maximum(run, form):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+def test_a_nan_does_not_spoil_a_sinks_weight(run, dtype):
+    q, k, v, bias = inputs(dtype)
+    bias[3, 100], bias[3, 200] = 2, np.nan
+    shares = np.ones(64, np.float32)
+    run("speculated_kernels:sink_share", 0 * q, k, v, bias, np.ones((64, 64), np.float32), shares, LENGTH)
+    assert_allclose(shares[2:4], [1 / (LENGTH + 1), np.exp(-2)], 1e-5)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
 def test_weights_vanish_under_a_floor(run, dtype):
     q, k, v, bias = inputs(dtype)
     bias[3] = -4020
